@@ -1,0 +1,3 @@
+#include "binding.h"
+
+PyMethodDef stapes_digest_methods[] = {{NULL, NULL, 0, NULL}};

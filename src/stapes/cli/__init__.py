@@ -1,0 +1,1 @@
+"""The `stapes` command: one thin module for each group of commands."""

@@ -1,0 +1,1 @@
+"""The codecs, the packet header and the `.stapes` file."""

@@ -1,0 +1,99 @@
+"""What every codec offers. A new codec is one subclass and one line in `registry`, or an entry point."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from numbers import Integral
+from typing import ClassVar
+
+from stapes.archive import Archive
+from stapes.codecs.header import header, split
+from stapes.errors import PacketError, RungError, SettingError
+from stapes.signal.rungs import Features, Rung, Waveform
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What the value in `NAME:value` means."""
+
+    unit: str
+    lowest: int
+    highest: int
+    default: int
+
+
+class Codec(ABC):
+    name: ClassVar[str]
+    version: ClassVar[int] = 1
+    rung: ClassVar[type[Rung]]
+    """What `decode` returns."""
+    setting: ClassVar[Setting | None] = None
+    learned: ClassVar[bool] = False
+    """Whether it needs trained weights."""
+    shortest_prefix: ClassVar[int | None] = None
+    """For an embedded codec: every prefix of this many bytes or more is a packet too."""
+
+    def __init__(self, value: int | None = None, weights: Archive | None = None) -> None:
+        """Only encoding depends on `value`: a packet holds all that its decoder needs but the weights."""
+        self.value = self._checked(value)
+        if self.learned and weights is None:
+            raise SettingError(f"the {self.name} codec needs trained weights: give --weights FILE")
+        if not self.learned and weights is not None:
+            raise SettingError(f"the {self.name} codec takes no weights")
+        self.weights = weights
+
+    @property
+    def spec(self) -> str:
+        """The codec as `--codec` takes it."""
+        return f"{self.name}:{self.value}" if self.setting else self.name
+
+    @property
+    def description(self) -> str:
+        """The spec and whatever else a result should name."""
+        return self.spec
+
+    def encode(self, sound: Waveform) -> bytes:
+        return header(self.name, self.version) + self.encode_body(sound)
+
+    def decode(self, packet: bytes) -> Rung:
+        return self.decode_body(self.body(packet))
+
+    def features(self, packet: bytes) -> Features:
+        """The inner representation, which only a learned codec has."""
+        raise RungError(f"a {self.name} packet holds no learned features")
+
+    @classmethod
+    def body(cls, packet: bytes) -> bytes:
+        """The packet less its header, which must name this codec."""
+        name, version, body = split(packet)
+        if name != cls.name:
+            raise PacketError(f"this is a {name!r} packet, where a {cls.name!r} packet is needed")
+        if version != cls.version:
+            raise PacketError(f"this {name} packet has format version {version}; known is {cls.version}")
+        return body
+
+    @abstractmethod
+    def encode_body(self, sound: Waveform) -> bytes: ...
+
+    @abstractmethod
+    def decode_body(self, body: bytes) -> Rung:
+        """Any bytes give either a rung with finite values or a `StapesError`."""
+
+    @classmethod
+    @abstractmethod
+    def seconds(cls, body: bytes) -> float:
+        """How long the clip lasts, found without weights."""
+
+    def _checked(self, value: int | None) -> int:
+        setting = self.setting
+        if setting is None:
+            if value is not None:
+                raise SettingError(f"the {self.name} codec takes no value")
+            return 0
+        if value is None:
+            return setting.default
+        if not isinstance(value, Integral) or not setting.lowest <= value <= setting.highest:
+            raise SettingError(
+                f"{self.name} takes a whole number from {setting.lowest} to {setting.highest} "
+                f"({setting.unit}), not {value!r}"
+            )
+        return int(value)

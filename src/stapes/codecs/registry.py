@@ -1,0 +1,66 @@
+"""Finds a codec by its name or by a packet. A codec's module loads only when it is used."""
+
+from functools import cache
+from pkgutil import resolve_name
+
+from stapes.archive import Archive
+from stapes.codecs.base import Codec
+from stapes.codecs.header import split
+from stapes.errors import PacketError, SettingError
+
+ENTRY_POINT_GROUP = "stapes.codecs"
+DEFAULT_SPEC = "digest:51"
+
+_BUILT_IN = {
+    "digest": "stapes.codecs.digest:DigestCodec",
+    "mel": "stapes.codecs.mel:MelCodec",
+    "raw": "stapes.codecs.raw:RawCodec",
+    "opus": "stapes.codecs.perceptual:OpusCodec",
+    "aac": "stapes.codecs.perceptual:AacCodec",
+    "vvc": "stapes.codecs.picture:VvcCodec",
+    "hevc": "stapes.codecs.picture:HevcCodec",
+    "fcm": "stapes.codecs.fcm:FcmCodec",
+}
+
+
+@cache
+def _plugins() -> dict[str, str]:
+    from importlib.metadata import entry_points
+
+    return {point.name: point.value for point in entry_points(group=ENTRY_POINT_GROUP)}
+
+
+def codec_class(name: str) -> type[Codec]:
+    location = _BUILT_IN.get(name) or _plugins().get(name)
+    if location is None:
+        raise SettingError(f"no codec is called {name!r}; there are {', '.join([*_BUILT_IN, *_plugins()])}")
+    found: type[Codec] = resolve_name(location)
+    return found
+
+
+def split_spec(spec: str) -> tuple[str, int | None]:
+    """`NAME[:value]` as a name and a number."""
+    name, colon, value = spec.strip().lower().partition(":")
+    try:
+        return name.strip(), int(value) if colon else None
+    except ValueError:
+        raise SettingError(f"in the codec {spec!r}, the value after ':' must be a whole number") from None
+
+
+def make_codec(spec: str, weights: Archive | None = None) -> Codec:
+    name, value = split_spec(spec)
+    return codec_class(name)(value, weights)
+
+
+def packet_class(packet: bytes) -> type[Codec]:
+    """The codec that a packet names."""
+    try:
+        return codec_class(split(packet).name)
+    except SettingError as error:
+        raise PacketError(f"the packet needs a codec that is not installed: {error}") from None
+
+
+def decoder_for(packet: bytes, weights: Archive | None = None) -> Codec:
+    """A codec that decodes this packet. Weights are passed on only to a codec that uses them."""
+    found = packet_class(packet)
+    return found(None, weights if found.learned else None)

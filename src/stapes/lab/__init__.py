@@ -1,0 +1,1 @@
+"""Experiments: data sets, metrics and reports."""

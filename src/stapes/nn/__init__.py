@@ -1,0 +1,1 @@
+"""The training loop that every network shares, and running what it made."""

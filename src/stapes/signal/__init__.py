@@ -1,0 +1,1 @@
+"""Sound and its representations: reading audio, the rungs, and the steps between them."""

@@ -1,0 +1,1 @@
+"""Finding faults with healthy sound as the only teacher."""
