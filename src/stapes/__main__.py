@@ -1,0 +1,6 @@
+"""`python -m stapes`."""
+
+from stapes.cli.main import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,88 @@
+"""The arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from stapes.errors import SettingError
+
+if TYPE_CHECKING:
+    from stapes.archive import Archive
+    from stapes.codecs.base import Codec
+
+_CODEC_PANEL = "Codec"
+
+
+def _checked_clip(seconds: float | None) -> float | None:
+    from stapes.signal.reading import check_clip_seconds
+
+    return None if seconds is None else check_clip_seconds(seconds)
+
+
+# `readable=False` turns off Typer's own check, which would stop a whole batch at one unreadable file.
+Inputs = Annotated[
+    list[Path],
+    typer.Argument(
+        metavar="INPUT...", readable=False, help="Audio files, .stapes files, or folders of them."
+    ),
+]
+CodecSpec = Annotated[
+    str | None,
+    typer.Option(
+        "--codec",
+        metavar="NAME[:value]",
+        help="Such as digest:51, mel:400, opus:6000 or raw.",
+        rich_help_panel=_CODEC_PANEL,
+    ),
+]
+MaxBytes = Annotated[
+    int | None,
+    typer.Option("--bytes", metavar="N", help="Short for --codec digest:N.", rich_help_panel=_CODEC_PANEL),
+]
+Bitrate = Annotated[
+    int | None,
+    typer.Option("--bitrate", metavar="B", help="Short for --codec mel:B.", rich_help_panel=_CODEC_PANEL),
+]
+Weights = Annotated[
+    Path | None,
+    typer.Option(
+        "--weights", metavar="FILE", help="A learned codec's weights.", rich_help_panel=_CODEC_PANEL
+    ),
+]
+_CLIP = typer.Option(
+    "--clip", metavar="SECONDS", callback=_checked_clip, help="Cut recordings into clips of this length."
+)
+ClipSeconds = Annotated[float, _CLIP]
+OptionalClipSeconds = Annotated[float | None, _CLIP]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
+AsCsv = Annotated[bool, typer.Option("--csv", help="Print CSV with a header line.")]
+
+
+def load_weights(path: Path | None) -> "Archive | None":
+    from stapes.archive import Archive
+
+    return None if path is None else Archive.load(path)
+
+
+def choose_codec(
+    codec: str | None,
+    max_bytes: int | None,
+    bitrate: int | None,
+    weights: Path | None,
+    default: str | None = None,
+) -> "Codec":
+    """The codec that the CODEC options name; else `default`, or else the registry's `DEFAULT_SPEC`."""
+    from stapes.codecs.registry import DEFAULT_SPEC, make_codec, split_spec
+
+    short = [(name, value) for name, value in (("digest", max_bytes), ("mel", bitrate)) if value is not None]
+    if len(short) > 1:
+        raise SettingError("give --bytes (the digest codec) or --bitrate (the mel codec), not both")
+    for name, value in short:
+        if codec is not None and split_spec(codec) not in ((name, None), (name, value)):
+            option = "--bytes" if name == "digest" else "--bitrate"
+            raise SettingError(
+                f"{option} {value} means --codec {name}:{value}, so it excludes --codec {codec}"
+            )
+        codec = f"{name}:{value}"
+    return make_codec((default or DEFAULT_SPEC) if codec is None else codec, load_weights(weights))
