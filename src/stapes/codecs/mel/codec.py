@@ -1,0 +1,64 @@
+"""From sound to a `mel` packet and back."""
+
+import numpy as np
+
+from stapes.codecs import _entropy
+from stapes.codecs.base import Codec, Setting
+from stapes.codecs.mel.blocks import Candidates, restored
+from stapes.codecs.mel.picture import GRID, analyse, at_level, bands_below, floor_of, level_of
+from stapes.codecs.mel.rate import fitted
+from stapes.errors import PacketError
+from stapes.signal.rungs import FLOOR_DB, Spectrogram, Waveform
+
+_LEVEL_STEP_DB = 0.5
+
+
+class MelCodec(Codec):
+    name = "mel"
+    rung = Spectrogram
+    setting = Setting("bit/s", 100, 3000, 400)
+
+    def encode_body(self, sound: Waveform) -> bytes:
+        return self.encode_picture(analyse(sound))
+
+    def encode_picture(self, exact: Spectrogram) -> bytes:
+        """The body of a packet, from what `analyse` gave: one analysis can serve many bitrates."""
+        milliseconds = round(exact.seconds * 1000)
+        bandwidth = int(exact.bandwidth)
+        db = exact.db[: bands_below(bandwidth)]
+        level = round((level_of(db) - FLOOR_DB) / _LEVEL_STEP_DB)
+        floor = floor_of(FLOOR_DB + level * _LEVEL_STEP_DB)
+        sounding = np.flatnonzero(db.max(axis=1) > floor + 1)
+        bands = int(sounding[-1]) + 1 if len(sounding) else len(db)
+        db = np.maximum(db[:bands], floor)
+        if missing := GRID.frames(milliseconds / 1000) - db.shape[1]:  # Rounding lengthened the clip.
+            db = np.pad(db, ((0, 0), (0, missing)), "edge")
+        room = int(self.value * min(exact.seconds, milliseconds / 1000) / 8) - 1
+        return fitted(Candidates(db, floor), (milliseconds, bandwidth, bands), level, self.value, room)
+
+    def decode(self, packet: bytes) -> Spectrogram:
+        return self.decode_body(self.body(packet))
+
+    def decode_body(self, body: bytes) -> Spectrogram:
+        try:
+            milliseconds, bandwidth, bands = _entropy.mel_header(body)
+            level, blocks, values = _entropy.mel_decode(body)
+        except ValueError as error:
+            raise PacketError(f"the mel packet {error}") from None
+        level_db = FLOOR_DB + level * _LEVEL_STEP_DB
+        floor = floor_of(level_db)
+        frames = GRID.frames(milliseconds / 1000)
+        db = np.full((GRID.bands, frames), floor, np.float32)
+        if level:
+            table = np.frombuffer(blocks, np.uint8).reshape(-1, 3)
+            coded = restored(table, np.frombuffer(values, np.int32).reshape(-1, bands), frames, floor)
+            coded = coded[: bands_below(bandwidth)]
+            db[: len(coded)] = np.maximum(at_level(coded, level_db), floor)
+        return Spectrogram(db, GRID, milliseconds / 1000, float(bandwidth))
+
+    @classmethod
+    def seconds(cls, body: bytes) -> float:
+        try:
+            return _entropy.mel_header(body)[0] / 1000
+        except ValueError as error:
+            raise PacketError(f"the mel packet {error}") from None
