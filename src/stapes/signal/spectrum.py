@@ -16,21 +16,24 @@ _BATCH_SAMPLES = 1 << 15  # Frames are transformed in batches that fit the proce
 
 @lru_cache(maxsize=16)
 def taper(kind: str, window: int) -> Floats:
-    """A periodic window, scaled so that the bins of `frame_powers` sum to the frame's mean square."""
+    """A periodic window, scaled so that the bins of `frame_squares` sum to the frame's mean square."""
     shape = (np.hamming if kind == "hamming" else np.hanning)(window + 1)[:-1]
     scaled: Floats = (shape * np.sqrt(2 / np.sum(shape**2))).astype(np.float32)
     return scaled
 
 
-def frame_powers(samples: Floats, window: int, hop: int, kind: str = "hann") -> Iterator[Floats]:
-    """The power spectrum of every whole frame, in batches of frames by bins."""
+def frame_squares(samples: Floats, window: int, hop: int, kind: str = "hann") -> Iterator[Floats]:
+    """Every whole frame's spectrum as squared real and imaginary parts, interleaved, in batches of frames.
+
+    Adding the two parts is the slowest step, so callers leave it to the sum that they take next.
+    """
     frames = sliding_window_view(samples, window)[::hop]
     batch = max(8, _BATCH_SAMPLES // window)
     for first in range(0, len(frames), batch):
         # With a norm NumPy stays in single precision; without one it converts to double and back.
         spectrum = np.fft.rfft(frames[first : first + batch] * taper(kind, window), norm="ortho")
-        squares = np.square(spectrum.view(spectrum.real.dtype))
-        yield squares[:, ::2] + squares[:, 1::2]
+        parts = spectrum.view(spectrum.real.dtype)
+        yield np.square(parts, out=parts)
 
 
 def centred(sound: Waveform, rate: int) -> Floats:
@@ -41,8 +44,8 @@ def centred(sound: Waveform, rate: int) -> Floats:
 def log_mel(sound: Waveform, grid: Grid) -> Spectrogram:
     samples = centred(sound, grid.rate)
     padded = np.pad(samples, (grid.window // 2, grid.window // 2 + grid.hop), mode="reflect")
-    weights = bin_weights(grid.edges, grid.rate, grid.window)
-    power = np.concatenate([p @ weights for p in frame_powers(padded, grid.window, grid.hop, grid.taper)])
+    weights = bin_weights(grid.edges, grid.rate, grid.window).repeat(2, axis=0)
+    power = np.concatenate([s @ weights for s in frame_squares(padded, grid.window, grid.hop, grid.taper)])
     db = decibels(power[: grid.frames(sound.seconds)].T)
     return Spectrogram(db, grid, sound.seconds, min(sound.bandwidth, grid.edges[-1]))
 

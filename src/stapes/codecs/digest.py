@@ -1,0 +1,158 @@
+"""The `digest` codec: a clip's statistics in 11 to 222 bytes, the most telling bits first.
+
+This module turns a `Digest` into integers and back; csrc/digest_model.c orders and codes their bits.
+docs/digest.md specifies both.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stapes.arrays import Floats
+from stapes.codecs import _entropy
+from stapes.codecs.base import Codec, Setting
+from stapes.errors import PacketError
+from stapes.signal.rungs import FLOOR_DB, Digest, Lines, Rung, Waveform
+from stapes.signal.summary import (
+    BANDS_PER_GROUP,
+    DIGEST_GRID,
+    MOST_TONES,
+    as_digest,
+    make_digest,
+    usable_bands,
+)
+
+MIN_BYTES = 11
+MAX_BYTES = 222
+
+_LINES = [("count", "i4"), ("rest", "i4"), ("prominence", "i4", MOST_TONES), ("position", "i4", MOST_TONES)]
+FIELDS = np.dtype(
+    [
+        ("level", "i4"),
+        ("duration", "i4"),
+        ("bandwidth", "i4"),
+        ("steady", "i4", DIGEST_GRID.bands),
+        ("transient", "i4", DIGEST_GRID.bands // BANDS_PER_GROUP),
+        ("tones", _LINES),
+        ("impacts", _LINES),
+    ]
+)
+"""The layout of `stapes_digest` in csrc/digest_model.h."""
+
+_LEVEL_STEP_DB = 0.5
+_TEN_SECONDS = 136
+_DURATIONS_PER_OCTAVE = 20
+_BANDWIDTH_STEP_HZ = 100
+_UNITS_PER_DB = 32
+_STEADY_BELOW_LEVEL_DB = 25  # Where a typical band lies, so that the first coefficient is small.
+_TRANSIENT_BELOW_LEVEL_DB = 15
+_UNKNOWN = 63
+
+
+@dataclass(frozen=True)
+class _LineScale:
+    """Position p stands for `(lowest + knee) * 2 ** (p / per_octave) - knee` Hz."""
+
+    lowest: float
+    knee: float
+    per_octave: int
+
+    def store(self, lines: Lines, fields: NDArray[Any]) -> None:
+        count = len(lines.hertz)
+        octaves = np.log2((lines.hertz + self.knee) / (self.lowest + self.knee))
+        fields["count"] = count
+        fields["position"][:count] = np.rint(octaves * self.per_octave).clip(0, 1023)
+        fields["prominence"][:count] = np.rint(lines.prominence).clip(0, _UNKNOWN - 1)
+        known = math.isfinite(lines.rest_below)
+        fields["rest"] = min(round(lines.rest_below), _UNKNOWN - 1) if known else _UNKNOWN
+
+    def restore(self, fields: np.void) -> Lines:
+        count, rest = int(fields["count"]), int(fields["rest"])
+        hertz = (self.lowest + self.knee) * 2 ** (fields["position"][:count] / self.per_octave) - self.knee
+        return Lines(
+            hertz, fields["prominence"][:count].astype(float), math.inf if rest == _UNKNOWN else rest
+        )
+
+
+_TONES = _LineScale(lowest=20, knee=700, per_octave=288)
+_IMPACTS = _LineScale(lowest=2, knee=0, per_octave=128)
+
+
+@cache
+def _dct(bands: int) -> Floats:
+    """The orthonormal DCT-II, coefficients by bands."""
+    index = np.arange(bands)
+    basis: Floats = np.cos(np.pi * index[:, None] * (index + 0.5) / bands) * math.sqrt(2 / bands)
+    basis[0] /= math.sqrt(2)
+    return basis
+
+
+def _seconds(duration: int) -> float:
+    return 10 * math.pow(2, (duration - _TEN_SECONDS) / _DURATIONS_PER_OCTAVE)
+
+
+def _quantised(digest: Digest) -> NDArray[Any]:
+    fields = np.zeros((), FIELDS)
+    fields["level"] = round((digest.level - FLOOR_DB) / _LEVEL_STEP_DB)
+    fields["duration"] = _TEN_SECONDS + round(math.log2(digest.seconds / 10) * _DURATIONS_PER_OCTAVE)
+    fields["bandwidth"] = digest.bandwidth // _BANDWIDTH_STEP_HZ
+    level = FLOOR_DB + int(fields["level"]) * _LEVEL_STEP_DB
+    bands = usable_bands(digest.bandwidth)
+    groups, basis = bands // BANDS_PER_GROUP, _UNITS_PER_DB * _dct(bands)
+    fields["steady"][:bands] = basis @ (digest.steady[:bands] - level + _STEADY_BELOW_LEVEL_DB)
+    fields["transient"][:groups] = basis[:groups] @ (
+        digest.transient[:bands] - level + _TRANSIENT_BELOW_LEVEL_DB
+    )
+    _TONES.store(digest.tones, fields["tones"])
+    _IMPACTS.store(digest.impacts, fields["impacts"])
+    return fields
+
+
+def read_fields(body: bytes) -> np.void:
+    """The integers that a body holds."""
+    if not MIN_BYTES <= 1 + len(body) <= MAX_BYTES:
+        raise PacketError(f"a digest has {MIN_BYTES} to {MAX_BYTES} bytes, not {1 + len(body)}")
+    decoded = _entropy.decode_digest(body)
+    if decoded is None:
+        raise PacketError("the digest is damaged: it names no valid bandwidth")
+    fields: np.void = np.frombuffer(decoded, FIELDS)[0]
+    return fields
+
+
+class DigestCodec(Codec):
+    name = "digest"
+    rung = Digest
+    setting = Setting("bytes a clip", MIN_BYTES, MAX_BYTES, default=51)
+    shortest_prefix = MIN_BYTES
+
+    def encode_body(self, sound: Waveform) -> bytes:
+        return self.pack(sound)
+
+    def pack(self, heard: Rung) -> bytes:
+        """The body for any rung."""
+        return _entropy.encode_digest(_quantised(as_digest(heard)).tobytes(), self.value - 1)
+
+    def decode_body(self, body: bytes) -> Digest:
+        fields = read_fields(body)
+        level = FLOOR_DB + int(fields["level"]) * _LEVEL_STEP_DB
+        bandwidth = float(fields["bandwidth"]) * _BANDWIDTH_STEP_HZ
+        bands = usable_bands(bandwidth)
+        groups, basis = bands // BANDS_PER_GROUP, _dct(bands)
+        return make_digest(
+            level,
+            fields["steady"][:bands] / _UNITS_PER_DB @ basis + (level - _STEADY_BELOW_LEVEL_DB),
+            fields["transient"][:groups] / _UNITS_PER_DB @ basis[:groups]
+            + (level - _TRANSIENT_BELOW_LEVEL_DB),
+            _TONES.restore(fields["tones"]),
+            _IMPACTS.restore(fields["impacts"]),
+            _seconds(int(fields["duration"])),
+            bandwidth,
+        )
+
+    @classmethod
+    def seconds(cls, body: bytes) -> float:
+        return _seconds(int(read_fields(body)["duration"]))
