@@ -45,9 +45,8 @@ def encode(
                     written = write_records(file, chain([first], records)), file.tell()
                 files, clips, size = files + 1, clips + written[0], size + written[1]
     if files:
-        note(
-            f"Wrote {counted(clips, 'clip')} as {chosen.spec}: {counted(size, 'byte')} in {counted(files, 'file')}."
-        )
+        sizes = f"{counted(size, 'byte')} in {counted(files, 'file')}"
+        note(f"Wrote {counted(clips, 'clip')} as {chosen.spec}: {sizes}.")
     batch.finish()
 
 
@@ -69,17 +68,15 @@ def decode(
 ) -> None:
     """Turn a .stapes file into sound (.wav), an array (.npy) or a picture (.png)."""
     from stapes.codecs.exporting import writer_for
-    from stapes.codecs.timeline import Timeline
+    from stapes.codecs.timeline import open_timeline
 
     write = writer_for(out)
     if os.path.realpath(out) == os.path.realpath(file):
         raise SettingError(f"the output would replace the input {file}")
     loaded = options.load_weights(weights)
     batch = Batch()
-    with batch.attempt(file):
-        timeline = Timeline(file, loaded, batch.fail)
-        with replacing(out) as output:
-            write(timeline, output)
+    with batch.attempt(file), open_timeline(file, loaded, batch.fail) as timeline, replacing(out) as output:
+        write(timeline, output)
     batch.finish()
 
 
@@ -105,7 +102,10 @@ def info(
     batch.finish()
 
 
-_INFO_LINE = "{file}  at {start:.3f} s  {codec}  {bytes} bytes  {seconds:.3f} s  {bitrate:.1f} bit/s  {stream}/{sequence}"
+_INFO_LINE = (
+    "{file}  at {start:.3f} s  {codec}  {bytes} bytes  {seconds:.3f} s  {bitrate:.1f} bit/s  "
+    "id {stream}/{sequence}"
+)
 
 
 def _described(path: Path, record: "Record") -> dict[str, Any]:

@@ -20,6 +20,7 @@ COMMANDS = {
     "encode": "stapes.cli.coding:encode",
     "decode": "stapes.cli.coding:decode",
     "info": "stapes.cli.coding:info",
+    "bench": "stapes.cli.bench:app",
 }
 
 _INTERRUPTED = 130

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -9,11 +10,14 @@ from pathlib import Path
 from stapes.codecs import container
 from stapes.codecs.base import Codec
 from stapes.codecs.container import Record
+from stapes.codecs.header import header
 from stapes.codecs.registry import decoder_for, packet_class
 from stapes.errors import PacketError, RungError, StapesError
+from stapes.progress import track
 from stapes.signal.folders import opened
 from stapes.signal.reading import AUDIO_SUFFIXES, DEFAULT_CLIP_SECONDS, read_clips
-from stapes.signal.rungs import Waveform
+from stapes.signal.rungs import Rung, Spectrogram, Waveform
+from stapes.signal.spectrum import as_spectrogram
 
 INPUT_SUFFIXES = AUDIO_SUFFIXES | {container.SUFFIX}
 
@@ -29,10 +33,10 @@ def records_of(
         yield from stored_records(path)
         return
     clips = read_clips(path, clip_seconds)
-    with opened(path) as file:
-        content = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
-    stream = _stream(codec, content, name or Path(path).name, float(clip_seconds))
+    stream = None
     for clip in clips:
+        if stream is None:  # Not before the first clip, so that what is not audio is refused at once.
+            stream = _stream(codec, _content_hash(path), name or Path(path).name, float(clip_seconds))
         try:
             packet = codec.encode(clip.sound)
         except StapesError as error:
@@ -60,20 +64,38 @@ def stored_records(path: Path) -> Iterator[Record]:
 
 
 def recoded(record: Record, codec: Codec) -> Record:
-    """The same clip in another codec: cut if the codec is embedded, or coded anew from a waveform."""
-    source = packet_class(record.packet)
-    if source is type(codec) and codec.shortest_prefix is not None:
+    """The same clip in another codec: cut if the codec is embedded, or else decoded and coded anew."""
+    if packet_class(record.packet) is type(codec) and codec.shortest_prefix is not None:
         packet = record.packet[: codec.value]
-    elif source.rung is Waveform:
-        sound = decoder_for(record.packet, codec.weights).decode(record.packet)
-        assert isinstance(sound, Waveform)
-        packet = codec.encode(sound)
     else:
-        raise RungError(
-            f"a {source.name} packet holds a {source.rung.__name__.lower()}, and {codec.spec} is coded "
-            "from sound: encode the recording itself"
-        )
+        packet = _encoded(decoder_for(record.packet, codec.weights).decode(record.packet), codec)
     return replace(record, packet=packet, stream=_stream(codec, record.stream))
+
+
+def _encoded(heard: Rung, codec: Codec) -> bytes:
+    from stapes.codecs.digest import DigestCodec
+    from stapes.codecs.mel import MelCodec
+    from stapes.codecs.mel.picture import GRID
+
+    if isinstance(heard, Waveform):
+        return codec.encode(heard)
+    if isinstance(codec, DigestCodec):
+        return header(codec.name, codec.version) + codec.pack(heard)
+    if isinstance(codec, MelCodec) and isinstance(heard, Spectrogram):
+        return header(codec.name, codec.version) + codec.encode_picture(as_spectrogram(heard, GRID))
+    raise RungError(
+        f"its packets hold only a {type(heard).__name__.lower()}, from which {codec.spec} cannot be made: "
+        "encode the recording itself"
+    )
+
+
+def _content_hash(path: Path) -> str:
+    digest = hashlib.sha256()
+    with opened(path) as file:
+        mebibytes = range(0, os.fstat(file.fileno()).st_size, 1 << 20)
+        for _ in track(mebibytes, "Identifying (MiB)") if len(mebibytes) > 100 else mebibytes:
+            digest.update(file.read(1 << 20))
+    return digest.hexdigest()
 
 
 def _stream(codec: Codec, *origin: str | float) -> int:

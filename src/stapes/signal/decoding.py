@@ -1,47 +1,121 @@
-"""From an audio file to blocks of mono samples, through FFmpeg's libraries."""
+"""From decoded frames to blocks of mono samples."""
 
+import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import BinaryIO, NamedTuple
 
 import av
 import numpy as np
 from av.audio.plane import AudioPlane
+from av.container import InputContainer
 
 from stapes.arrays import Floats
 from stapes.errors import AudioError
-from stapes.signal.wave_header import understates_length
+from stapes.signal.demuxing import Gap, frames, open_container, stated_seconds
+from stapes.signal.rungs import MAX_CHANNELS, MAX_RATE, MIN_RATE
 
-# No listed format can refer to another file, and with no protocol allowed none could be opened.
-_OPTIONS = {"format_whitelist": "wav,flac,ogg,mp3,mov", "protocol_whitelist": "none"}
+MAX_LOST_SECONDS = 3_600
+_BLOCK_SAMPLES = 1 << 16
+_MAX_PADDING_SAMPLES = 1 << 13
 _SAMPLE_TYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", "dbl": "f8"}
 
 
 class Block(NamedTuple):
     samples: Floats
     rate: int
+    flaw: str | None = None
+    """Why these samples only stand in for the sound."""
 
 
-def blocks(file: BinaryIO) -> Iterator[Block]:
-    options = _OPTIONS | {"ignore_length": str(int(understates_length(file)))}
-    file.seek(0)
+class Recording(NamedTuple):
+    blocks: Iterator[Block]
+    """All that can be read; then an `AudioError`, if the rest cannot."""
+    estimated_seconds: float
+
+
+@contextmanager
+def decoding(file: BinaryIO) -> Iterator[Recording]:
+    size = file.seek(0, os.SEEK_END)
+    with open_container(file, size) as container:
+        yield Recording(_blocks(container, size), (container.duration or 0) / av.time_base)
+
+
+def _blocks(container: InputContainer, size: int) -> Iterator[Block]:
+    """Frames are gathered before NumPy sees them, and the last are held until their padding is known."""
+    queue, form = av.AudioFifo(), None
+    seconds = lost_seconds = 0.0
+    rate = 0
     try:
-        with av.open(file, "r", container_options=options, metadata_errors="replace") as container:
-            for frame in container.decode(audio=0):
-                kind = np.dtype(_SAMPLE_TYPES[frame.format.packed.name])
-                channels = frame.layout.nb_channels
-                if frame.format.is_planar:
-                    array = np.stack(
-                        [np.frombuffer(AudioPlane(frame, i), kind, frame.samples) for i in range(channels)]
+        for item in frames(container, size):
+            if isinstance(item, Gap):
+                yield from _drained(queue, queue.samples)
+                seconds += item.samples / _checked_rate(item.rate)
+                lost_seconds += item.samples / item.rate
+                if lost_seconds > MAX_LOST_SECONDS:
+                    raise AudioError(f"the file is damaged: over {MAX_LOST_SECONDS} s are missing")
+                for done in range(0, item.samples, _BLOCK_SAMPLES):
+                    filler = np.zeros(min(_BLOCK_SAMPLES, item.samples - done), np.float32)
+                    yield Block(filler, item.rate, "the file is damaged")
+                continue
+            if form != (form := (item.sample_rate, item.format.name, item.layout.name)):
+                yield from _drained(queue, queue.samples)
+                queue, rate = av.AudioFifo(), _checked_rate(item.sample_rate)
+                if item.layout.nb_channels > MAX_CHANNELS:
+                    raise AudioError(
+                        f"it has {item.layout.nb_channels} channels; the limit is {MAX_CHANNELS}"
                     )
-                else:
-                    array = (
-                        np.frombuffer(AudioPlane(frame, 0), kind, frame.samples * channels)
-                        .reshape(-1, channels)
-                        .T
-                    )
-                floats = array.astype(np.float32)
-                if kind.kind != "f":
-                    floats = floats / 2 ** (8 * kind.itemsize - 1) - int(kind.kind == "u")
-                yield Block(floats.mean(axis=0), frame.sample_rate)
-    except av.FFmpegError as error:
-        raise AudioError(f"not readable as audio: {error.strerror}") from error
+            item.pts = None
+            queue.write(item)
+            seconds += item.samples / rate
+            if queue.samples >= _BLOCK_SAMPLES + _MAX_PADDING_SAMPLES:
+                yield from _drained(queue, queue.samples - _MAX_PADDING_SAMPLES)
+    except AudioError:
+        yield from _drained(queue, queue.samples)
+        raise
+    stated = stated_seconds(container)
+    excess = 0 if stated is None else round((seconds - stated) * rate)
+    yield from _drained(queue, queue.samples - (excess if 0 < excess <= _MAX_PADDING_SAMPLES else 0))
+    # An MP4 track's duration may include the encoder's delay, and the drift of the recorder's clock.
+    slack = 0 if container.format.name == "flac" else _MAX_PADDING_SAMPLES + 1e-3 * seconds * rate
+    if -excess > slack:
+        raise AudioError(f"the file is cut short or damaged: its header promises {stated:.3f} s")
+
+
+def _checked_rate(rate: int) -> int:
+    if not MIN_RATE <= rate <= MAX_RATE:
+        raise AudioError(f"its sample rate is {rate} Hz; the limits are {MIN_RATE} and {MAX_RATE} Hz")
+    return rate
+
+
+def _drained(queue: av.AudioFifo, count: int) -> Iterator[Block]:
+    frame = queue.read(count) if count > 0 else None
+    if frame is not None:
+        yield _mixed(frame)
+
+
+def _mixed(frame: av.AudioFrame) -> Block:
+    """The mean of the channels, as in `Waveform.from_samples`."""
+    kind = np.dtype(_SAMPLE_TYPES[frame.format.packed.name])
+    count = frame.layout.nb_channels
+    if frame.format.is_planar:
+        channels = [np.frombuffer(AudioPlane(frame, index), kind, frame.samples) for index in range(count)]
+    else:
+        channels = list(np.frombuffer(AudioPlane(frame, 0), kind, frame.samples * count).reshape(-1, count).T)
+    with np.errstate(over="ignore", invalid="ignore"):
+        mono = channels[0].astype(np.float32)
+        for channel in channels[1:]:
+            mono += channel
+        cancelled = count > 1 and _cancels(channels, mono)
+        mono /= count * (1 if kind.kind == "f" else 2.0 ** (8 * kind.itemsize - 1))
+    if kind.kind == "u":
+        mono -= 1
+    flaw = "its channels have opposite polarity and cancel in mono: save one alone" if cancelled else None
+    return Block(mono, frame.sample_rate, flaw)
+
+
+def _cancels(channels: list[Floats], total: Floats) -> bool:
+    """Whether the sum is 17 dB weaker than that of unrelated channels: 20 dB below a stereo file's level."""
+    some = slice(None, None, len(total) // 1024 | 1)
+    apart = sum(channel[some].var(dtype=np.float64) for channel in channels)
+    return len(total) >= 64 and bool(total[some].var(dtype=np.float64) < apart / 50)

@@ -1,15 +1,23 @@
-"""Reading a recording as a stream of clips."""
+"""Reading a recording as a stream of clips, as docs/audio.md describes it."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import groupby
 from numbers import Real
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from stapes.arrays import Floats
 from stapes.errors import AudioError, SettingError
+from stapes.progress import track
 from stapes.signal.folders import opened
 from stapes.signal.rungs import MAX_CLIP_SECONDS, MIN_CLIP_SECONDS, Waveform
+
+if TYPE_CHECKING:
+    from stapes.signal.decoding import Block
 
 AUDIO_SUFFIXES = frozenset(
     {".wav", ".wave", ".bwf", ".rf64", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".m4a"}
@@ -17,6 +25,9 @@ AUDIO_SUFFIXES = frozenset(
 DEFAULT_CLIP_SECONDS = 10.0
 LONGEST_CLIP_SECONDS = MAX_CLIP_SECONDS / 1.5
 """The last clip, with the remainder that joins it, must stay within `MAX_CLIP_SECONDS`."""
+
+_CLIPS_WORTH_A_BAR = 10
+_NAMED_LOSSES = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,38 +39,131 @@ class Clip:
     """The clip's number in the recording. A lost clip keeps its number."""
 
 
+@dataclass(frozen=True, eq=False)
+class _Cut:
+    start: float
+    samples: Floats
+    rate: int
+    flaw: str | None
+
+    @property
+    def end(self) -> float:
+        return self.start + len(self.samples) / self.rate
+
+    def sound(self) -> Waveform:
+        if self.flaw:
+            raise AudioError(self.flaw)
+        return Waveform.from_samples(self.samples, self.rate)
+
+
 def check_clip_seconds(seconds: float) -> float:
     if not isinstance(seconds, Real) or not MIN_CLIP_SECONDS <= seconds <= LONGEST_CLIP_SECONDS:
         raise SettingError(
-            f"the clip length must be from {MIN_CLIP_SECONDS:g} to {LONGEST_CLIP_SECONDS:g} s, not {seconds!r}"
+            f"a clip's length must be from {MIN_CLIP_SECONDS:g} to {LONGEST_CLIP_SECONDS:g} s, not {seconds}"
         )
     return float(seconds)
 
 
 def read_clips(path: Path, clip_seconds: float = DEFAULT_CLIP_SECONDS) -> Iterator[Clip]:
+    """Every intact clip, at its true start; then, if any sound was lost, an `AudioError` that names it."""
     return _clips(path, check_clip_seconds(clip_seconds))
 
 
 def read_whole(path: Path) -> Waveform:
-    return next(_clips(path, MAX_CLIP_SECONDS)).sound
-
-
-def _clips(path: Path, seconds: float) -> Iterator[Clip]:
-    from stapes.signal.decoding import blocks
+    """A recording of up to `MAX_CLIP_SECONDS`, as one clip."""
+    from stapes.signal.decoding import decoding
 
     with opened(path) as file:
         try:
-            held, count, done, rate = [], 0, 0, 0
-            for samples, rate in blocks(file):
-                held.append(samples)
-                count += len(samples)
-                size = round(seconds * rate)
-                while count >= 1.5 * size:
-                    joined = np.concatenate(held)
-                    yield Clip(done / rate, Waveform.from_samples(joined[:size], rate), done // size)
-                    held, count, done = [joined[size:]], count - size, done + size
-            if not count:
-                raise AudioError("it holds no sound")
-            yield Clip(done / rate, Waveform.from_samples(np.concatenate(held), rate), done // size)
+            with decoding(file) as recording:
+                blocks, seconds = [], 0.0
+                for block in recording.blocks:
+                    blocks.append(block)
+                    seconds += len(block.samples) / block.rate
+                    if round(seconds, 7) > MAX_CLIP_SECONDS:
+                        raise AudioError(f"it lasts over {MAX_CLIP_SECONDS:g} s, the limit of one clip")
+            cuts = list(_cuts(blocks, MAX_CLIP_SECONDS))
+            if len(cuts) != 1:
+                raise AudioError("its sample rate changes on the way" if cuts else "it holds no sound")
+            return cuts[0].sound()
         except AudioError as error:
             raise AudioError(f"{path}: {error}") from error
+
+
+def _clips(path: Path, clip_seconds: float) -> Iterator[Clip]:
+    from stapes.signal.decoding import decoding
+
+    losses: list[tuple[float, float, str]] = []
+    endings: list[str] = []
+    reached, intact = 0.0, 0
+    with opened(path) as file:
+        try:
+            with decoding(file) as recording:
+                cuts = _cuts(_until_failure(recording.blocks, endings), clip_seconds)
+                if (total := round(recording.estimated_seconds / clip_seconds)) >= _CLIPS_WORTH_A_BAR:
+                    cuts = track(cuts, "Clips", total)
+                for index, cut in enumerate(cuts):
+                    try:
+                        sound = cut.sound()
+                    except AudioError as error:
+                        runs_on = losses and losses[-1][1:] == (reached, str(error))
+                        losses.append((losses.pop()[0] if runs_on else cut.start, cut.end, str(error)))
+                    else:
+                        intact += 1
+                        yield Clip(cut.start, sound, index)
+                    reached = cut.end
+        except AudioError as error:
+            raise AudioError(f"{path}: {error}") from error
+
+    problems = [f"left out {_span(start)} to {_span(end)} s: {cause}" for start, end, cause in losses]
+    if len(losses) == 1 and not intact:
+        problems = [losses[0][2]]
+    if len(problems) > _NAMED_LOSSES:
+        problems[_NAMED_LOSSES:] = [f"and {len(problems) - _NAMED_LOSSES} more stretches"]
+    problems += [f"read only to {_span(reached)} s: {cause}" if reached else cause for cause in endings]
+    if problems or not intact:
+        raise AudioError(f"{path}: {'; '.join(problems) or 'it holds no sound'}")
+
+
+def _span(seconds: float) -> str:
+    return f"{round(seconds, 3):.10g}"
+
+
+def _until_failure(blocks: Iterator["Block"], causes: list[str]) -> Iterator["Block"]:
+    """End quietly at a failure, so that the sound before it is still cut into clips."""
+    try:
+        yield from blocks
+    except AudioError as error:
+        causes.append(str(error))
+
+
+def _cuts(blocks: Iterable["Block"], clip_seconds: float) -> Iterator[_Cut]:
+    """Where the sample rate changes, cutting starts afresh: no clip is resampled."""
+    origin = 0.0
+    for rate, run in groupby(blocks, lambda block: block.rate):
+        shortest = math.ceil(round(MIN_CLIP_SECONDS * rate, 6))
+        size = max(round(clip_seconds * rate), shortest)
+        enough = size + max(size / 2, shortest)  # Only with this much in hand is a clip not the last.
+        held: list[Block] = []
+        count = done = 0
+        for block in run:
+            held.append(block)
+            count += len(block.samples)
+            while count >= enough:
+                yield _take(held, size, origin + done / rate)
+                count, done = count - size, done + size
+        yield _take(held, count, origin + done / rate)
+        origin += (done + count) / rate
+
+
+def _take(held: list["Block"], count: int, start: float) -> _Cut:
+    """Remove the first `count` samples from `held`."""
+    taken = []
+    while count:
+        block = held.pop(0)
+        if len(block.samples) > count:
+            held.insert(0, block._replace(samples=block.samples[count:]))
+        taken.append(block._replace(samples=block.samples[:count]))
+        count -= len(taken[-1].samples)
+    flaw = next((block.flaw for block in taken if block.flaw), None)
+    return _Cut(start, np.concatenate([block.samples for block in taken]), taken[0].rate, flaw)
