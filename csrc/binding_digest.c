@@ -15,7 +15,7 @@ static PyObject *encode_digest(PyObject *module, PyObject *args) {
         return NULL;
     }
     memcpy(&digest, fields, sizeof digest);
-    stapes_digest_encode(&digest, body, (size_t)size);
+    size = (Py_ssize_t)stapes_digest_encode(&digest, body, (size_t)size);
     return PyBytes_FromStringAndSize((const char *)body, size);
 }
 
@@ -30,7 +30,7 @@ static PyObject *decode_digest(PyObject *module, PyObject *args) {
 }
 
 PyMethodDef stapes_digest_methods[] = {
-    {"encode_digest", encode_digest, METH_VARARGS, "A stapes_digest struct as a body of the given size."},
+    {"encode_digest", encode_digest, METH_VARARGS, "A stapes_digest struct as a body of at most the given size."},
     {"decode_digest", decode_digest, METH_VARARGS, "A body as a stapes_digest struct, or None if it is invalid."},
     {NULL, NULL, 0, NULL},
 };

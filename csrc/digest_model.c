@@ -132,24 +132,27 @@ static int code_head(stapes_coder *coder, int32_t *level, int32_t *duration, int
     return !coder->ended && *bandwidth >= 10 && *bandwidth <= STAPES_DIGEST_FULL_BAND;
 }
 
-static void code_rest(stream *coded, const stapes_digest *source, int groups) {
+/* Returns the plane in which the stream ended, or 0. */
+static int code_rest(stream *coded, const stapes_digest *source, int groups) {
     stapes_coder *coder = &coded->coder;
     start_spectrum(&coded->steady, source ? source->steady : NULL);
     start_spectrum(&coded->transient, source ? source->transient : NULL);
     start_lines(&coded->tones, source ? &source->tones : NULL, STAPES_DIGEST_TONES);
     start_lines(&coded->impacts, source ? &source->impacts : NULL, STAPES_DIGEST_IMPACTS);
 
-    for (int plane = TOP_PLANE; plane >= 1 && !coder->ended; plane--) {
+    for (int plane = TOP_PLANE; plane >= 1; plane--) {
         for (int index = 0; index < 4 * groups; index++) {
             if (bytes_spent(coder) >= FIRST_LINE_BYTE + BYTES_PER_LINE * coded->turns) code_next_line(coded);
             if (index < groups) code_coefficient(coder, &coded->transient, index, plane, coded->steady.known[index]);
             code_coefficient(coder, &coded->steady, index, plane, coded->transient.known[index]);
         }
+        if (coder->ended) return plane;
     }
     while (!coder->ended && !(coded->tones.done && coded->impacts.done)) code_next_line(coded);
+    return 0;
 }
 
-void stapes_digest_encode(const stapes_digest *digest, uint8_t *body, size_t size) {
+size_t stapes_digest_encode(const stapes_digest *digest, uint8_t *body, size_t size) {
     /* The whole stream is written, since a later bit can carry into the bytes that are kept. */
     uint8_t whole[STAPES_DIGEST_MAX_STREAM] = {0};
     int32_t level = digest->level, duration = digest->duration, bandwidth = digest->bandwidth;
@@ -158,8 +161,12 @@ void stapes_digest_encode(const stapes_digest *digest, uint8_t *body, size_t siz
     stapes_start_encoder(&coded.coder, whole, sizeof whole);
     code_head(&coded.coder, &level, &duration, &bandwidth);
     code_rest(&coded, digest, stapes_digest_groups(bandwidth));
-    stapes_finish(&coded.coder);
-    for (size_t i = 0; i < size; i++) body[i] = i < sizeof whole ? whole[i] : 0;
+    size_t length = stapes_finish(&coded.coder);
+    if (length < STAPES_DIGEST_MIN_STREAM) length = STAPES_DIGEST_MIN_STREAM;
+    if (length > sizeof whole) length = sizeof whole;
+    if (length > size) length = size;
+    memcpy(body, whole, length);
+    return length;
 }
 
 int stapes_digest_decode(stapes_digest *digest, const uint8_t *body, size_t size) {
@@ -168,7 +175,8 @@ int stapes_digest_decode(stapes_digest *digest, const uint8_t *body, size_t size
     memset(digest, 0, sizeof *digest);
     stapes_start_decoder(&coded.coder, body, size);
     if (!code_head(&coded.coder, &digest->level, &digest->duration, &digest->bandwidth)) return 0;
-    code_rest(&coded, NULL, stapes_digest_groups(digest->bandwidth));
+    digest->plane = code_rest(&coded, NULL, stapes_digest_groups(digest->bandwidth));
+    digest->whole = !coded.coder.ended;
     memcpy(digest->steady, coded.steady.known, sizeof digest->steady);
     memcpy(digest->transient, coded.transient.known, sizeof digest->transient);
     digest->tones = coded.tones.known;

@@ -11,6 +11,7 @@
 #define STAPES_DIGEST_UNKNOWN 63    /* as `rest`: nothing is known of the lines that are left out */
 #define STAPES_DIGEST_TEN_SECONDS 136
 #define STAPES_DIGEST_FULL_BAND 80
+#define STAPES_DIGEST_MIN_STREAM 10   /* a shorter stream is filled up with zeros */
 #define STAPES_DIGEST_MAX_STREAM 1024 /* no digest's whole stream is longer */
 
 typedef struct {
@@ -25,6 +26,8 @@ typedef struct {
     int32_t level;     /* 0 to 511 */
     int32_t duration;  /* 0 to 255 */
     int32_t bandwidth; /* in 100 Hz, 10 to 80 */
+    int32_t plane;     /* set by the decoder: the bit plane in which the bytes ran out, or 0 */
+    int32_t whole;     /* set by the decoder: whether the bytes held the whole stream */
     /* DCT coefficients in 1/32 dB, below 65536 in size. The lowest bit is not sent. */
     int32_t steady[STAPES_DIGEST_BANDS];
     int32_t transient[STAPES_DIGEST_GROUPS];
@@ -34,9 +37,9 @@ typedef struct {
 /* How many groups of four bands a bandwidth fills. */
 int stapes_digest_groups(int bandwidth);
 
-/* Writes the first `size` bytes of the digest's stream, which is zeros after its end.
+/* Writes the digest's stream, cut to `size` bytes, and returns how many it wrote.
  * Values outside their ranges give another digest, and nothing worse. */
-void stapes_digest_encode(const stapes_digest *digest, uint8_t *body, size_t size);
+size_t stapes_digest_encode(const stapes_digest *digest, uint8_t *body, size_t size);
 
 /* Reads all that the bytes decide. Returns 0 if they hold no valid level, duration and bandwidth. */
 int stapes_digest_decode(stapes_digest *digest, const uint8_t *body, size_t size);

@@ -1,1 +1,62 @@
-"""Audio coding for machines."""
+"""Audio coding for machines.
+
+packet = stapes.encode(samples, rate, max_bytes=51)
+model = stapes.learn(healthy_packets)
+print(model.check(packet))
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from stapes.errors import (
+    AudioError,
+    MissingDependencyError,
+    ModelError,
+    OutputError,
+    PacketError,
+    RungError,
+    SettingError,
+    StapesError,
+)
+
+if TYPE_CHECKING:
+    from stapes.api import decode, encode, learn, load
+    from stapes.signal.rungs import Digest, Spectrogram, Waveform
+    from stapes.tasks.detect.model import Model, Verdict
+
+__all__ = [
+    "AudioError",
+    "Digest",
+    "MissingDependencyError",
+    "Model",
+    "ModelError",
+    "OutputError",
+    "PacketError",
+    "RungError",
+    "SettingError",
+    "Spectrogram",
+    "StapesError",
+    "Verdict",
+    "Waveform",
+    "decode",
+    "encode",
+    "learn",
+    "load",
+]
+
+# These load on first use, so that `import stapes` costs next to nothing.
+_HOMES = {
+    **dict.fromkeys(["decode", "encode", "learn", "load"], "stapes.api"),
+    **dict.fromkeys(["Digest", "Spectrogram", "Waveform"], "stapes.signal.rungs"),
+    **dict.fromkeys(["Model", "Verdict"], "stapes.tasks.detect.model"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'stapes' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -20,6 +20,9 @@ COMMANDS = {
     "encode": "stapes.cli.coding:encode",
     "decode": "stapes.cli.coding:decode",
     "info": "stapes.cli.coding:info",
+    "learn": "stapes.cli.detect:learn",
+    "check": "stapes.cli.detect:check",
+    "demo": "stapes.cli.demo:demo",
     "bench": "stapes.cli.bench:app",
 }
 

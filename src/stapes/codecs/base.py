@@ -83,6 +83,11 @@ class Codec(ABC):
     def seconds(cls, body: bytes) -> float:
         """How long the clip lasts, found without weights."""
 
+    @classmethod
+    def value_of(cls, body: bytes) -> int | None:
+        """The `value` that made this body, if the body tells. A model refuses packets of another."""
+        return None
+
     def _checked(self, value: int | None) -> int:
         setting = self.setting
         if setting is None:

@@ -15,8 +15,9 @@ from numpy.typing import NDArray
 from stapes.arrays import Floats
 from stapes.codecs import _entropy
 from stapes.codecs.base import Codec, Setting
+from stapes.codecs.header import header
 from stapes.errors import PacketError
-from stapes.signal.rungs import FLOOR_DB, Digest, Lines, Rung, Waveform
+from stapes.signal.rungs import FLOOR_DB, Digest, Lines, Rung
 from stapes.signal.summary import (
     BANDS_PER_GROUP,
     DIGEST_GRID,
@@ -35,6 +36,8 @@ FIELDS = np.dtype(
         ("level", "i4"),
         ("duration", "i4"),
         ("bandwidth", "i4"),
+        ("plane", "i4"),
+        ("whole", "i4"),
         ("steady", "i4", DIGEST_GRID.bands),
         ("transient", "i4", DIGEST_GRID.bands // BANDS_PER_GROUP),
         ("tones", _LINES),
@@ -129,12 +132,12 @@ class DigestCodec(Codec):
     setting = Setting("bytes a clip", MIN_BYTES, MAX_BYTES, default=51)
     shortest_prefix = MIN_BYTES
 
-    def encode_body(self, sound: Waveform) -> bytes:
-        return self.pack(sound)
+    def encode(self, sound: Rung) -> bytes:
+        """Any rung reduces to a digest, not only a waveform."""
+        return header(self.name, self.version) + self.encode_body(sound)
 
-    def pack(self, heard: Rung) -> bytes:
-        """The body for any rung."""
-        return _entropy.encode_digest(_quantised(as_digest(heard)).tobytes(), self.value - 1)
+    def encode_body(self, sound: Rung) -> bytes:
+        return _entropy.encode_digest(_quantised(as_digest(sound)).tobytes(), self.value - 1)
 
     def decode_body(self, body: bytes) -> Digest:
         fields = read_fields(body)
@@ -151,7 +154,14 @@ class DigestCodec(Codec):
             _IMPACTS.restore(fields["impacts"]),
             _seconds(int(fields["duration"])),
             bandwidth,
+            # Steps are 2 ** plane or twice that, and rounding errs by a step over the root of 12.
+            precision=2 ** (int(fields["plane"]) + 0.5) / _UNITS_PER_DB / math.sqrt(12),
         )
+
+    @classmethod
+    def value_of(cls, body: bytes) -> int:
+        """A digest that ended before its budget did is as good as one of the largest size."""
+        return MAX_BYTES if read_fields(body)["whole"] else 1 + len(body)
 
     @classmethod
     def seconds(cls, body: bytes) -> float:

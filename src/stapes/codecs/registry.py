@@ -40,11 +40,28 @@ def codec_class(name: str) -> type[Codec]:
 
 def split_spec(spec: str) -> tuple[str, int | None]:
     """`NAME[:value]` as a name and a number."""
+    if not isinstance(spec, str):
+        raise SettingError(f"a codec is named by text such as 'digest:51', not {spec!r}")
     name, colon, value = spec.strip().lower().partition(":")
     try:
         return name.strip(), int(value) if colon else None
     except ValueError:
         raise SettingError(f"in the codec {spec!r}, the value after ':' must be a whole number") from None
+
+
+def spec_from(
+    codec: str | None, max_bytes: int | None, bitrate: int | None, default: str = DEFAULT_SPEC
+) -> str:
+    """One spec from a codec and its short forms: a budget means `digest`, and a bitrate `mel`."""
+    if max_bytes is not None and bitrate is not None:
+        raise SettingError("give a number of bytes (the digest codec) or a bitrate (the mel codec), not both")
+    name, value = ("digest", max_bytes) if bitrate is None else ("mel", bitrate)
+    if value is None:
+        return default if codec is None else codec
+    if codec is not None and split_spec(codec) not in ((name, None), (name, value)):
+        given = f"a budget of {value} bytes" if name == "digest" else f"a bitrate of {value}"
+        raise SettingError(f"{given} means the codec {name}:{value}, so it excludes the codec {codec}")
+    return f"{name}:{value}"
 
 
 def make_codec(spec: str, weights: Archive | None = None) -> Codec:

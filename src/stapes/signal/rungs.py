@@ -141,6 +141,8 @@ class Digest:
     grid: Grid
     seconds: float
     bandwidth: float
+    precision: float = 0.0
+    """About how far coding may have moved a band, in dB."""
 
 
 @dataclass(frozen=True, eq=False)

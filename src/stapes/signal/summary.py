@@ -53,13 +53,22 @@ def make_digest(
     impacts: Lines,
     seconds: float,
     bandwidth: float,
+    precision: float = 0.0,
 ) -> Digest:
     """A digest whose bands above the source's bandwidth hold no energy."""
     spectra = np.full((2, DIGEST_GRID.bands), FLOOR_DB)
     bands = usable_bands(bandwidth)
     spectra[:, :bands] = np.maximum([steady[:bands], transient[:bands]], FLOOR_DB)
     return Digest(
-        level, spectra[0], spectra[1], tones, impacts, DIGEST_GRID, seconds, min(bandwidth, RATE / 2)
+        level,
+        spectra[0],
+        spectra[1],
+        tones,
+        impacts,
+        DIGEST_GRID,
+        seconds,
+        min(bandwidth, RATE / 2),
+        precision,
     )
 
 

@@ -18,6 +18,7 @@ DEFAULT_DETECTOR = "nearest"
 _DETECTORS = {
     "nearest": "stapes.tasks.detect.nearest:NearestDetector",
     "paper": "stapes.tasks.detect.paper:PaperDetector",
+    "paper-top": "stapes.tasks.detect.paper:PaperTopDetector",
     "dcase": "stapes.tasks.detect.dcase:DcaseDetector",
 }
 
@@ -55,6 +56,10 @@ class Detector(ABC, Generic[Heard]):
     def parts(self, clips: Sequence[Heard]) -> dict[str, Floats]:
         """The terms that make up the score, by name."""
         return {}
+
+
+class StoredDetector(Detector[Heard]):
+    """A detector that is slow to fit, so that a model file keeps the result."""
 
     @abstractmethod
     def to_archive(self) -> Archive: ...

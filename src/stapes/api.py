@@ -1,0 +1,82 @@
+"""The package's plain functions. Each loads only the codec or task that it uses."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
+
+from numpy.typing import ArrayLike
+
+from stapes.archive import Archive
+from stapes.codecs.registry import decoder_for, make_codec, spec_from
+from stapes.errors import PacketError
+from stapes.signal.rungs import Rung, Waveform
+
+if TYPE_CHECKING:
+    from stapes.tasks.detect.model import Model
+
+Weights = str | os.PathLike[str] | Archive | None
+"""A learned codec's weights: their file, or the `Archive` read from it once for many calls."""
+
+
+def encode(
+    samples: ArrayLike,
+    rate: int,
+    codec: str | None = None,
+    *,
+    max_bytes: int | None = None,
+    bitrate: int | None = None,
+    weights: Weights = None,
+) -> bytes:
+    """One clip as one packet.
+
+    `samples` are floats with full scale at 1, or PCM integers; channels are mixed. `codec` is
+    `NAME[:value]`, by default `digest:51`. `max_bytes` is a digest's budget, and `bitrate` the
+    ceiling of `mel` in bit/s.
+    """
+    chosen = make_codec(spec_from(codec, max_bytes, bitrate), _loaded(weights))
+    return chosen.encode(Waveform.from_samples(samples, rate))
+
+
+def decode(packet: bytes, weights: Weights = None) -> Rung:
+    """What a packet holds: a `Waveform`, a `Spectrogram` or a `Digest`."""
+    return decoder_for(packet, _loaded(weights)).decode(packet)
+
+
+def learn(
+    healthy_packets: Iterable[bytes],
+    false_alarms: float | None = None,
+    *,
+    detector: str = "nearest",
+    weights: Weights = None,
+    preset: str = "quick",
+    device: str = "auto",
+    seed: int = 0,
+) -> "Model":
+    """A machine's model, from packets of its healthy sound in time order.
+
+    `false_alarms` is the share of healthy clips that may be flagged: by default the lowest, down to 0.01,
+    that the number of packets supports. Silent clips, and those of another length or bandwidth than most,
+    are left out. `preset`, `device` and `seed` are for the neural detectors.
+    """
+    from stapes.nn.training import Preset, Training
+    from stapes.tasks.detect.base import detector_class
+    from stapes.tasks.detect.learning import codec_of, learn_model
+
+    if isinstance(healthy_packets, bytes | str) or not isinstance(healthy_packets, Iterable):
+        raise PacketError(f"learn takes many packets, such as a list, not {type(healthy_packets).__name__}")
+    packets = list(healthy_packets)
+    training = Training(cast(Preset, preset), device, seed)
+    codec = codec_of(packets, _loaded(weights))
+    return learn_model(packets, codec, detector_class(detector), training, false_alarms).model
+
+
+def load(path: str | os.PathLike[str]) -> "Model":
+    """A model that `Model.save` or `stapes learn` wrote."""
+    from stapes.tasks.detect.model import Model
+
+    return Model.from_archive(Archive.load(Path(path)))
+
+
+def _loaded(weights: Weights) -> Archive | None:
+    return weights if weights is None or isinstance(weights, Archive) else Archive.load(Path(weights))

@@ -1,0 +1,203 @@
+"""`stapes learn` and `stapes check`."""
+
+import zipfile
+from itertools import islice
+from pathlib import Path
+from statistics import median_high
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from stapes.cli.batch import Batch
+from stapes.cli.options import (
+    AsCsv,
+    AsJson,
+    Bitrate,
+    CodecSpec,
+    Inputs,
+    MaxBytes,
+    OptionalClipSeconds,
+    Weights,
+    choose_codec,
+    load_weights,
+)
+from stapes.cli.output import Rows, counted, note, say
+from stapes.cli.training_options import DeviceOption, PresetOption, SeedOption, training_for
+from stapes.errors import ModelError, PacketError, SettingError
+from stapes.progress import track
+
+if TYPE_CHECKING:
+    from stapes.codecs.base import Codec
+    from stapes.codecs.container import Record
+    from stapes.tasks.detect.model import Verdict
+
+_LEFT_OUT_NAMED = 10
+
+
+def learn(
+    healthy: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="HEALTHY...", readable=False, help="Healthy sound: files or folders, in time order."
+        ),
+    ],
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="MODEL", help="The model file to write.")],
+    codec: CodecSpec = None,
+    max_bytes: MaxBytes = None,
+    bitrate: Bitrate = None,
+    weights: Weights = None,
+    clip: OptionalClipSeconds = None,
+    false_alarms: Annotated[
+        float | None,
+        typer.Option(
+            metavar="RATE",
+            help="The share of healthy clips that may be flagged, such as 0.05. "
+            "By default the lowest, down to 0.01, that the number of clips supports.",
+        ),
+    ] = None,
+    detector: Annotated[
+        str, typer.Option(metavar="NAME", help="nearest, paper, paper-top or dcase.")
+    ] = "nearest",
+    preset: PresetOption = "quick",
+    device: DeviceOption = "auto",
+    seed: SeedOption = 0,
+) -> None:
+    """Learn what a healthy machine sounds like."""
+    from stapes.signal.reading import DEFAULT_CLIP_SECONDS
+    from stapes.tasks.detect.base import detector_class
+    from stapes.tasks.detect.learning import check_request, clip_length, learn_model
+
+    kind, training = detector_class(detector), training_for(output, preset, device, seed)
+    is_named = (codec, max_bytes, bitrate) != (None, None, None)
+    named = choose_codec(codec, max_bytes, bitrate, weights) if is_named else None
+    check_request(kind, named, false_alarms)
+    batch = Batch()
+    paths = [source.path for source in batch.find(healthy)]
+    _check_output(output, [*paths, weights] if weights else paths)
+
+    clip = clip or DEFAULT_CLIP_SECONDS
+    chosen, clips = _healthy_clips(batch, paths, named, weights, clip)
+    if not clips:
+        raise ModelError("there is no healthy clip to learn from")
+    clip = clip_length(median_high(record.seconds for _, record in clips), clip)
+    learned = learn_model([record.packet for _, record in clips], chosen, kind, training, false_alarms, clip)
+    model = learned.model
+    model.save(output)
+
+    for index, reason in islice(learned.left_out.items(), _LEFT_OUT_NAMED):
+        note(f"left out {clips[index][0]} at {clips[index][1].start:g} s: {reason}")
+    if len(learned.left_out) > _LEFT_OUT_NAMED:
+        note(f"left out {counted(len(learned.left_out), 'clip')} in all")
+    say(
+        f"Learned from {counted(learned.clips, 'healthy clip')} of {clip:.3g} s through {chosen.description}, "
+        f"with the {model.detector_name} detector."
+    )
+    say(f"False-alarm rate: {100 * model.false_alarms:.2g}% (threshold {model.threshold():.3g}).")
+    say(f"Wrote {output}.")
+    batch.finish()
+
+
+def check(
+    model_file: Annotated[Path, typer.Argument(metavar="MODEL", readable=False, help="A file from `learn`.")],
+    inputs: Inputs,
+    as_json: AsJson = False,
+    as_csv: AsCsv = False,
+    plot: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Draw the scores and the worst clip: .png, .svg or .pdf."),
+    ] = None,
+) -> None:
+    """Flag the clips that do not sound healthy, and say what changed."""
+    from stapes.archive import Archive
+    from stapes.codecs.inputs import records_of
+    from stapes.tasks.detect.chart import Chart
+    from stapes.tasks.detect.model import Model
+
+    rows, batch = Rows(as_json, as_csv), Batch()
+    if plot is not None:
+        Chart.check_suffix(plot)
+        _check_output(plot, [model_file, *inputs])
+    model = Model.from_archive(Archive.load(model_file))
+    chart = Chart(model)
+    for source in batch.walk(inputs, "Checking"):
+        with batch.attempt(source.path):
+            for record in records_of(source.path, model.codec, model.clip_seconds):
+                place = f"{source.path} at {record.start:g} s"
+                try:
+                    verdict = model.check(record.packet)
+                except (ModelError, PacketError) as error:
+                    batch.fail(f"{place}: {error}")
+                    continue
+                rows.write(
+                    _row(source.path, record, verdict), f"{place}  score {verdict.score:.2f}  {verdict}"
+                )
+                chart.add(place, verdict)
+
+    if counts := chart.counts():
+        note(
+            f"{counted(counts.total(), 'clip')}: {counts['healthy']} healthy, {counts['anomaly']} flagged, "
+            f"{counts['silent']} silent. About {100 * model.false_alarms:.2g}% of healthy clips are flagged."
+        )
+        if plot is not None:
+            chart.save(plot)
+    batch.finish()
+
+
+def _row(path: Path, record: "Record", verdict: "Verdict") -> dict[str, Any]:
+    return {
+        "file": str(path),
+        "start": record.start,
+        "score": verdict.score,
+        "anomaly": verdict.anomaly,
+        "state": verdict.state,
+        "threshold": verdict.threshold,
+        "explanation": verdict.explanation,
+        "bytes": len(record.packet),
+        "seconds": record.seconds,
+    }
+
+
+def _check_output(output: Path, inputs: list[Path]) -> None:
+    """Refuse, before the work, an output that cannot be written or would destroy a recording."""
+    from stapes.codecs.inputs import INPUT_SUFFIXES
+
+    if output.is_dir():
+        raise SettingError(f"{output} is a folder: name the file to write")
+    if output.resolve() in {path.resolve() for path in inputs}:
+        raise SettingError(f"{output} is an input, and would be overwritten")
+    if output.suffix.lower() in INPUT_SUFFIXES and output.is_file() and not zipfile.is_zipfile(output):
+        raise SettingError(f"{output} holds sound or packets, and would be overwritten")
+
+
+def _healthy_clips(
+    batch: Batch, paths: list[Path], codec: "Codec | None", weights: Path | None, clip_seconds: float
+) -> "tuple[Codec, list[tuple[Path, Record]]]":
+    """Each clip once, in time order. Unless a codec is named, recordings are coded as the packets are."""
+    from stapes.codecs.inputs import holds_packets, recoded, records_of, stored_records
+    from stapes.tasks.detect.learning import codec_of, is_coded_by
+
+    found: dict[Path, list[Record]] = {path: [] for path in paths}
+    recordings = []
+    for path in track(paths, "Reading"):
+        with batch.attempt(path):
+            if not holds_packets(path):
+                recordings.append(path)
+                continue
+            for record in stored_records(path):
+                with batch.attempt(path):
+                    fits = is_coded_by(record.packet, codec)
+                    found[path].append(record if fits or codec is None else recoded(record, codec))
+    if codec is None:
+        stored = [record.packet for records in found.values() for record in records]
+        codec = codec_of(stored, load_weights(weights)) if stored else choose_codec(None, None, None, weights)
+    for path in track(recordings, "Encoding"):
+        with batch.attempt(path):
+            for record in records_of(path, codec, clip_seconds):
+                found[path].append(record)
+
+    clips = list(
+        {(r.stream, r.sequence): (path, r) for path, records in found.items() for r in records}.values()
+    )
+    if all(record.time is not None for _, record in clips):
+        clips.sort(key=lambda clip: clip[1].time or 0)
+    return codec, clips

@@ -1,0 +1,175 @@
+"""A machine's model: what healthy sounds like, and the verdict on a new packet."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from statistics import median_high
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from stapes.archive import Archive
+from stapes.codecs.base import Codec
+from stapes.codecs.digest import MAX_BYTES, DigestCodec
+from stapes.codecs.registry import make_codec
+from stapes.errors import ModelError, PacketError, SettingError
+from stapes.signal.rungs import Digest
+from stapes.tasks.detect.base import StoredDetector, detector_class
+from stapes.tasks.detect.changes import Change, find_changes
+from stapes.tasks.detect.conditions import SILENT, Conditions
+from stapes.tasks.detect.nearest import NearestDetector
+from stapes.tasks.detect.threshold import threshold
+
+KIND = "detector"
+_VERSION = 1
+_DIGESTS = DigestCodec(MAX_BYTES)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    state: Literal["healthy", "anomaly", "silent"]
+    score: float
+    """Higher is worse."""
+    threshold: float
+    """The score above which a clip is an anomaly, for a packet of this size."""
+    changes: tuple[Change, ...]
+    """What differs from healthy sound, the most unusual first. Only an anomaly has any."""
+    digest: Digest = field(repr=False, compare=False)
+    """The clip as it was compared."""
+    size: int = field(repr=False)
+    """The size of digest, in bytes, at which it was."""
+
+    @property
+    def anomaly(self) -> bool:
+        return self.state == "anomaly"
+
+    @property
+    def explanation(self) -> str:
+        return SILENT if self.state == "silent" else "; ".join(map(str, self.changes))
+
+    def __str__(self) -> str:
+        return f"{self.state}: {self.explanation}" if self.explanation else self.state
+
+
+def digest_packet(codec: Codec, packet: bytes) -> bytes:
+    """The packet itself if it is a digest, and otherwise the largest digest of what it decodes to."""
+    return bytes(packet) if isinstance(codec, DigestCodec) else _DIGESTS.encode(codec.decode(packet))
+
+
+def digest_size(packet: bytes) -> int:
+    return DigestCodec.value_of(DigestCodec.body(packet))
+
+
+def common_size(digests: Sequence[bytes]) -> int:
+    """The largest size that half of these digests reach."""
+    return median_high(map(digest_size, digests))
+
+
+class Model:
+    """Made by `stapes.learn` or `stapes.load`.
+
+    It keeps its healthy clips as digest packets. To judge a smaller digest it cuts those to the same size,
+    so that both have lost the same detail, and calibrates a threshold for that size.
+    """
+
+    def __init__(
+        self,
+        codec: Codec,
+        healthy: Sequence[bytes],
+        conditions: Conditions,
+        false_alarms: float,
+        clip_seconds: float,
+        network: StoredDetector[Any] | None = None,
+    ) -> None:
+        self.codec = codec
+        self.healthy = list(healthy)
+        self.conditions = conditions
+        self.false_alarms = false_alarms
+        """The share of healthy clips that the threshold is set to flag."""
+        self.clip_seconds = clip_seconds
+        """The length into which a recording is cut for this model."""
+        self.network = network
+        """If there is one, it gives the scores, and the digests only say what changed."""
+        self.largest_size = common_size(self.healthy)
+        self.nearest = lru_cache(maxsize=8)(self._fit_nearest)
+
+    @property
+    def detector_name(self) -> str:
+        return (self.network or NearestDetector).name
+
+    def threshold(self, size: int = MAX_BYTES) -> float:
+        """The threshold for digests of this many bytes."""
+        detector = self.network or self.nearest(min(size, self.largest_size))
+        return threshold(detector.held_out, self.false_alarms)
+
+    def check(self, packet: bytes) -> Verdict:
+        self._require_own_codec(packet)
+        summary = digest_packet(self.codec, packet)
+        size = min(digest_size(summary), self.largest_size)
+        clip = _DIGESTS.decode_body(summary[1:size])
+        is_silent = self.conditions.is_silent(clip)
+        if not is_silent and (mismatch := self.conditions.mismatch(clip)):
+            raise ModelError(f"the clip cannot be scored: {mismatch}")
+
+        nearest, limit = self.nearest(size), self.threshold(size)
+        scores = {view: float(score) for view, (score,) in nearest.parts([clip]).items()}
+        score = max(scores.values())
+        if self.network is not None:
+            score = float(self.network.score([self.network.hear(self.codec, packet)])[0])
+        if is_silent or score <= limit:
+            return Verdict("silent" if is_silent else "healthy", score, limit, (), clip, size)
+        changes = find_changes(nearest, clip, scores, threshold(nearest.held_out, self.false_alarms))
+        return Verdict("anomaly", score, limit, changes, clip, size)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        facts = {
+            "codec": self.codec.spec,
+            "detector": self.detector_name,
+            "false_alarms": self.false_alarms,
+            "clip_seconds": self.clip_seconds,
+            "conditions": asdict(self.conditions),
+        }
+        blobs = {"healthy": b"".join(self.healthy)}
+        if self.codec.weights is not None:
+            blobs["weights"] = self.codec.weights.to_bytes()
+        if self.network is not None:
+            blobs["network"] = self.network.to_archive().to_bytes()
+        arrays = {name: np.frombuffer(blob, np.uint8) for name, blob in blobs.items()}
+        arrays["lengths"] = np.array([len(packet) for packet in self.healthy], np.uint8)
+        Archive(KIND, _VERSION, facts, arrays).save(Path(path))
+
+    @classmethod
+    def from_archive(cls, archive: Archive) -> Self:
+        archive.expect(KIND, _VERSION)
+        facts, arrays = archive.facts, archive.arrays
+        try:
+            ends = np.cumsum(arrays["lengths"], dtype=int)
+            healthy = [packet.tobytes() for packet in np.split(arrays["healthy"], ends[:-1])]
+            weights = Archive.from_bytes(arrays["weights"].tobytes()) if "weights" in arrays else None
+            detector, network = detector_class(facts["detector"]), None
+            if issubclass(detector, StoredDetector):
+                network = detector.from_archive(Archive.from_bytes(arrays["network"].tobytes()))
+            return cls(
+                make_codec(facts["codec"], weights),
+                healthy,
+                Conditions(**{name: float(value) for name, value in facts["conditions"].items()}),
+                float(facts["false_alarms"]),
+                float(facts["clip_seconds"]),
+                network,
+            )
+        except SettingError as error:
+            raise ModelError(f"the model needs what is not installed: {error}") from error
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise ModelError(f"the model file is damaged ({error!r})") from error
+
+    def _fit_nearest(self, size: int) -> NearestDetector:
+        reaching = [packet for packet in self.healthy if digest_size(packet) >= size]
+        return NearestDetector([_DIGESTS.decode_body(packet[1:size]) for packet in reaching])
+
+    def _require_own_codec(self, packet: bytes) -> None:
+        """Another setting changes the sound as a fault would. Only digests can be brought to one size."""
+        value = self.codec.value_of(self.codec.body(packet))
+        if not isinstance(self.codec, DigestCodec) and value not in (None, self.codec.value):
+            raise PacketError(f"the model learned from {self.codec.spec}, not from {self.codec.name}:{value}")

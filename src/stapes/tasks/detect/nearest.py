@@ -1,0 +1,101 @@
+"""The default detector: how far a clip is from the nearest healthy one, in its most unusual view.
+
+docs/detection.md gives the method and its reasons.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Self, TypeVar
+
+import numpy as np
+
+from stapes.arrays import Floats
+from stapes.codecs.base import Codec
+from stapes.errors import ModelError
+from stapes.nn.training import Training
+from stapes.signal.rungs import Digest
+from stapes.signal.summary import as_digest
+from stapes.tasks.detect.base import Detector
+from stapes.tasks.detect.views import VIEWS, View
+
+FEWEST_CLIPS = 5
+MOST_CLIPS = 2_000
+"""Of more clips, this many are kept, evenly spread, so that time and memory stay bounded."""
+
+_BLOCKS = 4
+_STATE_GAP = 3.0
+_STATE_CLIPS = 3
+_BATCH = 256
+
+Item = TypeVar("Item")
+
+
+def thinned(clips: Sequence[Item]) -> list[Item]:
+    kept = np.linspace(0, len(clips) - 1, min(len(clips), MOST_CLIPS)).round().astype(int)
+    return [clips[index] for index in kept]
+
+
+class NearestDetector(Detector[Digest]):
+    name = "nearest"
+
+    def __init__(self, healthy: Sequence[Digest]) -> None:
+        if len(healthy) < FEWEST_CLIPS:
+            raise ModelError(f"learning needs at least {FEWEST_CLIPS} healthy clips, not {len(healthy)}")
+        self.healthy = healthy = thinned(healthy)
+        self.views = {name: make_view(healthy) for name, make_view in VIEWS.items()}
+        self._seconds = float(np.median([digest.seconds for digest in healthy]))
+        distances = np.log([_held_out_distances(self.views[name], VIEWS[name], healthy) for name in VIEWS])
+        self._usual = np.median(distances, axis=1, keepdims=True)
+        least_spreads = [[view.least_spread] for view in self.views.values()]
+        self._spread = np.maximum(distances.std(axis=1, keepdims=True), least_spreads)
+        self.held_out = ((distances - self._usual) / self._spread).max(axis=0)
+
+    @classmethod
+    def accepts(cls, codec: Codec) -> bool:
+        return True
+
+    @classmethod
+    def hear(cls, codec: Codec, packet: bytes) -> Digest:
+        return as_digest(codec.decode(packet))
+
+    @classmethod
+    def held_out_count(cls, clips: int) -> int:
+        return min(clips, MOST_CLIPS)
+
+    @classmethod
+    def fit(cls, healthy: Sequence[Digest], training: Training) -> Self:
+        return cls(healthy)
+
+    def score(self, clips: Sequence[Digest]) -> Floats:
+        scores: Floats = np.max(list(self.parts(clips).values()), axis=0)
+        return scores
+
+    def parts(self, clips: Sequence[Digest]) -> dict[str, Floats]:
+        """For each view, by how many standard deviations the log distance exceeds a healthy clip's."""
+        distances = np.empty((len(self.views), len(clips)))
+        for first in range(0, len(clips), _BATCH):
+            batch = clips[first : first + _BATCH]
+            distances[:, first : first + _BATCH] = [
+                v.distances(batch).min(axis=1) for v in self.views.values()
+            ]
+        # A shorter clip's statistics are noisier: at worst, their variance grows as its length shrinks.
+        shortness = np.maximum(1, self._seconds / np.array([digest.seconds for digest in clips]))
+        distances /= np.sqrt((1 + shortness) / 2)
+        return dict(zip(self.views, (np.log(distances) - self._usual) / self._spread, strict=True))
+
+
+def _held_out_distances(
+    view: View, make_view: Callable[[Sequence[Digest]], View], healthy: list[Digest]
+) -> Floats:
+    """Each clip's distance to the nearest clip of another block of time, as later sound will be."""
+    held_out = []
+    for block in np.array_split(np.arange(len(healthy)), _BLOCKS):
+        first, end = block[0], block[-1] + 1
+        outside = make_view(healthy[:first] + healthy[end:]).distances(healthy[first:end]).min(axis=1)
+        if len(block) > _STATE_CLIPS:
+            # Clips that are close together and far from all other blocks are an operating state that was
+            # heard only then. The gap to it is no drift, and would lift the threshold above every fault.
+            together = view.distances(healthy[first:end])[:, first:end]
+            inside = np.partition(together, _STATE_CLIPS, axis=1)[:, _STATE_CLIPS]
+            outside = np.where(outside > _STATE_GAP * inside, inside, outside)
+        held_out.append(outside)
+    return np.concatenate(held_out)

@@ -1,0 +1,136 @@
+"""Four ways in which a digest can be far from healthy ones: one for each spectrum, one for each set of lines.
+
+A view is fitted on healthy digests, and gives the distance from each of some digests to each of those.
+No distance is zero: changes too small to matter all count alike.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from stapes.arrays import Floats, Ints
+from stapes.signal.rungs import Digest, Lines
+from stapes.signal.summary import usable_bands
+
+_NEIGHBOURS = 10
+_SHRINKAGE = 0.75
+_LEAST_CHANGE_DB = 0.25
+_LINE_ROUNDING_DB = 1.0
+_LINE_UNIT_DB = 4.0
+_HIGHEST_PROMINENCE_DB = 100.0
+
+# Two lines are the same one if they differ by up to a share of their frequency plus a knee in Hz.
+_MATCHING = {"tones": (0.01, 400.0), "impacts": (0.02, 25.0)}
+_CELLS = 640  # Each is half that share wide.
+
+
+def _squared_distances(left: Floats, right: Floats) -> Floats:
+    squared: Floats = np.sum(left**2, axis=1)[:, None] + np.sum(right**2, axis=1) - 2 * left @ right.T
+    return np.maximum(squared, 0)
+
+
+class SpectrumView:
+    """A Mahalanobis distance between band levels.
+
+    Healthy variation is measured between neighbouring clips, so the gap between two operating states
+    does not count as variation. A band that background noise keeps moving then weighs little. Correlations
+    are shrunk hard, since clips are few: only broad ones, such as a change of gain, are discounted.
+    """
+
+    least_spread = 0.1
+    """The least that the log distances of healthy clips are taken to scatter."""
+
+    def __init__(self, part: Literal["steady", "transient"], healthy: Sequence[Digest]) -> None:
+        self.part = part
+        self.bands = min(usable_bands(digest.bandwidth) for digest in healthy)
+        self.healthy = self.levels(healthy)
+        self._centre = self.healthy.mean(axis=0)
+
+        centred = self.healthy - self._centre
+        apart = _squared_distances(centred, centred)
+        np.fill_diagonal(apart, np.inf)
+        count = max(1, min(_NEIGHBOURS, len(healthy) // 4))
+        neighbours = np.argpartition(apart, count - 1, axis=1)[:, :count]
+        steps = (centred[:, None] - centred[neighbours]).reshape(-1, self.bands)
+        covariance = steps.T @ steps / (2 * len(steps))
+
+        noise = _LEAST_CHANGE_DB**2 + np.median([digest.precision for digest in healthy]) ** 2
+        self.deviation: Floats = np.sqrt(np.diag(covariance) + noise)
+        shrunk = (1 - _SHRINKAGE) * covariance
+        np.fill_diagonal(shrunk, self.deviation**2)
+        self._whitening = np.linalg.inv(np.linalg.cholesky(shrunk)).T / np.sqrt(self.bands)
+        self._whitened = centred @ self._whitening
+        self._least = _LEAST_CHANGE_DB / np.sqrt(np.mean(self.deviation**2))
+
+    def levels(self, clips: Sequence[Digest]) -> Floats:
+        return np.array([getattr(digest, self.part)[: self.bands] for digest in clips])
+
+    def distances(self, clips: Sequence[Digest]) -> Floats:
+        whitened = (self.levels(clips) - self._centre) @ self._whitening
+        distances: Floats = np.sqrt(_squared_distances(whitened, self._whitened) + self._least**2)
+        return distances
+
+
+class LinesView:
+    """How far each clip's lines stand above anything that the other clip has, or may have, at their place."""
+
+    least_spread = 0.25
+    """Most healthy clips match exactly, so their scatter alone would make any stray line look rare."""
+
+    def __init__(self, part: Literal["tones", "impacts"], healthy: Sequence[Digest]) -> None:
+        self.part = part
+        self.healthy: list[Lines] = [getattr(digest, part) for digest in healthy]
+        self._healthy = self._tabulated(self.healthy)
+
+    def distances(self, clips: Sequence[Digest]) -> Floats:
+        tables = self._tabulated([getattr(digest, self.part) for digest in clips])
+        squared = _squared_excess(tables, self._healthy) + _squared_excess(self._healthy, tables).T
+        return 1 + np.sqrt(squared) / _LINE_UNIT_DB
+
+    def excess(self, lines: Lines, others: Sequence[Lines]) -> Floats:
+        """Lines by others: by how many dB each line exceeds what each of the others allows there."""
+        ceilings = self._tabulated(others)[2]
+        excess: Floats = lines.prominence[:, None] - ceilings[self._cells(lines.hertz)]
+        return excess
+
+    def _cells(self, hertz: Floats) -> Ints:
+        share, knee = _MATCHING[self.part]
+        return (2 + np.rint(np.log1p(hertz / knee) / (share / 2))).astype(np.intp)
+
+    def _tabulated(self, clips: Sequence[Lines]) -> "_Tables":
+        most = max(len(lines.hertz) for lines in clips)
+        cells = np.zeros((most, len(clips)), np.intp)
+        prominences = np.zeros((most, len(clips)), np.float32)
+        for clip, lines in enumerate(clips):
+            cells[: len(lines.hertz), clip] = self._cells(lines.hertz)
+            prominences[: len(lines.hertz), clip] = lines.prominence
+        rests = np.array([min(lines.rest_below, _HIGHEST_PROMINENCE_DB) for lines in clips], np.float32)
+        ceilings = np.tile(rests, (_CELLS, 1))
+        for rank_cells, rank_prominences in zip(cells, prominences, strict=True):
+            near = (rank_cells + np.arange(-2, 3)[:, None], np.arange(len(clips)))
+            ceilings[near] = np.maximum(ceilings[near], rank_prominences)
+        return cells, prominences, ceilings
+
+
+_Tables = tuple[Ints, Floats, Floats]
+"""Each line's cell and prominence (ranks by clips), and the most that a clip allows (cells by clips)."""
+
+
+def _squared_excess(having: _Tables, allowing: _Tables) -> Floats:
+    (cells, prominences, _), ceilings = having, allowing[2]
+    total = np.zeros((cells.shape[1], ceilings.shape[1]), np.float32)
+    for rank_cells, rank_prominences in zip(cells, prominences, strict=True):
+        total += np.maximum(rank_prominences[:, None] - _LINE_ROUNDING_DB - ceilings[rank_cells], 0) ** 2
+    return total
+
+
+View = SpectrumView | LinesView
+
+VIEWS: dict[str, Callable[[Sequence[Digest]], View]] = {
+    "steady": partial(SpectrumView, "steady"),
+    "transient": partial(SpectrumView, "transient"),
+    "tones": partial(LinesView, "tones"),
+    "impacts": partial(LinesView, "impacts"),
+}
