@@ -10,9 +10,9 @@
 #include "range_coder.h"
 
 #define STAPES_MEL_BANDS 64
-#define STAPES_MEL_LARGEST 6 /* a block has 1 << size frames */
+#define STAPES_MEL_SMALLEST 2 /* a block has 1 << size frames */
+#define STAPES_MEL_LARGEST 6
 #define STAPES_MEL_SPAN (1 << STAPES_MEL_LARGEST)
-#define STAPES_MEL_STEPS 64
 #define STAPES_MEL_LEVELS 512
 #define STAPES_MEL_SHORTEST 100
 #define STAPES_MEL_LONGEST 600000
@@ -20,7 +20,8 @@
 #define STAPES_MEL_MOST_VALUE (INT32_C(1) << 22)
 
 #define STAPES_MEL_REFERENCES 8
-#define STAPES_MEL_KINDS 3
+#define STAPES_MEL_KINDS 5
+#define STAPES_MEL_LEADS 4
 #define STAPES_MEL_CLUES 6
 #define STAPES_MEL_CLASSES 16
 
@@ -31,7 +32,7 @@ typedef struct {
 } stapes_mel_header;
 
 typedef struct {
-    uint8_t size;   /* at most stapes_mel_largest() */
+    uint8_t size;   /* from STAPES_MEL_SMALLEST to stapes_mel_largest() */
     uint8_t silent; /* the block lies at the floor, and has no values */
     uint8_t step;   /* heeded in the first sounding block of each span */
 } stapes_mel_block;
@@ -42,8 +43,10 @@ typedef struct {
     int32_t step, step_span, last_size, last_silent, references;
     int32_t means[STAPES_MEL_REFERENCES][STAPES_MEL_BANDS]; /* of recent blocks, the latest first */
     uint16_t past[2][STAPES_MEL_BANDS];                     /* recent magnitudes: in means, in other rows */
+    int16_t accord[STAPES_MEL_LEADS][STAPES_MEL_BANDS];     /* how columns' signs have gone with the first few */
     int32_t odds[STAPES_MEL_KINDS][STAPES_MEL_CLUES][STAPES_MEL_CLASSES];
-    stapes_context split[STAPES_MEL_LARGEST][2], silent[2], restep, reference[STAPES_MEL_REFERENCES], more[3][3];
+    stapes_context split[STAPES_MEL_LARGEST + 1][2], silent[2], restep, reference[STAPES_MEL_REFERENCES];
+    stapes_context sign[STAPES_MEL_CLASSES];
 } stapes_mel_model;
 
 /* Whether every field lies within the format's limits. */

@@ -4,8 +4,8 @@ import numpy as np
 
 from stapes.codecs import _entropy
 from stapes.codecs.base import Codec, Setting
-from stapes.codecs.mel.blocks import Candidates, restored
-from stapes.codecs.mel.picture import GRID, analyse, at_level, bands_below, floor_of, level_of
+from stapes.codecs.mel.blocks import FAINT_DB, Transform, restored
+from stapes.codecs.mel.picture import GRID, analyse, at_level, bands_below, floor_of, lengthened, level_of
 from stapes.codecs.mel.rate import fitted
 from stapes.errors import PacketError
 from stapes.signal.rungs import FLOOR_DB, Spectrogram, Waveform
@@ -28,13 +28,11 @@ class MelCodec(Codec):
         db = exact.db[: bands_below(bandwidth)]
         level = round((level_of(db) - FLOOR_DB) / _LEVEL_STEP_DB)
         floor = floor_of(FLOOR_DB + level * _LEVEL_STEP_DB)
-        sounding = np.flatnonzero(db.max(axis=1) > floor + 1)
+        sounding = np.flatnonzero(db.max(axis=1) > floor + FAINT_DB)
         bands = int(sounding[-1]) + 1 if len(sounding) else len(db)
-        db = np.maximum(db[:bands], floor)
-        if missing := GRID.frames(milliseconds / 1000) - db.shape[1]:  # Rounding lengthened the clip.
-            db = np.pad(db, ((0, 0), (0, missing)), "edge")
+        db = lengthened(np.maximum(db[:bands], floor), milliseconds / 1000)
         room = int(self.value * min(exact.seconds, milliseconds / 1000) / 8) - 1
-        return fitted(Candidates(db, floor), (milliseconds, bandwidth, bands), level, self.value, room)
+        return fitted(Transform(db, floor), (milliseconds, bandwidth, bands), level, self.value, room)
 
     def decode(self, packet: bytes) -> Spectrogram:
         return self.decode_body(self.body(packet))

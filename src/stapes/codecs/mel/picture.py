@@ -18,6 +18,7 @@ RANGE_DB = 60.0
 _FRAME_RATE = GRID.rate // GRID.hop
 _NEPERS = np.float32(np.log(10) / 10)
 _PEAK_RANGE_DB = 20.0
+_HEADROOM_DB = 50.0  # More than one cell can stand above the level of the longest clip.
 
 
 def analyse(sound: Waveform) -> Spectrogram:
@@ -25,7 +26,14 @@ def analyse(sound: Waveform) -> Spectrogram:
     hop, rest = divmod(sound.rate, _FRAME_RATE)
     if rest or sound.rate > 2 * GRID.rate:
         return log_mel(sound, GRID)
-    return replace(log_mel(sound, replace(GRID, rate=sound.rate, window=2 * hop, hop=hop)), grid=GRID)
+    native = log_mel(sound, replace(GRID, rate=sound.rate, window=2 * hop, hop=hop))
+    return replace(native, db=lengthened(native.db, sound.seconds), grid=GRID)
+
+
+def lengthened(db: Floats, seconds: float) -> Floats:
+    """The picture with its last frame repeated, if rounding the duration has added one."""
+    missing = GRID.frames(seconds) - db.shape[1]
+    return np.pad(db, ((0, 0), (0, missing)), "edge") if missing else db
 
 
 def clamped(heard: Waveform | Spectrogram) -> Spectrogram:
@@ -44,8 +52,9 @@ def bands_below(bandwidth: float) -> int:
 
 def level_of(db: Floats) -> float:
     """The mean power of a frame, in dB. Cells that hold no energy add none."""
-    power = np.exp(db * _NEPERS).sum(where=db > FLOOR_DB + 0.01)
-    return float(decibels(power / db.shape[1]))
+    power = np.exp(db * _NEPERS)
+    power[db < FLOOR_DB + 0.01] = 0
+    return float(decibels(power.sum() / db.shape[1]))
 
 
 def floor_of(level: float) -> float:
@@ -58,6 +67,7 @@ def at_level(db: Floats, level: float) -> Floats:
     Smoothing in dB loses power, and loses it at the peaks. So the loudest cells move most, and those
     far below them stay.
     """
+    db = np.minimum(db, level + _HEADROOM_DB)
     top = float(db.max())
     loud = db > top - _PEAK_RANGE_DB
     below = db[loud].astype(np.float64) - top
@@ -69,7 +79,6 @@ def at_level(db: Floats, level: float) -> Floats:
         lift = (low + high) / 2
         power = rest + np.exp((below + lift * share) * _NEPERS).sum()
         low, high = (lift, high) if power < wanted else (low, lift)
-    moved = db.copy()
-    moved[loud] += lift * share
-    moved += 10 * np.log10(wanted / power)
-    return moved
+    db[loud] += lift * share
+    db += 10 * np.log10(wanted / power)
+    return db
