@@ -62,7 +62,7 @@ def make_pathways(specs: Sequence[str], weights: Sequence[Path] = ()) -> list[Pa
 
 
 def choose_reference(pathways: Sequence[Pathway], spec: str | None) -> Pathway:
-    """The pathway that the others are compared with: the one named, else the default codec, else the first."""
+    """What the others are compared with: the one named, else the default codec, else the first."""
     name, value = split_spec(spec or DEFAULT_SPEC)
     setting = _loaded(name).setting if spec else None
     wanted = (name, setting.default if setting and value is None else value)
@@ -102,5 +102,7 @@ def _key(codec: Codec) -> str:
 def _opened(pathway: Pathway) -> Codec:
     codec = make_codec(pathway.spec, Archive.load(pathway.weights) if pathway.weights else None)
     if _key(codec) != pathway.key:
-        raise SettingError(f"a worker has other code or weights for {pathway.typed}: start again")
+        raise SettingError(
+            "the codec or its weights changed during the run, or differ on a worker: run again"
+        )
     return codec

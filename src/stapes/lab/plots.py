@@ -4,6 +4,7 @@ import io
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from textwrap import fill
 from typing import Any
 
 import matplotlib
@@ -25,6 +26,7 @@ _STYLES = {
     "fcm": ("#CC79A7", "P"),
 }
 _SPARE_STYLES = [("#6A3D9A", "X"), ("#8C564B", "h"), ("#E7298A", "<"), ("#1B5E63", ">")]
+_TITLE_LETTERS = 48  # Matplotlib's own wrapping reads dollar signs whatever the settings say.
 _SETTINGS: Any = {
     "text.parse_math": False,
     "text.usetex": False,
@@ -72,7 +74,7 @@ def rate_plot(
             handles[name] = axes.axhline(level, color="0.45", linestyle=dashes, linewidth=1, zorder=1)
         axes.set(xscale="log", xlabel="Bitrate (bit/s)", ylabel=label)
         axes.set_xlim(min(row["bitrate"] for row in rows) / 4, max(row["bitrate"] for row in rows) * 4)
-        axes.set_title(title, wrap=True)
+        axes.set_title(fill(title, _TITLE_LETTERS))
         axes.xaxis.set_major_locator(LogLocator(numticks=12))
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         axes.xaxis.set_minor_formatter(NullFormatter())
@@ -96,7 +98,7 @@ def time_plot(rows: Sequence[Row], title: str) -> bytes:
         axes.set_yticks(range(len(times)), list(by_codec))
         axes.set(xscale="log", xlabel="CPU time to encode a clip (ms)", ylim=(len(times) - 0.4, -0.6))
         axes.set_xlim(min(times) / 3, max(times) * 4)
-        axes.set_title(title, wrap=True)
+        axes.set_title(fill(title, _TITLE_LETTERS))
         axes.xaxis.set_major_formatter("{x:g}")
         axes.xaxis.set_minor_formatter(NullFormatter())
         return png(figure)

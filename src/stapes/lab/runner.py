@@ -46,7 +46,7 @@ def _outcomes(pending: dict[Key, Callable[[], Result]], jobs: int) -> Iterator[t
                 yield key, outcome
             alone = False
         except Exception as error:
-            # A worker died and took the pool with it. The oldest job now runs alone, to see if it was the cause.
+            # A worker died and took the pool with it. Running the oldest job alone shows if it is the cause.
             if alone:
                 del pending[batch[0]]
                 yield batch[0], Failure(f"its worker crashed or ran out of memory ({type(error).__name__})")
@@ -59,6 +59,18 @@ def _guarded(key: Key, job: Callable[[], Result]) -> tuple[Key, Result | Failure
             return key, job()
     except Exception as error:  # Other people's codecs run here.
         return key, Failure.of(error)
+
+
+def check_device(device: str, jobs: int | None) -> None:
+    """Ask a worker, since a cluster may have GPUs that this machine lacks."""
+
+    def find() -> None:
+        from stapes.nn.loop import choose_device
+
+        choose_device(device)
+
+    if device not in ("auto", "cpu") and (failure := run_jobs({device: find}, "Checking", jobs)[device]):
+        raise SettingError(failure.message)
 
 
 @contextmanager

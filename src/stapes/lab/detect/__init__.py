@@ -1,0 +1,1 @@
+"""The detection bench: how well a detector finds faults after each codec. Start at `bench.bench_detect`."""

@@ -1,0 +1,159 @@
+"""Runs the detection bench.
+
+from stapes.lab.detect.bench import bench_detect
+
+outcome = bench_detect(["dev_data"], ["raw", "opus:6000", "digest:51"], "out")
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from stapes.errors import SettingError
+from stapes.extras import require_extra
+from stapes.files import replacing
+from stapes.lab.cells import Cell, run_cells
+from stapes.lab.detect.cell import detection_cell, is_neural
+from stapes.lab.detect.controls import control_rows
+from stapes.lab.detect.datasets import Dataset, make_dataset
+from stapes.lab.detect.judging import decide, measure
+from stapes.lab.detect.layouts import find_machines
+from stapes.lab.detect.report import write_detection_report
+from stapes.lab.detect.results import Trial, result_rows, write_tables
+from stapes.lab.packets import PacketCache
+from stapes.lab.pathways import Pathway, choose_reference, make_pathways
+from stapes.lab.recordings import survey
+from stapes.lab.runner import Failure, check_device
+from stapes.lab.tables import Row
+from stapes.nn.training import Training
+from stapes.tasks.detect.base import DEFAULT_DETECTOR, Detector, detector_class
+
+_Pair = tuple[Pathway, type[Detector[Any]]]
+
+
+@dataclass
+class Outcome:
+    rows: list[Row] = field(default_factory=list)
+    """Those of `results.csv`."""
+    controls: list[Row] = field(default_factory=list)
+    """Those of `controls.csv`."""
+    problems: list[str] = field(default_factory=list)
+    """Files that were left out and cells that failed."""
+    notices: list[str] = field(default_factory=list)
+
+
+def bench_detect(
+    folders: Sequence[str | Path],
+    codecs: Sequence[str],
+    out: str | Path,
+    *,
+    detectors: Sequence[str] = (DEFAULT_DETECTOR,),
+    weights: Sequence[str | Path] = (),
+    reference: str | None = None,
+    training: Training | None = None,
+    jobs: int | None = None,
+    tell: Callable[[str], None] = lambda message: None,
+) -> Outcome:
+    """Train each detector through each codec on each machine, and write the tables and the report to `out`.
+
+    Work runs on the active joblib backend, `jobs` at once. `tell` hears each problem and notice as it arises.
+    """
+    if any(isinstance(given, str | Path) for given in (folders, codecs, detectors, weights)):
+        raise SettingError("folders, codecs, detectors and weights are each a list")
+    outcome, out, training = Outcome(), Path(out).resolve(), training or Training()
+
+    def fail(problem: str) -> None:
+        outcome.problems.append(problem)
+        tell(problem)
+
+    def notice(message: str) -> None:
+        outcome.notices.append(message)
+        tell(message)
+
+    pathways = make_pathways(codecs, [Path(file) for file in weights])
+    compared_with = choose_reference(pathways, reference)
+    pairs = _pairs(pathways, detectors, notice)
+    if neural := [detector.name for _, detector in pairs if is_neural(detector)]:
+        require_extra("train", f"the {neural[0]} detector")
+        check_device(training.device, jobs)
+    machines = find_machines([Path(folder) for folder in folders], fail)
+    cache = PacketCache(out / "cache")
+    with replacing(cache.folder / ".gitignore") as file:  # Which also proves that `out` takes files.
+        file.write(b"*\n")
+
+    usable, unreadable = survey((entry.path for each in machines for entry in each.train + each.test), jobs)
+    for problem in unreadable:
+        fail(problem)
+    datasets = [dataset for each in machines if (dataset := make_dataset(each, usable, fail)).sections]
+    for dataset in datasets:
+        if unlabelled := sum(entry.faulty is None for part in dataset.sections for entry in part.entries):
+            notice(
+                f"{dataset.name}: {unlabelled} of {len(dataset.test)} test clips are named neither normal "
+                "nor anomaly, so they are scored but count in no measure"
+            )
+
+    trials = list(_trials(datasets, pairs, training, cache, jobs, fail))
+    outcome.rows = result_rows(trials, compared_with, training)
+    outcome.controls = [row for dataset in datasets for row in control_rows(dataset, training.seed)]
+    write_tables(out, trials, outcome.rows, outcome.controls)
+    remarks = outcome.problems + outcome.notices
+    write_detection_report(out, trials, outcome.rows, outcome.controls, remarks, cache)
+    return outcome
+
+
+def _pairs(pathways: Sequence[Pathway], names: Sequence[str], notice: Callable[[str], None]) -> list[_Pair]:
+    detectors = [detector_class(name) for name in dict.fromkeys(name.strip().lower() for name in names)]
+    pairs, skipped = [], []
+    for detector in detectors:
+        for pathway in pathways:
+            if detector.accepts(pathway.codec):
+                pairs.append((pathway, detector))
+            else:
+                skipped.append(f"the {detector.name} detector needs more than {pathway.typed} delivers")
+    if not pairs:
+        raise SettingError(f"nothing to run: {'; '.join(skipped) or 'no detector is named'}")
+    for reason in skipped:
+        notice(f"skipped: {reason}")
+    return pairs
+
+
+def _trials(
+    datasets: Sequence[Dataset],
+    pairs: Sequence[_Pair],
+    training: Training,
+    cache: PacketCache,
+    jobs: int | None,
+    fail: Callable[[str], None],
+) -> Iterator[Trial]:
+    pathways = list(dict.fromkeys(pathway for pathway, _ in pairs))
+    uncoded = cache.fill(pathways, [clip for dataset in datasets for clip in dataset.recordings], jobs)
+    plan: dict[tuple[Dataset, Pathway, str], list[Cell]] = {}
+    for dataset in datasets:
+        clips = dataset.recordings
+        refused = {each: [clip for clip in clips if (each, clip) in uncoded] for each in pathways}
+        for pathway, lost in refused.items():
+            if lost:
+                fail(
+                    f"{dataset.name}, {pathway.typed}: cannot code {len(lost)} of {len(clips)} clips, "
+                    f"such as {lost[0].path}: {uncoded[pathway, lost[0]].message}"
+                )
+        for pathway, detector in pairs:
+            if not refused[pathway]:
+                plan[dataset, pathway, detector.name] = [
+                    detection_cell(part, pathway, detector, training, cache) for part in dataset.sections
+                ]
+
+    results = run_cells((cell for cells in plan.values() for cell in cells), cache.folder, jobs)
+    for (dataset, pathway, name), cells in plan.items():
+        verdicts = []
+        for section, cell in zip(dataset.sections, cells, strict=True):
+            result = results[cell.key]
+            if isinstance(result, Failure):
+                where = f"{dataset.name} {section.name}".rstrip()
+                fail(f"{where}, {pathway.typed}, {name}: {result.message}")
+            else:
+                verdicts.append(decide(section, result, training.seed))
+        if len(verdicts) == len(cells):
+            cost = cache.cost(pathway, dataset.test)
+            yield Trial(dataset, pathway, name, cost, verdicts, measure(dataset, verdicts, training.seed))

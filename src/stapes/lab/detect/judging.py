@@ -1,0 +1,116 @@
+"""From a detector's scores to decisions, and from those to a dataset's measures."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from stapes.archive import Archive
+from stapes.arrays import Bools, Floats
+from stapes.lab.bootstrap import resample_weights, with_interval
+from stapes.lab.detect.datasets import Dataset, Section
+from stapes.lab.detect.layouts import DOMAINS
+from stapes.lab.detect.metrics import areas, harmonic_mean
+from stapes.lab.tables import Row
+from stapes.tasks.detect.fusion import clipped_fusion, cross_fit
+from stapes.tasks.detect.threshold import default_rate, threshold
+
+FALSE_ALARM_RATE = 0.05
+_FUSED_PARTS = ("part.error", "part.distance")  # They mark the feature-coding paper's detector.
+
+
+@dataclass(frozen=True, eq=False)
+class Verdicts:
+    """On one section's test clips."""
+
+    score: Floats
+    flagged: Bools
+    rule: str = ""
+    """How the threshold was chosen."""
+    clipped: Floats | None = None
+    """The score clipped as published, where the detector has such a one."""
+
+
+@dataclass(frozen=True, eq=False)
+class Measures:
+    columns: dict[str, Any] = field(default_factory=dict)
+    sections: list[Row] = field(default_factory=list)
+    auc: Floats | None = None
+    """Of each resample. Equal seeds draw equal resamples of a dataset."""
+    dcase_terms: list[Floats] = field(default_factory=list)
+    """What the DCASE score is the harmonic mean of, on the sample itself."""
+
+
+def at_threshold(score: Floats, held_out: Floats) -> Verdicts:
+    rate = max(FALSE_ALARM_RATE, default_rate(len(held_out)))
+    return Verdicts(score, score > threshold(held_out, rate), f"held-out healthy clips, {rate:.1%}")
+
+
+def decide(section: Section, result: Archive, seed: int) -> Verdicts:
+    """No clip's label has a say in its own verdict."""
+    verdicts = at_threshold(result.arrays["score"], result.arrays["held_out"])
+    if not all(name in result.arrays for name in _FUSED_PARTS):
+        return verdicts
+    error, distance = (result.arrays[name] for name in _FUSED_PARTS)
+    healthy, faulty = section.healthy.sum(), section.faulty.sum()
+    if min(healthy, faulty) < 2 or healthy + faulty < len(section.test):
+        return replace(verdicts, clipped=clipped_fusion(error, distance))
+    fit = cross_fit(error, distance, section.faulty, seed)
+    return Verdicts(fit.unclipped, fit.decisions, "best F1 on the other half of the test clips", fit.clipped)
+
+
+def measure(dataset: Dataset, verdicts: Sequence[Verdicts], seed: int) -> Measures:
+    """Areas are means over the sections, whose scores share no scale. Decisions are counted together."""
+    rng = np.random.default_rng(seed)
+    by_section: dict[str, list[Floats]] = {}
+    sections: list[Row] = []
+    terms, counts = [], []
+    for section, verdict in zip(dataset.sections, verdicts, strict=True):
+        weights = resample_weights([(entry.faulty, entry.domain) for entry in section.entries], rng)
+        healthy, faulty = weights * section.healthy, weights * section.faulty
+        flagged = verdict.flagged
+        counts.append([part.sum(axis=1) for part in (healthy, faulty, healthy * flagged, faulty * flagged)])
+        if not section.has_both_labels:
+            continue
+        found = dict(zip(("auc", "pauc"), areas(verdict.score, healthy, faulty), strict=True))
+        if verdict.clipped is not None:
+            found["auc_clipped"] = areas(verdict.clipped, healthy, faulty)[0]
+        for name, area in found.items():
+            by_section.setdefault(name, []).append(area)
+        by_domain = _by_domain(section, verdict.score, dataset.domains_apart)
+        if not by_domain:
+            own = [found["auc"][:1], found["pauc"][:1]]
+        else:
+            own = [*by_domain.values(), *([] if dataset.domains_apart else [found["pauc"][:1]])]
+        terms += own
+        shown = found | by_domain | {"dcase_score": harmonic_mean(own)}
+        sections.append({"section": section.name} | {name: float(area[0]) for name, area in shown.items()})
+
+    measured = {name: np.mean(area, axis=0) for name, area in by_section.items()}
+    all_healthy, all_faulty, false_alarms, caught = np.sum(counts, axis=0, dtype=np.float64)
+    columns: dict[str, Any] = {"healthy_clips": int(all_healthy[0]), "faulty_clips": int(all_faulty[0])}
+    columns["threshold"] = "; ".join(dict.fromkeys(verdict.rule for verdict in verdicts))
+    if all_healthy[0]:
+        columns["healthy_flagged"] = float(false_alarms[0] / all_healthy[0])
+    if all_faulty[0]:
+        columns["faulty_flagged"] = float(caught[0] / all_faulty[0])
+    if terms:
+        measured["f1"] = 2 * caught / (all_faulty + caught + false_alarms)
+        columns["dcase_score"] = float(harmonic_mean(terms)[0])
+    for name, values in measured.items():
+        columns |= with_interval(name, values)
+    return Measures(columns, sections, measured.get("auc"), terms)
+
+
+def _by_domain(section: Section, score: Floats, apart: bool) -> dict[str, Floats]:
+    """A domain's healthy clips stand against the faulty clips of both, or in 2021 against its own."""
+    found = {}
+    for domain in DOMAINS:
+        healthy = section.healthy & section.in_domain(domain)
+        faulty = section.faulty & section.in_domain(domain) if apart else section.faulty
+        if healthy.any() and faulty.any():
+            found[f"auc_{domain}"], partial = areas(score, 1.0 * healthy[None], 1.0 * faulty[None])
+            if apart:
+                found[f"pauc_{domain}"] = partial
+    return found

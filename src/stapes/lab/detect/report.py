@@ -1,0 +1,113 @@
+"""The detection bench's report and plots."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from stapes.files import replacing
+from stapes.lab.bootstrap import CONFIDENCE, RESAMPLES
+from stapes.lab.detect.controls import ALWAYS_FAULTY
+from stapes.lab.detect.results import Trial
+from stapes.lab.gallery import after_each_codec
+from stapes.lab.packets import PacketCache
+from stapes.lab.plots import rate_plot, time_plot
+from stapes.lab.report import Picture, Section, figure_text, write_report
+from stapes.lab.tables import Row, slug
+
+_METHOD = (
+    "A detector learns each machine's healthy clips after one codec, and scores its test clips after the "
+    "same codec. It hears only what was decoded from real packets, whose every byte counts in the bitrate.",
+    "AUC is the chance that a faulty clip scores worse than a healthy one: 0.5 is guessing and 1 is perfect. "
+    "pAUC is its part at up to 10% false alarms. No clip is judged by a threshold that was chosen on it.",
+    f"Bars and brackets are {CONFIDENCE:.0%} intervals from {RESAMPLES:,} resamples of the test clips. To "
+    "compare two codecs, read the paired difference: it shows a lead only where its interval leaves out 0.",
+)
+
+
+def write_detection_report(
+    out: Path,
+    trials: Sequence[Trial],
+    rows: Sequence[Row],
+    controls: Sequence[Row],
+    remarks: Sequence[str],
+    cache: PacketCache,
+) -> None:
+    sections = [Section("Method", _METHOD)]
+    overall = {(row["codec"], row["detector"]): row for row in rows if "dcase_score_overall" in row}
+    if len({row["dataset"] for row in rows if "dcase_score_overall" in row}) > 1:
+        table = [
+            {"Codec": codec, "Detector": detector, "DCASE score": figure_text(row, "dcase_score_overall")}
+            for (codec, detector), row in overall.items()
+        ]
+        sections.append(Section("All machines", table=table))
+    for dataset in dict.fromkeys(trial.dataset for trial in trials):
+        own_rows, own_controls = (
+            [r for r in some if r["dataset"] == dataset.name] for some in (rows, controls)
+        )
+        sections += _accuracy(out, dataset.name, own_rows, own_controls)
+        times = Picture(time_plot(own_rows, dataset.name), "The median over the test clips, on one core")
+        sections.append(Section("Encode time", pictures=[times], level=3))
+        pathways = dict.fromkeys(trial.pathway for trial in trials if trial.dataset is dataset)
+        first = dataset.sections[0]
+        example = int(first.faulty.argmax())
+        pictures = after_each_codec(first.test[example], pathways, cache)
+        about = [f"The clip is {first.entries[example].name}."]
+        sections.append(Section("After each codec", about, pictures, level=3, small_pictures=True))
+    if remarks:
+        sections.append(Section("Left out", remarks))
+    write_report(out / "report.html", "Fault detection against bitrate", sections)
+
+
+def _accuracy(out: Path, name: str, rows: Sequence[Row], controls: Sequence[Row]) -> Iterator[Section]:
+    counts = (
+        f"{rows[0]['train_clips']:,} training clips; {rows[0]['healthy_clips']:,} healthy and "
+        f"{rows[0]['faulty_clips']:,} faulty test clips. Preset {rows[0]['preset']}, seed {rows[0]['seed']}."
+    )
+    unmeasured = (
+        [] if controls else ["Accuracy needs test clips of both labels. The scores are in scores.csv."]
+    )
+    yield Section(name, [counts, *unmeasured])
+    loudness = {row["control"].partition(" (")[0]: row["auc"] for row in controls[:-1]}
+    floor = {row["control"]: row["f1"] for row in controls if row["control"] == ALWAYS_FAULTY}
+    for detector in dict.fromkeys(row["detector"] for row in rows):
+        own = [row for row in rows if row["detector"] == detector]
+        pictures = []
+        for column, levels in (("auc", loudness), ("f1", floor)) if controls else ():
+            label = column.upper()
+            plot = rate_plot(own, column, label, f"{name}: {detector} detector", levels)
+            with replacing(out / "plots" / f"{slug(name)}-{detector}-{column}.png") as file:
+                file.write(plot)
+            pictures.append(Picture(plot, f"{label} against bitrate"))
+        rule = [f"Threshold: {own[0]['threshold']}."]
+        yield Section(f"The {detector} detector", rule, pictures, [_line(row) for row in own], level=3)
+    if controls:
+        about = (
+            "These need no codec and no detector. Two-sided loudness is a clip's distance from the mean "
+            "healthy level. The one-sided direction is chosen with the test labels, which flatters it."
+        )
+        table = [{"Control": row["control"].partition(" (")[0], **_measures(row)} for row in controls]
+        yield Section("Controls", [about], table=table, level=3)
+
+
+def _line(row: Row) -> dict[str, str]:
+    line = {
+        "Codec": row["description"],
+        "Bytes a clip": figure_text(row, "bytes", ",.0f"),
+        "Bit/s": figure_text(row, "bitrate", ",.0f"),
+        "AUC": "",  # Keeps its place before the columns that qualify it.
+    }
+    if "reference" in row:
+        line[f"AUC less that of {row['reference']}"] = figure_text(row, "auc_difference", "+.3f", True)
+    if "auc_clipped" in row:
+        line["AUC, clipped score"] = figure_text(row, "auc_clipped")
+    return line | _measures(row)
+
+
+def _measures(row: Row) -> dict[str, str]:
+    return {
+        "AUC": figure_text(row, "auc", interval=True),
+        "pAUC": figure_text(row, "pauc", interval=True),
+        "F1": figure_text(row, "f1", interval=True),
+        "Healthy flagged": figure_text(row, "healthy_flagged", ".0%"),
+        "Faulty flagged": figure_text(row, "faulty_flagged", ".0%"),
+        "DCASE score": figure_text(row, "dcase_score"),
+    }

@@ -1,0 +1,117 @@
+"""The rows of a detection bench, and its CSV files."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path, PurePosixPath
+
+from stapes.lab.bootstrap import with_interval
+from stapes.lab.detect.datasets import Dataset
+from stapes.lab.detect.judging import Measures, Verdicts
+from stapes.lab.detect.metrics import harmonic_mean
+from stapes.lab.packets import Cost
+from stapes.lab.pathways import Pathway
+from stapes.lab.tables import Row, slug, write_csv
+from stapes.nn.training import Training
+
+
+def _with_ends(*names: str) -> list[str]:
+    return [name + end for name in names for end in ("", "_low", "_high")]
+
+
+_NAMES = ["dataset", "codec", "detector"]
+_MEASURES = [*_with_ends("auc", "pauc", "f1"), "healthy_flagged", "faulty_flagged", "dcase_score"]
+_RESULT_COLUMNS = [
+    *_NAMES,
+    *("bytes", "bitrate", *_MEASURES, "dcase_score_overall", "reference"),
+    *_with_ends("auc_difference", "auc_clipped"),
+    *(
+        "threshold",
+        "encode_ms",
+        "train_clips",
+        "healthy_clips",
+        "faulty_clips",
+        "description",
+        "preset",
+        "seed",
+    ),
+]
+_SECTION_COLUMNS = [
+    *(*_NAMES, "section", "auc", "pauc"),
+    *("auc_source", "auc_target", "pauc_source", "pauc_target", "dcase_score"),
+]
+_SCORE_COLUMNS = [*_NAMES, "section", "domain", "file", "label", "score", "clipped_score", "anomaly"]
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """One dataset through one codec to one detector."""
+
+    dataset: Dataset
+    pathway: Pathway
+    detector: str
+    cost: Cost
+    verdicts: Sequence[Verdicts]
+    """One for each of the dataset's sections."""
+    measures: Measures
+
+    @property
+    def names(self) -> dict[str, str]:
+        return {"dataset": self.dataset.name, "codec": self.pathway.typed, "detector": self.detector}
+
+
+def result_rows(trials: Sequence[Trial], reference: Pathway, training: Training) -> list[Row]:
+    references = {(trial.dataset, trial.detector): trial for trial in trials if trial.pathway == reference}
+    labelled = {trial.dataset for trial in trials if trial.measures.dcase_terms}
+    rows: list[Row] = []
+    for trial in trials:
+        row = trial.names | asdict(trial.cost) | trial.measures.columns
+        row |= {"description": trial.pathway.description, "preset": training.preset, "seed": training.seed}
+        row["train_clips"] = len({clip for section in trial.dataset.sections for clip in section.train})
+        other = references.get((trial.dataset, trial.detector))
+        if other and trial.measures.auc is not None and other.measures.auc is not None:
+            row["reference"] = reference.typed
+            row |= with_interval("auc_difference", trial.measures.auc - other.measures.auc)
+        alike = [each for each in trials if (each.pathway, each.detector) == (trial.pathway, trial.detector)]
+        if trial.dataset in labelled and labelled <= {each.dataset for each in alike}:
+            terms = [term for each in alike for term in each.measures.dcase_terms]
+            row["dcase_score_overall"] = float(harmonic_mean(terms)[0])
+        rows.append(row)
+    return rows
+
+
+def write_tables(out: Path, trials: Sequence[Trial], rows: Sequence[Row], controls: Sequence[Row]) -> None:
+    write_csv(out / "results.csv", _RESULT_COLUMNS, rows)
+    write_csv(out / "controls.csv", ["dataset", "control", *_MEASURES], controls)
+    sections = ({**trial.names, **section} for trial in trials for section in trial.measures.sections)
+    write_csv(out / "sections.csv", _SECTION_COLUMNS, sections)
+    write_csv(out / "scores.csv", _SCORE_COLUMNS, (row for trial in trials for row in _clip_rows(trial)))
+    for trial in trials:
+        _write_submission(out / "submission" / slug(trial.pathway.spec.replace(":", "-")), trial)
+
+
+def _clip_rows(trial: Trial) -> Iterator[Row]:
+    for section, verdicts in zip(trial.dataset.sections, trial.verdicts, strict=True):
+        for index, entry in enumerate(section.entries):
+            yield trial.names | {
+                "section": entry.section,
+                "domain": entry.domain,
+                "file": entry.name,
+                "label": {True: "anomaly", False: "normal", None: ""}[entry.faulty],
+                "score": float(verdicts.score[index]),
+                "clipped_score": None if verdicts.clipped is None else float(verdicts.clipped[index]),
+                "anomaly": int(verdicts.flagged[index]),
+            }
+
+
+def _write_submission(folder: Path, trial: Trial) -> None:
+    """The challenge's files, named as in the dataset's own year."""
+    parts: dict[str, list[Row]] = {}
+    for row in _clip_rows(trial):
+        section = row["section"] or "section_00"
+        domain = f"{row['domain']}_" if trial.dataset.domains_apart and row["domain"] else ""
+        parts.setdefault(section if section.startswith("id_") else f"{section}_{domain}test", []).append(row)
+    machine = PurePosixPath(trial.dataset.name)
+    for part, rows in parts.items():
+        for kind, column in (("anomaly_score", "score"), ("decision_result", "anomaly")):
+            path = folder / trial.detector / machine.parent / f"{kind}_{machine.name}_{part}.csv"
+            write_csv(path, ["file", column], rows, header=False)

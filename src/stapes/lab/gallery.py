@@ -1,0 +1,39 @@
+"""Pictures of one clip as each codec delivers it."""
+
+from collections.abc import Iterable
+
+from stapes.lab.packets import PacketCache
+from stapes.lab.pathways import Pathway
+from stapes.lab.plots import drawing, png
+from stapes.lab.recordings import Recording
+from stapes.lab.report import Picture
+from stapes.signal.pictures import draw_digest, draw_spectrogram, picture_grid
+from stapes.signal.rungs import Digest, Rung, Waveform
+from stapes.signal.spectrum import log_mel
+
+_RANGE_DB = 60
+
+
+def after_each_codec(recording: Recording, pathways: Iterable[Pathway], cache: PacketCache) -> list[Picture]:
+    """The original and then each pathway, all on one colour scale. A digest shows as its spectra."""
+    sound = recording.read()
+    grid = picture_grid(sound.rate)
+    original = log_mel(sound, grid)
+    top = float(original.db.max())
+
+    def picture(heard: Rung, caption: str) -> Picture:
+        with drawing(5.2, 3.2) as figure:
+            if isinstance(heard, Digest):
+                draw_digest(figure.subplots(), heard)
+            else:
+                spectrogram = log_mel(heard, grid) if isinstance(heard, Waveform) else heard
+                draw_spectrogram(figure.subplots(), spectrogram, (top - _RANGE_DB, top))
+            return Picture(png(figure, dpi=90), caption)
+
+    pictures = [picture(original, "The original")]
+    for pathway in pathways:
+        packet = cache.packet(pathway, recording)
+        pictures.append(
+            picture(pathway.codec.decode(packet), f"{pathway.description}: {len(packet):,} bytes")
+        )
+    return pictures

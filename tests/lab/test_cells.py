@@ -1,0 +1,31 @@
+import pytest
+
+from stapes.archive import Archive
+from stapes.lab.cells import Cell, run_cells
+
+
+def test_an_interrupted_run_keeps_finished_cells_and_the_checkpoint_of_the_rest(tmp_path):
+    calls = []
+
+    def quick(checkpoint):
+        calls.append("quick")
+        return Archive("test", 1)
+
+    def slow(checkpoint):
+        if not checkpoint.exists():
+            checkpoint.write_text("epoch 3")
+            raise KeyboardInterrupt
+        return Archive("test", 1, {"from": checkpoint.read_text()})
+
+    cells = [Cell("a", quick), Cell("b", slow)]
+    with pytest.raises(KeyboardInterrupt):
+        run_cells(cells, tmp_path, 1)
+    assert run_cells(cells, tmp_path, 1)["b"].facts == {"from": "epoch 3"}
+    assert calls == ["quick"]
+    assert sorted(path.name for path in (tmp_path / "cells").iterdir()) == ["a", "b"]
+
+
+def test_a_damaged_result_is_computed_again(tmp_path):
+    (tmp_path / "cells").mkdir()
+    (tmp_path / "cells" / "a").write_bytes(b"PK")
+    assert run_cells([Cell("a", lambda _: Archive("test", 1))], tmp_path, 1)["a"].kind == "test"
