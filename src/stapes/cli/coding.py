@@ -12,7 +12,7 @@ import typer
 from stapes.cli import options
 from stapes.cli.batch import Batch, Source
 from stapes.cli.output import Rows, counted, note
-from stapes.errors import SettingError
+from stapes.errors import OutputError, SettingError
 from stapes.files import replacing
 from stapes.progress import track
 
@@ -39,10 +39,13 @@ def encode(
     files = clips = size = 0
     for source, target in track(plan_targets(batch, inputs, out, weights), "Encoding"):
         with batch.attempt(source.path):
+            failures = batch.failures
             records = _encoded(batch, source, chosen, clip)
             if first := next(records, None):
                 with replacing(target) as file:
                     written = write_records(file, chain([first], records)), file.tell()
+                    if batch.failures > failures and target.exists():
+                        raise OutputError(f"the earlier {target} is kept, since it may hold more")
                 files, clips, size = files + 1, clips + written[0], size + written[1]
     if files:
         sizes = f"{counted(size, 'byte')} in {counted(files, 'file')}"

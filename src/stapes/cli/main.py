@@ -20,9 +20,12 @@ COMMANDS = {
     "encode": "stapes.cli.coding:encode",
     "decode": "stapes.cli.coding:decode",
     "info": "stapes.cli.coding:info",
+    "fit": "stapes.cli.fit:app",
     "learn": "stapes.cli.detect:learn",
     "check": "stapes.cli.detect:check",
     "demo": "stapes.cli.demo:demo",
+    "train": "stapes.cli.classify:train",
+    "classify": "stapes.cli.classify:classify",
     "bench": "stapes.cli.bench:app",
 }
 

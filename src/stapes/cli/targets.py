@@ -10,7 +10,7 @@ from stapes.errors import SettingError
 from stapes.signal.reading import AUDIO_SUFFIXES
 
 # The os.path tests answer "no" where permission is lacking, and those of pathlib raise.
-# ruff: noqa: PTH100, PTH110, PTH112
+# ruff: noqa: PTH100, PTH110, PTH112, PTH113
 
 
 def plan_targets(
@@ -31,10 +31,12 @@ def plan_targets(
         plan = [(source, target) for source in batch.find(inputs)]
     else:
         sources = _without_earlier_outputs(batch.find(inputs), inputs, target)
-        plan = list(zip(sources, (target / name for name in _distinct_names(sources)), strict=True))
+        plan = [(source, target / _coded(source.name)) for source in _named_apart(sources)]
 
     kept = {os.path.realpath(path) for path in [*(source.path for source, _ in plan), weights] if path}
     for _, path in plan:
+        if os.path.exists(path) and not os.path.isfile(path):
+            raise SettingError(f"the output {path} exists and is not a file: choose another -o")
         if os.path.realpath(path) in kept:
             raise SettingError(f"the output {path} would replace an input: choose another -o")
     return plan
@@ -52,7 +54,7 @@ def _without_earlier_outputs(sources: list[Source], inputs: Sequence[Path], out:
     real_out = Path(os.path.realpath(out))
     given = set(inputs)
     recordings = [source for source in sources if not _is_coded(source.path)]
-    outputs = {os.path.realpath(out / name) for name in _distinct_names(recordings)}
+    outputs = {os.path.realpath(out / _coded(source.name)) for source in _named_apart(recordings)}
 
     def is_earlier_output(source: Source) -> bool:
         if source.path in given or not _is_coded(source.path):
@@ -64,20 +66,18 @@ def _without_earlier_outputs(sources: list[Source], inputs: Sequence[Path], out:
     return [source for source in sources if not is_earlier_output(source)]
 
 
-def _distinct_names(sources: Sequence[Source]) -> list[Path]:
-    """The outputs' names. If two would be equal, all keep their folders from the point where they part."""
-    names = [_coded(source.name) for source in sources]
-    if len({str(name).casefold() for name in names}) < len(names):
+def _named_apart(sources: list[Source]) -> list[Source]:
+    """If two outputs would share a name, all keep their folders from the point where their paths part."""
+    if len({str(_coded(source.name)).casefold() for source in sources}) < len(sources):
         paths = [Path(os.path.abspath(source.path)) for source in sources]
         shared = os.path.commonpath([path.parent for path in paths])
-        names = [_coded(path.relative_to(shared)) for path in paths]
+        sources = [Source(s.path, path.relative_to(shared)) for s, path in zip(sources, paths, strict=True)]
     claimed: dict[Path, Path] = {}
-    for source, name in zip(sources, names, strict=True):
+    for source in sources:
+        name = _coded(source.name)
         if claimed.setdefault(name, source.path) != source.path:
-            raise SettingError(
-                f"{claimed[name]} and {source.path} would both become {name}: give one of them"
-            )
-    return names
+            raise SettingError(f"{claimed[name]} and {source.path} would both become {name}: give only one")
+    return sources
 
 
 def _is_coded(path: Path) -> bool:

@@ -74,13 +74,12 @@ def recoded(record: Record, codec: Codec) -> Record:
 
 def _encoded(heard: Rung, codec: Codec) -> bytes:
     from stapes.codecs.digest import DigestCodec
-    from stapes.codecs.mel import MelCodec
-    from stapes.codecs.mel.picture import GRID
+    from stapes.codecs.mel import GRID, MelCodec
 
     if isinstance(heard, Waveform):
         return codec.encode(heard)
     if isinstance(codec, DigestCodec):
-        return header(codec.name, codec.version) + codec.pack(heard)
+        return codec.encode(heard)
     if isinstance(codec, MelCodec) and isinstance(heard, Spectrogram):
         return header(codec.name, codec.version) + codec.encode_picture(as_spectrogram(heard, GRID))
     raise RungError(

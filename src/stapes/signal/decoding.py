@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple, cast
 
 import av
 import numpy as np
@@ -98,10 +98,11 @@ def _mixed(frame: av.AudioFrame) -> Block:
     """The mean of the channels, as in `Waveform.from_samples`."""
     kind = np.dtype(_SAMPLE_TYPES[frame.format.packed.name])
     count = frame.layout.nb_channels
-    if frame.format.is_planar:
-        channels = [np.frombuffer(AudioPlane(frame, index), kind, frame.samples) for index in range(count)]
-    else:
-        channels = list(np.frombuffer(AudioPlane(frame, 0), kind, frame.samples * count).reshape(-1, count).T)
+    planes = count if frame.format.is_planar else 1
+    channels: list[Floats] = []
+    for index in range(planes):  # Not `to_ndarray`, which would copy them all.
+        plane = np.frombuffer(cast(bytes, AudioPlane(frame, index)), kind, frame.samples * count // planes)
+        channels.extend(plane.reshape(frame.samples, -1).T)
     with np.errstate(over="ignore", invalid="ignore"):
         mono = channels[0].astype(np.float32)
         for channel in channels[1:]:

@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.collections import QuadMesh
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
@@ -34,7 +36,8 @@ def draw_spectrogram(
 ) -> QuadMesh:
     """Draw time against frequency. Give pictures that are to be compared the same `levels`, in dB."""
     times = np.linspace(0, spectrogram.seconds, spectrogram.db.shape[1] + 1)
-    return _draw_bands(axes, times, spectrogram.db, spectrogram.grid, levels, colorbar)
+    grid = _below(spectrogram.grid, spectrogram.bandwidth)
+    return _draw_bands(axes, times, spectrogram.db, grid, levels, colorbar)
 
 
 def draw_digest(axes: Axes, digest: Digest) -> None:
@@ -52,10 +55,12 @@ def draw_digest(axes: Axes, digest: Digest) -> None:
 def spectrogram_figure(clips: Iterable[tuple[float, Spectrogram]], grid: Grid, seconds: float) -> Figure:
     """Clips on `grid`, each with its start, on one time axis. Memory does not grow with their number."""
     pool = _Pool(grid.bands, seconds, min(_COLUMNS, max(1, int(seconds / grid.hop_seconds))))
+    bandwidth = 0.0
     for start, clip in clips:
+        bandwidth = max(bandwidth, clip.bandwidth)
         pool.add(np.linspace(start, start + clip.seconds, clip.db.shape[1], endpoint=False), clip.db)
     figure = Figure(figsize=(12, 4.5), layout="constrained")
-    _draw_bands(figure.subplots(), pool.times, pool.db, grid)
+    _draw_bands(figure.subplots(), pool.times, pool.db, _below(grid, bandwidth))
     return figure
 
 
@@ -107,6 +112,11 @@ class _Pool:
         return decibels(self._power.T / np.where(self._counts, self._counts, np.nan))
 
 
+def _below(grid: Grid, bandwidth: float) -> Grid:
+    """The grid without the bands that the source could not fill."""
+    return replace(grid, edges=grid.edges[: max(1, int(np.sum(grid.centres <= bandwidth))) + 2])
+
+
 def _draw_bands(
     axes: Axes,
     times: Floats,
@@ -115,7 +125,7 @@ def _draw_bands(
     levels: tuple[float, float] | None = None,
     colorbar: bool = True,
 ) -> QuadMesh:
-    corners = np.array(grid.edges)
+    db, corners = db[: grid.bands], np.array(grid.edges)
     borders = (corners[:-1] + corners[1:]) / 2
     low, high = levels or _levels(db)
     mesh = axes.pcolormesh(times, borders, db, cmap="magma", vmin=low, vmax=high, rasterized=True)
@@ -134,9 +144,22 @@ def _draw_lines(axes: Axes, lines: Lines, title: str, label: str) -> None:
         axes.set_xticks([])
         return
     axes.stem(lines.hertz, lines.prominence, basefmt=" ")
+    low, high = lines.hertz.min() / 2, lines.hertz.max() * 2
+    axes.set(xscale="log", xlim=(low, high), ylim=(0, 1.15 * max(1, lines.prominence.max())))
+    _plain_log_ticks(axes.xaxis)
+    labelled: list[float] = []
     for hertz, prominence in zip(lines.hertz[:5], lines.prominence, strict=False):
-        axes.annotate(f"{hertz:.4g}", (hertz, prominence), (0, 5), textcoords="offset points", ha="center")
-    axes.set(xlim=(0, 1.15 * lines.hertz.max()), ylim=(0, 1.15 * max(1, lines.prominence.max())))
+        if all(abs(math.log(hertz / other)) > math.log(high / low) / 12 for other in labelled):
+            axes.annotate(
+                f"{hertz:.4g}", (hertz, prominence), (0, 5), textcoords="offset points", ha="center"
+            )
+            labelled.append(hertz)
+
+
+def _plain_log_ticks(axis: Axis) -> None:
+    axis.set_major_locator(LogLocator(subs=(1, 3)))
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter(NullFormatter())
 
 
 def _draw_tracks(axes: Axes, clips: list[tuple[float, Lines]], title: str, label: str) -> None:
@@ -147,12 +170,10 @@ def _draw_tracks(axes: Axes, clips: list[tuple[float, Lines]], title: str, label
     if not points:
         _say_none(axes, [lines for _, lines in clips])
         return
-    times, hertz, prominence = np.array(points).T
+    times, hertz, prominence = np.array(sorted(points, key=lambda point: point[2])).T  # The strongest on top.
     dots = axes.scatter(times, hertz, s=14, c=prominence, cmap="viridis_r")
     axes.set(yscale="log", ylim=(hertz.min() / 2, hertz.max() * 2))
-    axes.yaxis.set_major_locator(LogLocator(subs=(1, 3)))
-    axes.yaxis.set_major_formatter("{x:g}")
-    axes.yaxis.set_minor_formatter(NullFormatter())
+    _plain_log_ticks(axes.yaxis)
     axes.figure.colorbar(dots, ax=axes, label=_PROMINENCE_LABEL, pad=0.01)
 
 
