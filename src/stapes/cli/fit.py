@@ -1,0 +1,103 @@
+"""`stapes fit`: train a learned codec's weights on a folder of recordings."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from stapes.cli.batch import Batch
+from stapes.cli.output import counted, note, say
+from stapes.cli.training_options import DeviceOption, PresetOption, SeedOption, training_for
+from stapes.errors import AudioError, SettingError
+from stapes.extras import require_extra
+
+if TYPE_CHECKING:
+    from stapes.codecs.video import Standard
+
+# The os.path tests answer "no" where permission is lacking, and those of pathlib raise.
+# ruff: noqa: PTH112
+
+app = typer.Typer(help="Train a learned codec's weights on recordings.", no_args_is_help=True)
+
+
+@app.command()
+def fcm(
+    folder: Annotated[
+        Path, typer.Argument(metavar="FOLDER", help="Recordings, at any depth. Test folders are left out.")
+    ],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="WEIGHTS", help="The file to write.")],
+    preset: PresetOption = "quick",
+    device: DeviceOption = "auto",
+    seed: SeedOption = 0,
+    inner: Annotated[
+        str | None,
+        typer.Option(metavar="vvc|hevc", help="The inner video codec: vvc if vvencFFapp is on PATH."),
+    ] = None,
+    backbone: Annotated[
+        str | None,
+        typer.Option(metavar="NAME_OR_FOLDER", help="A timm ResNet, or a folder that holds one."),
+    ] = None,
+) -> None:
+    """Train the feature codec. After a kill, the same command goes on from its checkpoint."""
+    training = training_for(output, preset, device, seed)
+    _check_paths(folder, output)
+    require_extra("train", "training the fcm codec")
+    standard = _inner_codec(inner)
+    batch = Batch()
+    paths = _training_files(folder, batch)
+
+    from stapes.codecs.fcm.backbone import load_backbone
+    from stapes.codecs.fcm.corpus import read_pictures
+    from stapes.codecs.fcm.fit import fit
+    from stapes.codecs.fcm.packet import FINGERPRINT_BYTES
+    from stapes.codecs.fcm.plans import PLANS
+    from stapes.nn.loop import choose_device
+
+    plan, chosen = PLANS[training.preset], choose_device(training.device)
+    pictures = read_pictures(paths, plan.sound_seconds, seed, batch.fail)
+    if not pictures:
+        raise AudioError(f"{folder}: no recording in it holds sound to train on")
+    network = load_backbone(backbone or plan.backbone)
+    note(f"Training the {training.preset} preset on {counted(len(pictures), 'clip')}, on {chosen}.")
+    weights = fit(pictures, network, standard, plan, training)
+    weights.save(output)
+    fingerprint = weights.fingerprint[:FINGERPRINT_BYTES].hex()
+    say(f"{output}: fcm weights {fingerprint}, with {standard.upper()} inside")
+    batch.finish()
+
+
+def _check_paths(folder: Path, output: Path) -> None:
+    from stapes.codecs.inputs import INPUT_SUFFIXES
+
+    if not os.path.isdir(folder):
+        raise SettingError(f"{folder} is not a folder")
+    if os.path.isdir(output) or output.suffix.lower() in INPUT_SUFFIXES:
+        raise SettingError(f"-o must name a file for the weights, not a folder or a recording: {output}")
+
+
+def _training_files(folder: Path, batch: Batch) -> list[Path]:
+    from stapes.codecs.fcm.corpus import is_held_out
+    from stapes.signal.folders import find_files
+    from stapes.signal.reading import AUDIO_SUFFIXES
+
+    found = find_files(folder, AUDIO_SUFFIXES, batch.fail)
+    paths = [path for path in found if not is_held_out(path, folder)]
+    if len(paths) < len(found):
+        note(f"Leaving out {counted(len(found) - len(paths), 'recording')} in test folders.")
+    if not paths:
+        raise AudioError(f"{folder}: the folder holds no recording to train on")
+    return paths
+
+
+def _inner_codec(wanted: str | None) -> "Standard":
+    from stapes.codecs.video import VVC_ENCODER, has_encoder, require_encoder
+
+    name = (wanted or ("vvc" if has_encoder("vvc") else "hevc")).lower()
+    if name not in ("vvc", "hevc"):
+        raise SettingError(f"--inner must be vvc or hevc, not {wanted!r}")
+    standard: Standard = "vvc" if name == "vvc" else "hevc"
+    require_encoder(standard)
+    if not wanted:
+        note(f"The inner codec is {name.upper()}, as {VVC_ENCODER} is {'not ' * (name != 'vvc')}on PATH.")
+    return standard

@@ -1,0 +1,98 @@
+"""Sound to an fcm packet, and the packet to a spectrogram or a feature map."""
+
+import math
+
+import numpy as np
+
+from stapes.archive import Archive
+from stapes.arrays import Floats
+from stapes.codecs.base import Codec, Setting
+from stapes.codecs.extent import Extent
+from stapes.codecs.fcm.geometry import quality_level, unit_scaled
+from stapes.codecs.fcm.packet import FINGERPRINT_BYTES, STEPS_PER_DB, Body
+from stapes.codecs.fcm.packing import pack, packed_shape, unpack
+from stapes.codecs.fcm.weights import Weights, opened
+from stapes.codecs.video import HIGHEST_QP, PEAK, Standard, decode_picture, encode_picture
+from stapes.errors import PacketError
+from stapes.extras import require_extra
+from stapes.signal.grid import PAPER_GRID
+from stapes.signal.rungs import FLOOR_DB, Features, Spectrogram, Waveform
+from stapes.signal.spectrum import log_mel
+
+
+class FcmCodec(Codec):
+    name = "fcm"
+    rung = Spectrogram
+    setting = Setting("QP", 0, min(HIGHEST_QP.values()), 25)
+    learned = True
+    weights: Archive
+
+    def __init__(self, value: int | None = None, weights: Archive | None = None) -> None:
+        super().__init__(value, weights)
+        require_extra("neural", "the fcm codec")
+        self.inner = self._networks.inner
+
+    @property
+    def description(self) -> str:
+        return f"{self.spec} ({self.inner.upper()})"
+
+    def encode_body(self, sound: Waveform) -> bytes:
+        extent = Extent.of(sound)
+        levels = np.maximum(log_mel(sound, PAPER_GRID).db, FLOOR_DB) * STEPS_PER_DB
+        db_range = math.floor(levels.min()), math.ceil(levels.max())
+        level = quality_level(self.value)
+        frame = pack(self._networks.latent(unit_scaled(levels, *db_range), level))
+        latent_range = float(frame.min()), float(frame.max())
+        pixels = np.rint(unit_scaled(frame, *latent_range) * PEAK).astype(np.uint16)
+        stream = encode_picture(pixels, self.inner, self.value)
+        return Body(extent, self.inner, level, self._fingerprint, db_range, latent_range, stream).to_bytes()
+
+    def decode_body(self, body: bytes) -> Spectrogram:
+        parts = Body.from_bytes(body)
+        picture = _finite(self._networks.picture(*self._received(parts)))
+        low, high = (level / STEPS_PER_DB for level in parts.db_range)
+        db = low + np.clip(picture, 0, 1) * (high - low)
+        bandwidth = min(parts.extent.rate / 2, PAPER_GRID.edges[-1])
+        return Spectrogram(db, PAPER_GRID, parts.extent.seconds, bandwidth)
+
+    def features(self, packet: bytes) -> Features:
+        """The restored finest feature map: channels by height by width."""
+        parts = Body.from_bytes(self.body(packet))
+        finest = _finite(self._networks.finest(*self._received(parts)))
+        return Features(np.ascontiguousarray(finest), self.weights.fingerprint, parts.extent.seconds)
+
+    @classmethod
+    def seconds(cls, body: bytes) -> float:
+        return Body.from_bytes(body).extent.seconds
+
+    @classmethod
+    def inner_codec(cls, body: bytes) -> Standard:
+        """Which video codec made a packet, found without weights."""
+        return Body.from_bytes(body).inner
+
+    @property
+    def _networks(self) -> Weights:
+        return opened(self.weights)
+
+    @property
+    def _fingerprint(self) -> bytes:
+        return self.weights.fingerprint[:FINGERPRINT_BYTES]
+
+    def _received(self, parts: Body) -> tuple[Floats, int, int]:
+        """The decoded latent, its quality level, and the picture's length in frames."""
+        if (parts.fingerprint, parts.inner) != (self._fingerprint, self.inner):
+            raise PacketError(
+                f"the packet was made with other weights ({parts.fingerprint.hex()}, {parts.inner.upper()}) "
+                f"than these ({self._fingerprint.hex()}, {self.inner.upper()}): give the ones that encoded it"
+            )
+        frames = PAPER_GRID.frames(parts.extent.seconds)
+        shape = self._networks.latent_shape(frames)
+        pixels = decode_picture(parts.stream, parts.inner, packed_shape(shape)).astype(np.float32)
+        least, most = parts.latent_range
+        return unpack(least + pixels * ((most - least) / PEAK), shape), parts.level, frames
+
+
+def _finite(values: Floats) -> Floats:
+    if not np.isfinite(values).all():
+        raise PacketError("the packet decodes to values that are not finite: it or the weights are damaged")
+    return values

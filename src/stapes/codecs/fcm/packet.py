@@ -1,0 +1,51 @@
+"""The body of an fcm packet. docs/fcm.md gives the layout."""
+
+import struct
+from typing import NamedTuple, Self
+
+from stapes.codecs.extent import Extent
+from stapes.codecs.fcm.geometry import LEVEL_QPS
+from stapes.codecs.video import Standard
+from stapes.errors import PacketError
+from stapes.signal.rungs import FLOOR_DB
+
+FINGERPRINT_BYTES = 4
+STEPS_PER_DB = 100
+INNER_CODECS: tuple[Standard, ...] = ("vvc", "hevc")
+
+_LAYOUT = struct.Struct(f"<BB{FINGERPRINT_BYTES}shhff")
+_CEILING_DB = 80
+_MAX_LATENT = 1e6
+
+
+class Body(NamedTuple):
+    extent: Extent
+    inner: Standard
+    level: int
+    fingerprint: bytes
+    db_range: tuple[int, int]
+    """The levels, in `STEPS_PER_DB`, of the picture's 0 and 1."""
+    latent_range: tuple[float, float]
+    stream: bytes
+
+    def to_bytes(self) -> bytes:
+        fields = INNER_CODECS.index(self.inner), self.level, self.fingerprint
+        return (
+            self.extent.to_bytes() + _LAYOUT.pack(*fields, *self.db_range, *self.latent_range) + self.stream
+        )
+
+    @classmethod
+    def from_bytes(cls, body: bytes) -> Self:
+        extent, rest = Extent.split(body)
+        if len(rest) <= _LAYOUT.size:
+            raise PacketError("the packet ends inside its header")
+        inner, level, fingerprint, low, high, least, most = _LAYOUT.unpack_from(rest)
+        if not (
+            inner < len(INNER_CODECS)
+            and level < len(LEVEL_QPS)
+            and FLOOR_DB * STEPS_PER_DB <= low <= high <= _CEILING_DB * STEPS_PER_DB
+            and -_MAX_LATENT <= least <= most <= _MAX_LATENT
+        ):
+            raise PacketError("the fcm packet's header is damaged")
+        stream = rest[_LAYOUT.size :]
+        return cls(extent, INNER_CODECS[inner], level, fingerprint, (low, high), (least, most), stream)
