@@ -50,7 +50,7 @@ def detect(
     out: OutFolder,
     detectors: Annotated[
         list[str] | None,
-        typer.Option("--detector", metavar="NAME", help="nearest (the default), paper or dcase. Repeat it."),
+        typer.Option("--detector", metavar="NAME", help="nearest (default), paper, paper-top or dcase."),
     ] = None,
     weights: WeightsFiles = None,
     reference: Reference = None,

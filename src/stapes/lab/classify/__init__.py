@@ -1,0 +1,1 @@
+"""The classification bench: accuracy against bitrate, cross-validated."""

@@ -1,0 +1,102 @@
+"""Labelled files as clips, each heard through every coding that a model learns from."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from stapes.codecs.base import Codec
+from stapes.codecs.inputs import holds_packets, stored_records
+from stapes.codecs.registry import packet_class
+from stapes.errors import MissingDependencyError, SettingError, StapesError
+from stapes.progress import track
+from stapes.signal.reading import read_clips
+from stapes.tasks.classify.labelled import Entry, Report
+from stapes.tasks.classify.model import bitrate_of, sound_in
+from stapes.tasks.classify.networks import Heard, Network
+
+MAX_HOURS = 50
+SILENT_DB = -100.0
+_PAUSE_DB = 30.0  # A clip this far below its file's loudest is a pause, and not the labelled sound.
+
+
+@dataclass(frozen=True)
+class Clip:
+    label: str
+    recording: str
+    codings: Sequence[Heard]
+    bitrates: Sequence[float]
+    seconds: float
+    key: bytes
+    """The same for copies of one sound."""
+
+    @property
+    def level(self) -> float:
+        return self.codings[-1].level
+
+
+@dataclass
+class Gathered:
+    clips: list[Clip] = field(default_factory=list)
+    silent: int = 0
+    """How many clips were left out as silence or pauses."""
+    copies: int = 0
+    """How many were left out as copies, which could otherwise fall on both sides of the split."""
+
+
+def gather(entries: Sequence[Entry], codecs: Sequence[Codec], network: Network, fail: Report) -> Gathered:
+    """A file that cannot be read goes to `fail`. Its intact clips are kept."""
+    gathered, seconds = Gathered(), 0.0
+    seen: dict[bytes, Entry] = {}
+    for entry in track(entries, "Coding"):
+        clips = []
+        try:
+            for packets in _packets(entry, codecs):
+                clips.append(_clip(entry, codecs, packets, network))
+                seconds += clips[-1].seconds
+                if seconds > MAX_HOURS * 3600:
+                    raise SettingError(
+                        f"the recordings last over {MAX_HOURS} hours, the limit of one training"
+                    )
+        except (SettingError, MissingDependencyError):
+            raise
+        except StapesError as error:
+            fail(f"{entry.path}: {str(error).removeprefix(f'{entry.path}: ')}")
+        quietest = max([SILENT_DB, *(clip.level - _PAUSE_DB for clip in clips)])
+        for clip in clips:
+            if clip.level < quietest:
+                gathered.silent += 1
+            elif first := seen.get(clip.key):
+                gathered.copies += 1
+                if first.label != entry.label:
+                    fail(f"{entry.path}: left out: {first.path} has the same sound and another label")
+            else:
+                seen[clip.key] = entry
+                gathered.clips.append(clip)
+    return gathered
+
+
+def _packets(entry: Entry, codecs: Sequence[Codec]) -> Iterator[list[bytes]]:
+    """Each clip in each coding. A packet that is in the model's codec already stands for all codings."""
+    if not holds_packets(entry.path):
+        for clip in read_clips(entry.path):
+            yield [codec.encode(clip.sound) for codec in codecs]
+        return
+    for record in stored_records(entry.path):
+        if packet_class(record.packet) is type(codecs[0]):
+            yield [record.packet] * len(codecs)
+        else:
+            sound = sound_in(record.packet, codecs[0])
+            yield [codec.encode(sound) for codec in codecs]
+
+
+def _clip(entry: Entry, codecs: Sequence[Codec], packets: Sequence[bytes], network: Network) -> Clip:
+    codec = codecs[0]  # They differ only in how they encode.
+    heard = {packet: network.hear(codec, packet) for packet in set(packets)}
+    return Clip(
+        entry.label,
+        entry.recording,
+        [heard[packet] for packet in packets],
+        [bitrate_of(codec, packet) for packet in packets],
+        codec.seconds(codec.body(packets[-1])),
+        hashlib.sha256(packets[-1]).digest(),
+    )

@@ -1,0 +1,95 @@
+"""From labelled recordings to a calibrated classifier, and how it does on those held out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from stapes.arrays import Floats, Ints
+from stapes.codecs.base import Codec
+from stapes.codecs.registry import make_codec
+from stapes.errors import ModelError
+from stapes.nn.runtime import Graph
+from stapes.nn.training import Training
+from stapes.progress import track
+from stapes.tasks.classify.calibration import calibrate, exemplar_indices, strangeness, unit
+from stapes.tasks.classify.clips import SILENT_DB, Clip, Gathered, gather
+from stapes.tasks.classify.confusion import confusion_counts
+from stapes.tasks.classify.labelled import Labelled, Report
+from stapes.tasks.classify.model import Classifier
+from stapes.tasks.classify.networks import Heard, Network, training_specs
+from stapes.tasks.classify.split import held_out
+
+_QUIET_MARGIN_DB = 10.0
+_BITRATE_MARGIN = 1.5
+
+
+@dataclass(frozen=True)
+class Learned:
+    model: Classifier
+    gathered: Gathered
+    trained_on: Ints
+    """Clips by class."""
+    confusions: dict[str, Ints]
+    """For each coding, the held-out clips by true class (rows) and by the class that the model named."""
+
+
+def learn_classifier(
+    labelled: Labelled, codec: Codec, network: Network, training: Training, fail: Report
+) -> Learned:
+    network.prepare(codec)
+    learned_specs = training_specs(codec.spec)
+    codecs = [make_codec(spec, codec.weights) for spec in {*learned_specs, codec.spec}]
+    codecs.sort(key=lambda each: each.value)
+    entries = labelled.entries
+    _split([entry.label for entry in entries], [entry.recording for entry in entries], training.seed)
+    gathered = gather(entries, codecs, network, fail)
+    clips = gathered.clips
+    labels = sorted({clip.label for clip in clips})
+    for label in sorted({entry.label for entry in entries} - set(labels)):
+        fail(f"the class {label!r} is left out: none of its files holds usable sound")
+    if len(labels) < 2:
+        raise ModelError("fewer than two classes hold usable sound")
+
+    classes = np.array([labels.index(clip.label) for clip in clips])
+    train, test = _split([clip.label for clip in clips], [clip.recording for clip in clips], training.seed)
+    exported = network.fit([clips[at].codings for at in train], classes[train], len(labels), training)
+    graph = Graph(exported)
+
+    def outputs(heard: Sequence[Heard], description: str) -> tuple[Floats, Floats]:
+        logits, embeddings = zip(
+            *(network.outputs(graph, each) for each in track(heard, description)), strict=True
+        )
+        return np.array(logits), np.array(embeddings)
+
+    own = [each.spec for each in codecs].index(codec.spec)
+    kept = [clips[at].codings[own] for at in train[exemplar_indices(classes[train])]]
+    exemplars = unit(outputs(kept, "Remembering")[1])
+    calibrations, confusions = [], {}
+    for index, coding in enumerate(codecs):
+        logits, embeddings = outputs([clips[at].codings[index] for at in test], f"Testing {coding.spec}")
+        bitrate = float(np.median([clips[at].bitrates[index] for at in test]))
+        calibrations.append(calibrate(bitrate, logits, strangeness(embeddings, exemplars), classes[test]))
+        confusions[coding.spec] = confusion_counts(classes[test], logits.argmax(axis=1), len(labels))
+
+    bitrates = None if len(learned_specs) > 1 or codec.setting is None else _served_bitrates(clips)
+    quietest = max(float(np.quantile([clip.level for clip in clips], 0.01)) - _QUIET_MARGIN_DB, SILENT_DB)
+    model = Classifier(
+        codec, network, labels, labelled.groupings, calibrations, bitrates, quietest, exported, exemplars
+    )
+    return Learned(model, gathered, np.bincount(classes[train]), confusions)
+
+
+def _split(labels: Sequence[str], recordings: Sequence[str], seed: int) -> tuple[Ints, Ints]:
+    held = held_out(labels, recordings, seed)
+    if not held.any():
+        raise ModelError(
+            "no class has a second recording to test and calibrate on, and pieces of one recording would "
+            "flatter the model: add recordings"
+        )
+    return np.flatnonzero(~held), np.flatnonzero(held)
+
+
+def _served_bitrates(clips: Sequence[Clip]) -> tuple[float, float]:
+    bitrates = [bitrate for clip in clips for bitrate in clip.bitrates]
+    return min(bitrates) / _BITRATE_MARGIN, max(bitrates) * _BITRATE_MARGIN

@@ -1,0 +1,157 @@
+"""A trained classifier, and what it says of a packet. It runs without PyTorch."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stapes.archive import Archive
+from stapes.arrays import Floats
+from stapes.codecs.base import Codec
+from stapes.codecs.registry import decoder_for, make_codec, packet_class
+from stapes.errors import ModelError, PacketError, SettingError
+from stapes.nn.runtime import Graph
+from stapes.signal.rungs import Waveform
+from stapes.tasks.classify.calibration import Calibration, at_bitrate, softmax, strangeness
+from stapes.tasks.classify.groups import Groupings
+from stapes.tasks.classify.networks import Network, make_network
+
+KIND = "classifier"
+TOP = 5
+_VERSION = 1
+
+
+class Guess(NamedTuple):
+    label: str
+    probability: float
+
+
+@dataclass(frozen=True)
+class Naming:
+    top: tuple[Guess, ...]
+    """The five likeliest classes, given that the sound is of a class that the model knows."""
+    doubt: str
+    """Why the sound counts as unknown. Empty if it does not."""
+    groups: Mapping[str, str | None]
+    """The best class's group in each of the model's groupings."""
+    level: float
+    """The clip's power, in dB."""
+
+    @property
+    def label(self) -> str:
+        return self.top[0].label
+
+    @property
+    def unknown(self) -> bool:
+        return bool(self.doubt)
+
+
+def bitrate_of(codec: Codec, packet: bytes) -> float:
+    return 8 * len(packet) / codec.seconds(codec.body(packet))
+
+
+def sound_in(packet: bytes, wanted: Codec) -> Waveform:
+    """The sound in a packet of another codec than `wanted`, to be coded anew."""
+    source = packet_class(packet)
+    sound = decoder_for(packet).decode(packet) if source.rung is Waveform and not source.learned else None
+    if not isinstance(sound, Waveform):
+        raise PacketError(
+            f"the model hears {wanted.name} packets or audio, and this is a {source.name} packet"
+        )
+    return sound
+
+
+@dataclass(frozen=True, eq=False)
+class Classifier:
+    """Made by `stapes train`, and opened by `stapes.load`."""
+
+    codec: Codec
+    """What audio goes through."""
+    network: Network
+    labels: Sequence[str]
+    groupings: Groupings
+    calibrations: Sequence[Calibration]
+    bitrates: tuple[float, float] | None
+    """The packets that it serves, in bit/s. None if it serves all that its codec makes."""
+    quietest: float
+    """A clip below this level, in dB, is silence."""
+    exported: NDArray[np.uint8] = field(repr=False)
+    exemplars: Floats = field(repr=False)
+
+    @cached_property
+    def _graph(self) -> Graph:
+        return Graph(self.exported)
+
+    def classify(self, packet: bytes) -> Naming:
+        """A packet of another codec that holds a waveform goes through the model's codec first."""
+        if packet_class(packet) is not type(self.codec):
+            packet = self.codec.encode(sound_in(packet, self.codec))
+        heard, bitrate = self.network.hear(self.codec, packet), bitrate_of(self.codec, packet)
+        logits, embedding = self.network.outputs(self._graph, heard)
+        if (logits.shape, embedding.shape) != ((len(self.labels),), self.exemplars.shape[1:]):
+            raise ModelError("the model file is damaged: its network does not fit its labels")
+        calibration = at_bitrate(self.calibrations, bitrate)
+        probabilities = softmax(logits / calibration.temperature)
+        best = np.argsort(-probabilities, kind="stable")[:TOP]
+        top = tuple(Guess(self.labels[at], float(probabilities[at])) for at in best)
+
+        doubt = ""
+        if heard.level < self.quietest:
+            doubt = "silence"
+        elif self.bitrates and not self.bitrates[0] <= bitrate <= self.bitrates[1]:
+            doubt = f"{bitrate:,.0f} bit/s is outside what the model learned from {self.codec.spec}"
+        elif strangeness(embedding, self.exemplars) > calibration.strangest:
+            doubt = "unlike any class"
+        groups = {name: grouping.get(top[0].label) for name, grouping in self.groupings.items()}
+        return Naming(top, doubt, groups, heard.level)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        facts = {
+            "codec": self.codec.spec,
+            "family": self.network.family,
+            "network": Path(self.network.name).name,
+            "labels": list(self.labels),
+            "groupings": self.groupings,
+            "calibrations": [asdict(calibration) for calibration in self.calibrations],
+            "bitrates": self.bitrates,
+            "quietest": self.quietest,
+        }
+        arrays = {"graph": self.exported, "exemplars": self.exemplars}
+        if self.codec.weights is not None:
+            arrays["weights"] = np.frombuffer(self.codec.weights.to_bytes(), np.uint8)
+        Archive(KIND, _VERSION, facts, arrays).save(Path(path))
+
+    @classmethod
+    def from_archive(cls, archive: Archive) -> Self:
+        archive.expect(KIND, _VERSION)
+        facts, arrays = archive.facts, archive.arrays
+        try:
+            weights = Archive.from_bytes(arrays["weights"].tobytes()) if "weights" in arrays else None
+            model = cls(
+                make_codec(facts["codec"], weights),
+                make_network(facts["network"], facts["family"]),
+                [str(label) for label in facts["labels"]],
+                {name: dict(grouping) for name, grouping in facts["groupings"].items()},
+                [
+                    Calibration(**{name: float(x) for name, x in each.items()})
+                    for each in facts["calibrations"]
+                ],
+                facts["bitrates"] and (float(facts["bitrates"][0]), float(facts["bitrates"][1])),
+                float(facts["quietest"]),
+                arrays["graph"],
+                arrays["exemplars"].astype(np.float32),
+            )
+            at_bitrate(model.calibrations, 1)
+        except SettingError as error:
+            raise ModelError(f"the model needs what is not installed: {error}") from error
+        except ModelError:
+            raise
+        except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
+            raise ModelError(f"the model file is damaged ({error!r})") from error
+        _ = model._graph  # A damaged graph or a missing extra shows now, and not once for every clip.
+        return model

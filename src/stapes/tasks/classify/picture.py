@@ -1,0 +1,42 @@
+"""The picture that a backbone hears: log-mel, in thirds of a dB above the clip's floor, less silent ends."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stapes.arrays import Floats
+from stapes.codecs.mel.picture import clamped, floor_of, level_of
+from stapes.errors import RungError
+from stapes.signal.rungs import Digest, Rung
+
+Picture = NDArray[np.uint8]
+
+CROP_FRAMES = 96
+STEPS_PER_DB = 3
+MIDDLE_DB, SPREAD_DB = 28.0, 18.0
+
+_SOUNDING_DB = 10
+_MARGIN_FRAMES = 2
+
+
+def picture_of(heard: Rung) -> tuple[Picture, float]:
+    """The picture, which no gain changes, and the clip's level in dB."""
+    if isinstance(heard, Digest):
+        raise RungError("a digest holds no spectrogram to name a sound by: use the mel codec")
+    db = clamped(heard).db
+    level = level_of(db)
+    above = db - floor_of(level)
+    sounding = np.flatnonzero(above.max(axis=0) > _SOUNDING_DB)
+    if len(sounding):
+        above = above[:, max(sounding[0] - _MARGIN_FRAMES, 0) : sounding[-1] + 1 + _MARGIN_FRAMES]
+    return np.clip(np.rint(above * STEPS_PER_DB), 0, 255).astype(np.uint8), level
+
+
+def scaled(db: Floats) -> Floats:
+    """From dB above the floor to the range that a pretrained network expects."""
+    return ((db - MIDDLE_DB) / SPREAD_DB).astype(np.float32)
+
+
+def whole(picture: Picture) -> Floats:
+    """The network's input. A sound shorter than a training crop repeats, as it did in training."""
+    frames = np.arange(max(picture.shape[1], CROP_FRAMES))
+    return scaled(picture.take(frames, axis=1, mode="wrap") / STEPS_PER_DB)

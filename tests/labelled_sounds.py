@@ -1,0 +1,45 @@
+"""Simulated classes of sound, and a tiny untrained backbone, for the tests of classification."""
+
+import numpy as np
+import soundfile
+
+RATE = 16_000
+CLASSES = ("hiss", "ticks", "whistle")
+
+
+def simulated(kind, seed, seconds=1.0):
+    rng = np.random.default_rng([seed, len(kind)])
+    time = np.arange(round(seconds * RATE)) / RATE
+    noise = rng.normal(0, 1, len(time))
+    sounds = {
+        "hiss": np.diff(noise, prepend=0) / 2,
+        "ticks": noise * (time * rng.uniform(4, 6) % 1 < 0.08),
+        "whistle": np.sin(2 * np.pi * rng.uniform(900, 1100) * time),
+        "rumble": np.convolve(noise, np.hanning(400), "same") / 12,
+    }
+    return (rng.uniform(0.05, 0.2) * (sounds[kind] + 0.003 * rng.normal(0, 1, len(time)))).astype("f4")
+
+
+def write_sound(path, samples):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    soundfile.write(path, samples, RATE)
+    return path
+
+
+def write_classes(folder, counts=(10, 10, 10)):
+    for kind, count in zip(CLASSES, counts, strict=True):
+        for number in range(count):
+            write_sound(folder / kind / f"{number}.wav", simulated(kind, number))
+    return folder
+
+
+def write_backbone(folder):
+    import timm
+    import torch
+
+    torch.manual_seed(0)
+    shape = {"channels": (8, 8, 8, 24), "stem_width": 8}
+    timm.models.save_for_hf(
+        timm.create_model("test_resnet", **shape), folder, model_args=shape, safe_serialization=True
+    )
+    return folder

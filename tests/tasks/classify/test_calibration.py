@@ -1,0 +1,26 @@
+import numpy as np
+import pytest
+
+from stapes.tasks.classify.calibration import Calibration, at_bitrate, calibrate, softmax
+
+
+def test_overconfident_scores_are_brought_back_to_their_true_odds():
+    rng = np.random.default_rng(0)
+    honest = rng.normal(0, 2, (3000, 6))
+    labels = (honest + rng.gumbel(size=honest.shape)).argmax(axis=1)
+    strange = rng.random(3000)
+    calibration = calibrate(400, 3 * honest, strange, labels)
+    assert calibration.temperature == pytest.approx(3, rel=0.08)
+    assert np.mean(strange > calibration.strangest) == pytest.approx(0.05, abs=0.001)
+
+
+def test_four_right_answers_do_not_make_a_model_certain():
+    logits, labels = np.array([[3.0, 0], [0, 3], [3, 0], [0, 3]]), np.array([0, 1, 0, 1])
+    calibration = calibrate(400, logits, np.zeros(4), labels)
+    assert softmax(logits / calibration.temperature).max() == pytest.approx(5 / 6, abs=0.01)
+
+
+def test_a_bitrate_between_two_calibrations_takes_from_both():
+    known = [Calibration(400, 1.0, 0.2), Calibration(100, 2.0, 0.4)]
+    assert at_bitrate(known, 200).temperature == pytest.approx(1.5)
+    assert at_bitrate(known, 3000).strangest == 0.2
