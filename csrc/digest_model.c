@@ -6,7 +6,7 @@
 #define CONTEXTS 8
 #define FIRST_LINE_BYTE 30 /* the spectra have the stream to themselves up to here */
 #define BYTES_PER_LINE 4   /* then a line is due every so many bytes */
-#define IMPACT_EVERY 5     /* and every fifth is an impact rate */
+#define IMPACT_EVERY 3     /* and every third is an impact rate, while both lists last */
 #define DROP_CLASSES 7
 
 /* One spectrum's coefficients, as far as they are coded. */
@@ -113,7 +113,8 @@ static void code_line(stapes_coder *coder, line_list *list) {
 }
 
 static void code_next_line(stream *coded) {
-    code_line(&coded->coder, coded->turns++ % IMPACT_EVERY == 0 ? &coded->impacts : &coded->tones);
+    int is_impact = coded->turns++ % IMPACT_EVERY == 0 ? !coded->impacts.done : coded->tones.done;
+    code_line(&coded->coder, is_impact ? &coded->impacts : &coded->tones);
 }
 
 /* Bytes shifted out so far, which is the same in the encoder and the decoder. */

@@ -16,7 +16,7 @@ _STORY = (0, 0, 0, 0, 0, 0, 0.2, 0.3, 0.45, 0.6, 0.8, 1, None)
 
 def demo(
     output: Annotated[
-        Path, typer.Option("-o", "--output", metavar="FILE", help="The picture to write: .png, .svg or .pdf.")
+        Path, typer.Option("-o", "--out", metavar="FILE", help="The picture to write: .png, .svg or .pdf.")
     ] = Path("stapes-demo.png"),
 ) -> None:
     """Watch a simulated pump wear out, from 51 bytes a clip."""

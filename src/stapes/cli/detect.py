@@ -41,7 +41,7 @@ def learn(
             metavar="HEALTHY...", readable=False, help="Healthy sound: files or folders, in time order."
         ),
     ],
-    output: Annotated[Path, typer.Option("-o", "--output", metavar="MODEL", help="The model file to write.")],
+    output: Annotated[Path, typer.Option("-o", "--out", metavar="MODEL", help="The model file to write.")],
     codec: CodecSpec = None,
     max_bytes: MaxBytes = None,
     bitrate: Bitrate = None,
@@ -88,9 +88,15 @@ def learn(
         note(f"left out {clips[index][0]} at {clips[index][1].start:g} s: {reason}")
     if len(learned.left_out) > _LEFT_OUT_NAMED:
         note(f"left out {counted(len(learned.left_out), 'clip')} in all")
+    if learned.stray is not None:
+        path, record = clips[learned.stray]
+        note(
+            f"{path} at {record.start:g} s is unlike the other clips and raises the threshold. "
+            "Listen to it; if it is not the healthy machine, learn again without it."
+        )
     say(
-        f"Learned from {counted(learned.clips, 'healthy clip')} of {clip:.3g} s through {chosen.description}, "
-        f"with the {model.detector_name} detector."
+        f"Learned from {counted(learned.clips, 'healthy clip')} of {clip:.3g} s "
+        f"through {chosen.description}, with the {model.detector_name} detector."
     )
     say(f"False-alarm rate: {100 * model.false_alarms:.2g}% (threshold {model.threshold():.3g}).")
     say(f"Wrote {output}.")
@@ -174,7 +180,7 @@ def _healthy_clips(
 ) -> "tuple[Codec, list[tuple[Path, Record]]]":
     """Each clip once, in time order. Unless a codec is named, recordings are coded as the packets are."""
     from stapes.codecs.inputs import holds_packets, recoded, records_of, stored_records
-    from stapes.tasks.detect.learning import codec_of, is_coded_by
+    from stapes.tasks.detect.learning import codec_of, needs_recoding
 
     found: dict[Path, list[Record]] = {path: [] for path in paths}
     recordings = []
@@ -185,8 +191,8 @@ def _healthy_clips(
                 continue
             for record in stored_records(path):
                 with batch.attempt(path):
-                    fits = is_coded_by(record.packet, codec)
-                    found[path].append(record if fits or codec is None else recoded(record, codec))
+                    must_recode = needs_recoding(record.packet, codec)
+                    found[path].append(recoded(record, codec) if codec and must_recode else record)
     if codec is None:
         stored = [record.packet for records in found.values() for record in records]
         codec = codec_of(stored, load_weights(weights)) if stored else choose_codec(None, None, None, weights)

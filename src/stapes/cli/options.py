@@ -5,8 +5,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from stapes.errors import SettingError
-
 if TYPE_CHECKING:
     from stapes.archive import Archive
     from stapes.codecs.base import Codec
@@ -73,16 +71,6 @@ def choose_codec(
     default: str | None = None,
 ) -> "Codec":
     """The codec that the CODEC options name; else `default`, or else the registry's `DEFAULT_SPEC`."""
-    from stapes.codecs.registry import DEFAULT_SPEC, make_codec, split_spec
+    from stapes.codecs.registry import DEFAULT_SPEC, make_codec, spec_from
 
-    short = [(name, value) for name, value in (("digest", max_bytes), ("mel", bitrate)) if value is not None]
-    if len(short) > 1:
-        raise SettingError("give --bytes (the digest codec) or --bitrate (the mel codec), not both")
-    for name, value in short:
-        if codec is not None and split_spec(codec) not in ((name, None), (name, value)):
-            option = "--bytes" if name == "digest" else "--bitrate"
-            raise SettingError(
-                f"{option} {value} means --codec {name}:{value}, so it excludes --codec {codec}"
-            )
-        codec = f"{name}:{value}"
-    return make_codec((default or DEFAULT_SPEC) if codec is None else codec, load_weights(weights))
+    return make_codec(spec_from(codec, max_bytes, bitrate, default or DEFAULT_SPEC), load_weights(weights))

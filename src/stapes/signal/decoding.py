@@ -13,7 +13,7 @@ from av.container import InputContainer
 from stapes.arrays import Floats
 from stapes.errors import AudioError
 from stapes.signal.demuxing import Gap, frames, open_container, stated_seconds
-from stapes.signal.rungs import MAX_CHANNELS, MAX_RATE, MIN_RATE
+from stapes.signal.rungs import CANCELLED, MAX_CHANNELS, MAX_RATE, MIN_RATE, cancel
 
 MAX_LOST_SECONDS = 3_600
 _BLOCK_SAMPLES = 1 << 16
@@ -107,16 +107,8 @@ def _mixed(frame: av.AudioFrame) -> Block:
         mono = channels[0].astype(np.float32)
         for channel in channels[1:]:
             mono += channel
-        cancelled = count > 1 and _cancels(channels, mono)
+        cancelled = cancel(channels, mono)
         mono /= count * (1 if kind.kind == "f" else 2.0 ** (8 * kind.itemsize - 1))
     if kind.kind == "u":
         mono -= 1
-    flaw = "its channels have opposite polarity and cancel in mono: save one alone" if cancelled else None
-    return Block(mono, frame.sample_rate, flaw)
-
-
-def _cancels(channels: list[Floats], total: Floats) -> bool:
-    """Whether the sum is 17 dB weaker than that of unrelated channels: 20 dB below a stereo file's level."""
-    some = slice(None, None, len(total) // 1024 | 1)
-    apart = sum(channel[some].var(dtype=np.float64) for channel in channels)
-    return len(total) >= 64 and bool(total[some].var(dtype=np.float64) < apart / 50)
+    return Block(mono, frame.sample_rate, CANCELLED if cancelled else None)

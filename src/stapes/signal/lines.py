@@ -9,11 +9,14 @@ LEAST_PROMINENCE_DB = 3.0
 
 _SIDE = np.arange(2, 11)  # The bins on either side of a peak that make up its surroundings.
 _LOWEST_BIN = 3
-_SIGMAS = 5.0
+_SIGMAS = 6.0
+_FEWEST_FRAMES = 3  # With fewer, a peak's surroundings are too uncertain.
 
 
 def find_lines(power: Floats, hertz_per_bin: float, frames: float, highest_hz: float) -> Lines:
     """The peaks that chance cannot explain in the mean of `frames` independent spectra, lowest first."""
+    if frames < _FEWEST_FRAMES:
+        return Lines.unknown()
     db = 10 * np.log10(power + (1e-9 * power.max() + 1e-30))  # Rounding noise makes no lines.
     # The cube root of a mean of noise powers is close to normal, with a deviation of 1 / (3 sqrt(frames)).
     least = max(LEAST_PROMINENCE_DB, 30 * float(np.log10(1 + _SIGMAS / (3 * np.sqrt(frames)))))

@@ -24,6 +24,8 @@ MAX_RATE = 768_000
 MAX_CHANNELS = 64
 MAX_AMPLITUDE = 1_000.0
 
+CANCELLED = "the channels have opposite polarity and cancel in mono: keep one alone"
+
 
 def decibels(power: ArrayLike) -> Floats:
     level: Floats = 10 * np.log10(np.maximum(power, 10 ** (FLOOR_DB / 10)))
@@ -95,8 +97,21 @@ def _mono_floats(samples: ArrayLike) -> Floats:
         raise AudioError(f"samples must be floats, or PCM of 8, 16 or 32 bits, not {array.dtype}")
     if floats.ndim == 2:
         with np.errstate(invalid="ignore", over="ignore"):
-            floats = floats.mean(axis=int(np.argmin(floats.shape)))
+            channels = floats if len(floats) <= floats.shape[1] else floats.T
+            total = channels.sum(axis=0)
+            if cancel(list(channels), total):
+                raise AudioError(CANCELLED)
+            floats = total / len(channels)
     return np.ascontiguousarray(floats)
+
+
+def cancel(channels: list[Floats], total: Floats) -> bool:
+    """Whether the sum is 17 dB weaker than that of unrelated channels: 20 dB below a stereo file's level."""
+    if len(channels) == 1 or len(total) < 64:
+        return False
+    some = slice(None, None, len(total) // 1024 | 1)
+    apart = sum(channel[some].var(dtype=np.float64) for channel in channels)
+    return bool(total[some].var(dtype=np.float64) < apart / 50)
 
 
 @dataclass(frozen=True, eq=False)

@@ -36,6 +36,15 @@ def frame_squares(samples: Floats, window: int, hop: int, kind: str = "hann") ->
         yield np.square(parts, out=parts)
 
 
+def mean_spectrum(samples: Floats, window: int, hop: int) -> tuple[Floats, int]:
+    """The mean power of each bin, and how many frames it is the mean of."""
+    frames = 1 + (len(samples) - window) // hop
+    squares = np.sum(
+        [batch.sum(axis=0) for batch in frame_squares(samples, window, hop)], axis=0, dtype=float
+    )
+    return (squares[::2] + squares[1::2]) / frames, frames
+
+
 def centred(sound: Waveform, rate: int) -> Floats:
     """The samples at `rate`, less their mean: a converter's offset is not sound."""
     return Waveform(sound.samples - sound.samples.mean(), sound.rate).resampled(rate).samples

@@ -12,7 +12,9 @@ from stapes.tasks.detect.nearest import NearestDetector
 from stapes.tasks.detect.views import LinesView, SpectrumView, View
 
 _NEAREST = 3
-_CLICK_DB = 2.0  # How much more the loudest moments must move than the steady sound to be called clicks.
+# The loudest moments are called clicks if they move apart from the steady sound, or stand well above it.
+_CLICK_DB = 2.0
+_CLICKING_CREST_DB = 6.0
 _MOST_OF_THE_BANDS = 0.85
 
 
@@ -56,7 +58,8 @@ def _band_change(view: SpectrumView, clip: Digest, detector: NearestDetector) ->
     part, db = view.part, float(moved[first:end].mean())
     if part == "transient":
         steady = np.mean([clip.steady[first:end] - healthy.steady[first:end] for healthy in nearest])
-        if abs(db - steady) < _CLICK_DB:
+        crest = np.mean([(healthy.transient - healthy.steady)[first:end] for healthy in nearest])
+        if abs(db - steady) < min(_CLICK_DB, abs(db) / 2) and crest < _CLICKING_CREST_DB:
             part, db = "steady", float(steady)
 
     edges = clip.grid.edges

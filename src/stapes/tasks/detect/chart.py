@@ -1,5 +1,6 @@
 """A picture of a run of verdicts: every score, and what changed in the worst clip."""
 
+import textwrap
 from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -57,7 +58,7 @@ class Chart:
         self._draw_scores(above.subplots(), title)
         # A name is shown in ASCII, which every font has.
         name = ascii(name if len(name) < 90 else f"...{name[-87:]}")[1:-1]
-        below.suptitle(f"Worst clip: {name}\n{verdict}", parse_math=False, wrap=True)
+        below.suptitle(f"Worst clip: {name}\n{textwrap.fill(str(verdict), 115)}", parse_math=False)
         panels = below.subplots(2, 2, height_ratios=[3, 2]).flat
         for axes, (part, view) in zip(panels, self._model.nearest(verdict.size).views.items(), strict=True):
             axes.set_title(_TITLES[part])

@@ -1,4 +1,4 @@
-"""Which clips can be compared with a model's healthy ones: by length, by bandwidth, and by not being silent."""
+"""Which clips can be compared with a model's healthy ones: by length, bandwidth and level."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

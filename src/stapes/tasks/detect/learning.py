@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
+import numpy as np
+
 from stapes.archive import Archive
 from stapes.codecs.base import Codec
 from stapes.codecs.digest import MAX_BYTES, DigestCodec
 from stapes.codecs.registry import packet_class
-from stapes.errors import ModelError, SettingError
+from stapes.errors import ModelError, PacketError, SettingError
 from stapes.nn.training import Training
 from stapes.progress import track
 from stapes.signal.reading import DEFAULT_CLIP_SECONDS, LONGEST_CLIP_SECONDS
@@ -23,6 +25,7 @@ from stapes.tasks.detect.nearest import FEWEST_CLIPS, MOST_CLIPS, thinned
 from stapes.tasks.detect.threshold import default_rate, scores_needed
 
 LOWEST_RATE, HIGHEST_RATE = 0.001, 0.5
+_STRAY_DEVIATIONS = 1.5
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,8 @@ class Learned:
     """How many clips were usable."""
     left_out: dict[int, str]
     """Why, by the packet's index."""
+    stray: int | None
+    """The index of a clip so unlike the others that it alone sets the threshold far higher."""
 
 
 def check_request(detector: type[Detector[Any]], codec: Codec | None, false_alarms: float | None) -> None:
@@ -71,12 +76,19 @@ def codec_of(packets: Sequence[bytes], weights: Archive | None) -> Codec:
     return kind(values.pop(), weights)
 
 
-def is_coded_by(packet: bytes, codec: Codec | None) -> bool:
-    """Whether the packet has this codec and setting. One that cannot be read raises `PacketError`."""
+def needs_recoding(packet: bytes, codec: Codec | None) -> bool:
+    """Whether the packet must be cut or coded anew to be one of `codec`. Refuses one that cannot be."""
     kind = packet_class(packet)
     body = kind.body(packet)
     kind.seconds(body)
-    return codec is not None and kind is type(codec) and kind.value_of(body) in (None, codec.value)
+    value = kind.value_of(body)
+    if codec is None or (kind is type(codec) and value in (None, codec.value)):
+        return False
+    # Any other codec would leave its mark on the healthy sound, and later recordings would lack it.
+    if kind.name == "raw" or (kind is type(codec) and codec.shortest_prefix is not None):
+        return True
+    made_by = kind.name if value is None else f"{kind.name}:{value}"
+    raise PacketError(f"it holds {made_by} packets, not {codec.spec}: name no codec to learn from them")
 
 
 def clip_length(typical_seconds: float, cut_seconds: float) -> float:
@@ -106,7 +118,8 @@ def learn_model(
 
     healthy = [summaries[index] for index in kept]
     size = common_size(healthy) if healthy else 0
-    clips = sum(digest_size(summary) >= size for summary in healthy)
+    reaching = [index for index in kept if digest_size(summaries[index]) >= size]
+    clips = len(reaching)
     if clips < FEWEST_CLIPS:
         raise ModelError(
             f"learning needs at least {FEWEST_CLIPS} healthy clips, and has {clips}"
@@ -120,7 +133,12 @@ def learn_model(
         network = detector.fit([detector.hear(codec, packets[i]) for i in track(kept, "Listening")], training)
     clip_seconds = clip_seconds or clip_length(conditions.seconds, DEFAULT_CLIP_SECONDS)
     model = Model(codec, healthy, conditions, rate, clip_seconds, network)
-    return Learned(model, len(packets) - len(left_out), left_out)
+    stray = None
+    if network is None:
+        held_out = model.nearest(size).held_out
+        if model.threshold() - np.sort(held_out)[-2] > _STRAY_DEVIATIONS:
+            stray = reaching[held_out.argmax()]
+    return Learned(model, len(packets) - len(left_out), left_out, stray)
 
 
 def _supported_rate(detector: type[Detector[Any]], clips: int, asked: float | None) -> float:

@@ -19,7 +19,7 @@ from stapes.signal.rungs import Digest
 from stapes.tasks.detect.base import StoredDetector, detector_class
 from stapes.tasks.detect.changes import Change, find_changes
 from stapes.tasks.detect.conditions import SILENT, Conditions
-from stapes.tasks.detect.nearest import NearestDetector
+from stapes.tasks.detect.nearest import NearestDetector, combined
 from stapes.tasks.detect.threshold import threshold
 
 KIND = "detector"
@@ -115,7 +115,7 @@ class Model:
 
         nearest, limit = self.nearest(size), self.threshold(size)
         scores = {view: float(score) for view, (score,) in nearest.parts([clip]).items()}
-        score = max(scores.values())
+        score = float(combined(list(scores.values())))
         if self.network is not None:
             score = float(self.network.score([self.network.hear(self.codec, packet)])[0])
         if is_silent or score <= limit:

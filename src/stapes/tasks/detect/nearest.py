@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Self, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from stapes.arrays import Floats
 from stapes.codecs.base import Codec
@@ -24,6 +25,7 @@ MOST_CLIPS = 2_000
 _BLOCKS = 4
 _STATE_GAP = 3.0
 _STATE_CLIPS = 3
+_SHARPNESS = 4.0
 _BATCH = 256
 
 Item = TypeVar("Item")
@@ -32,6 +34,12 @@ Item = TypeVar("Item")
 def thinned(clips: Sequence[Item]) -> list[Item]:
     kept = np.linspace(0, len(clips) - 1, min(len(clips), MOST_CLIPS)).round().astype(int)
     return [clips[index] for index in kept]
+
+
+def combined(view_scores: ArrayLike) -> Floats:
+    """A soft maximum over the first axis: the worst view decides, and the others break ties."""
+    score: Floats = np.logaddexp.reduce(_SHARPNESS * np.asarray(view_scores), axis=0) / _SHARPNESS
+    return score
 
 
 class NearestDetector(Detector[Digest]):
@@ -46,8 +54,11 @@ class NearestDetector(Detector[Digest]):
         distances = np.log([_held_out_distances(self.views[name], VIEWS[name], healthy) for name in VIEWS])
         self._usual = np.median(distances, axis=1, keepdims=True)
         least_spreads = [[view.least_spread] for view in self.views.values()]
-        self._spread = np.maximum(distances.std(axis=1, keepdims=True), least_spreads)
-        self.held_out = ((distances - self._usual) / self._spread).max(axis=0)
+        # Only the upper half counts: it is a view's far tail that raises false alarms.
+        upper_variance = 2 * np.mean(np.maximum(distances - self._usual, 0) ** 2, axis=1, keepdims=True)
+        self._spread = np.maximum(np.sqrt(upper_variance), least_spreads)
+        self._usual += self._spread * [[view.allowance] for view in self.views.values()]
+        self.held_out = combined((distances - self._usual) / self._spread)
 
     @classmethod
     def accepts(cls, codec: Codec) -> bool:
@@ -66,8 +77,7 @@ class NearestDetector(Detector[Digest]):
         return cls(healthy)
 
     def score(self, clips: Sequence[Digest]) -> Floats:
-        scores: Floats = np.max(list(self.parts(clips).values()), axis=0)
-        return scores
+        return combined(list(self.parts(clips).values()))
 
     def parts(self, clips: Sequence[Digest]) -> dict[str, Floats]:
         """For each view, by how many standard deviations the log distance exceeds a healthy clip's."""

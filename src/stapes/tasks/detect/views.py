@@ -18,7 +18,7 @@ _NEIGHBOURS = 10
 _SHRINKAGE = 0.75
 _LEAST_CHANGE_DB = 0.25
 _LINE_ROUNDING_DB = 1.0
-_LINE_UNIT_DB = 4.0
+_LINE_UNIT_DB = 3.0
 _HIGHEST_PROMINENCE_DB = 100.0
 
 # Two lines are the same one if they differ by up to a share of their frequency plus a knee in Hz.
@@ -41,6 +41,8 @@ class SpectrumView:
 
     least_spread = 0.1
     """The least that the log distances of healthy clips are taken to scatter."""
+    allowance = 0.0
+    """Standard deviations that are taken off the view's score."""
 
     def __init__(self, part: Literal["steady", "transient"], healthy: Sequence[Digest]) -> None:
         self.part = part
@@ -78,6 +80,8 @@ class LinesView:
 
     least_spread = 0.25
     """Most healthy clips match exactly, so their scatter alone would make any stray line look rare."""
+    allowance = 1.0
+    """Neighbouring machines bring lines all the time, and a line of a real fault stands out by far."""
 
     def __init__(self, part: Literal["tones", "impacts"], healthy: Sequence[Digest]) -> None:
         self.part = part
