@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 from fractions import Fraction
 from pathlib import Path
-from typing import Literal, cast
+from typing import Literal
 
 import av
 import numpy as np
@@ -86,7 +86,7 @@ def decode_picture(stream: bytes, standard: Standard, shape: Shape) -> NDArray[n
     rows, columns = _padded(shape)
     if not _fits(shape) or not _declares(stream, standard, (rows, columns)):
         raise PacketError(f"the packet does not hold one {standard} picture of {shape[0]} by {shape[1]}")
-    decoder = cast(av.VideoCodecContext, av.CodecContext.create(standard, "r"))
+    decoder = av.CodecContext.create(standard, "r")
     decoder.thread_count = 1
     decoder.options = {"err_detect": "explode"}
     try:
@@ -143,7 +143,7 @@ def _vvenc(picture: NDArray[np.uint16], qp: int) -> bytes:
 
 
 def _x265(picture: NDArray[np.uint16], qp: int) -> bytes:
-    encoder = cast(av.VideoCodecContext, av.CodecContext.create("libx265", "w"))
+    encoder = av.CodecContext.create("libx265", "w")
     encoder.height, encoder.width = picture.shape
     encoder.pix_fmt = _PIXEL_FORMAT
     encoder.time_base = Fraction(1)

@@ -44,6 +44,7 @@ class PaperDetector(StoredDetector[Picture]):
 
     def __post_init__(self) -> None:
         self._graph = Graph(self.exported)
+        self.held_out = self._validation_scores()
 
     @classmethod
     def accepts(cls, codec: Codec) -> bool:
@@ -70,8 +71,7 @@ class PaperDetector(StoredDetector[Picture]):
         spread = Mahalanobis.fit(np.array([_run(graph, clip)[1] for clip in track(fitted, "Measuring")]))
         return cls(exported, weights, spread, _terms(graph, spread, validation))
 
-    @property
-    def held_out(self) -> Floats:  # type: ignore[override]
+    def _validation_scores(self) -> Floats:
         """Each validation clip is scaled by the others, since a new clip has no say in its own scale."""
         terms = self.validation
         return np.concatenate(

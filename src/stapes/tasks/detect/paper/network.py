@@ -49,7 +49,7 @@ class Autoencoder(nn.Module):
         sizes = [len(mean), *widths, LATENT_SIZE]
         self.encoder = _chain([nn.Conv2d(a, b, 4, 2, 1) for a, b in pairwise(sizes)])
         self.decoder = _chain([nn.ConvTranspose2d(a, b, 4, 2, 1) for a, b in pairwise(sizes[::-1])])
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, pictures: Tensor) -> tuple[Tensor, Tensor]:
         """The squared error at each height and frame, and the latent map."""
