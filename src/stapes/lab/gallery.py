@@ -8,14 +8,14 @@ from stapes.lab.plots import drawing, png
 from stapes.lab.recordings import Recording
 from stapes.lab.report import Picture
 from stapes.signal.pictures import draw_digest, draw_spectrogram, picture_grid
-from stapes.signal.rungs import Digest, Rung, Waveform
-from stapes.signal.spectrum import log_mel
+from stapes.signal.rungs import Digest, Rung
+from stapes.signal.spectrum import as_spectrogram, log_mel
 
 _RANGE_DB = 60
 
 
 def after_each_codec(recording: Recording, pathways: Iterable[Pathway], cache: PacketCache) -> list[Picture]:
-    """The original and then each pathway, all on one colour scale. A digest shows as its spectra."""
+    """The original and then each pathway, all on one grid and colour scale. A digest shows as its spectra."""
     sound = recording.read()
     grid = picture_grid(sound.rate)
     original = log_mel(sound, grid)
@@ -26,8 +26,7 @@ def after_each_codec(recording: Recording, pathways: Iterable[Pathway], cache: P
             if isinstance(heard, Digest):
                 draw_digest(figure.subplots(), heard)
             else:
-                spectrogram = log_mel(heard, grid) if isinstance(heard, Waveform) else heard
-                draw_spectrogram(figure.subplots(), spectrogram, (top - _RANGE_DB, top))
+                draw_spectrogram(figure.subplots(), as_spectrogram(heard, grid), (top - _RANGE_DB, top))
             return Picture(png(figure, dpi=90), caption)
 
     pictures = [picture(original, "The original")]

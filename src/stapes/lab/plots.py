@@ -68,7 +68,10 @@ def rate_plot(
             )
             axes.vlines(rates, lows, highs, colour, linewidth=1.5, alpha=0.45)
             size = 11 if marker == "*" else 6.5
-            (handles[name],) = axes.plot(rates, values, color=colour, marker=marker, markersize=size)
+            remark = points[0].get("description", "").partition(" ")[2]  # Such as FCM's inner codec.
+            (handles[f"{name} {remark}".rstrip()],) = axes.plot(
+                rates, values, color=colour, marker=marker, markersize=size
+            )
         for index, (name, level) in enumerate((levels or {}).items()):
             dashes = ("--", "-.", ":")[index % 3]
             handles[name] = axes.axhline(level, color="0.45", linestyle=dashes, linewidth=1, zorder=1)

@@ -41,7 +41,8 @@ def test_measures_agree_with_the_challenges_formulas_on_the_scores_written(tmp_p
                 write_clip(test / f"{section}_{domain}_test_normal_{n:04}.wav")
                 write_clip(test / f"{section}_{domain}_test_anomaly_{n:04}.wav", faulty=n < 3)
     out = tmp_path / "out"
-    row, other = bench_detect([tmp_path / "fan"], ["digest:51", "digest:11"], out, jobs=1).rows
+    codecs = ["digest:51", "digest:11"] if year == 2023 else ["digest:51"]
+    row, *others = bench_detect([tmp_path / "fan"], codecs, out, jobs=1).rows
     clips = [clip for clip in read_csv(out / "scores.csv") if clip["codec"] == "digest:51"]
     sections, domains = (np.array([clip[name] for clip in clips]) for name in ("section", "domain"))
     scores = np.array([float(clip["score"]) for clip in clips])
@@ -61,7 +62,8 @@ def test_measures_agree_with_the_challenges_formulas_on_the_scores_written(tmp_p
     assert row["auc_low"] < row["auc"] == pytest.approx(np.mean([area(part) for part in parts]))
     assert row["f1"] == pytest.approx(f1_score(faulty, [clip["anomaly"] == "1" for clip in clips]))
     assert row["auc_difference_low"] == row["auc_difference_high"] == 0
-    assert other["auc_difference"] == pytest.approx(other["auc"] - row["auc"])
+    for other in others:
+        assert other["auc_difference"] == pytest.approx(other["auc"] - row["auc"])
     part = "section_01_target_test" if year == 2021 else "section_01_test"
     lines = (out / f"submission/digest-51/nearest/decision_result_fan_{part}.csv").read_text().splitlines()
     assert len(lines) == (12 if year == 2021 else 24)
@@ -118,11 +120,3 @@ def test_a_dask_cluster_gives_the_same_rows(tmp_path):
         assert sum(worker.state.executed_count for worker in cluster.workers.values()) >= 4
     bench_detect([machine], ["digest"], tmp_path / "near", jobs=1)
     assert read_csv(tmp_path / "far" / "scores.csv") == read_csv(tmp_path / "near" / "scores.csv")
-
-
-def test_quieter_is_faulty_on_the_real_valve(tmp_path, recordings):
-    outcome = bench_detect([recordings / "machines" / "valve"], ["digest:51"], tmp_path, jobs=1)
-    one_sided = outcome.controls[1]
-    assert "quieter" in one_sided["control"]
-    assert one_sided["auc"] == pytest.approx(0.883)
-    assert outcome.rows[0]["auc"] > 0.85

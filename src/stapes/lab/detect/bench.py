@@ -128,7 +128,7 @@ def _trials(
 ) -> Iterator[Trial]:
     pathways = list(dict.fromkeys(pathway for pathway, _ in pairs))
     uncoded = cache.fill(pathways, [clip for dataset in datasets for clip in dataset.recordings], jobs)
-    plan: dict[tuple[Dataset, Pathway, str], list[Cell]] = {}
+    plan: dict[tuple[Dataset, Pathway, type[Detector[Any]]], list[Cell]] = {}
     for dataset in datasets:
         clips = dataset.recordings
         refused = {each: [clip for clip in clips if (each, clip) in uncoded] for each in pathways}
@@ -140,20 +140,21 @@ def _trials(
                 )
         for pathway, detector in pairs:
             if not refused[pathway]:
-                plan[dataset, pathway, detector.name] = [
+                plan[dataset, pathway, detector] = [
                     detection_cell(part, pathway, detector, training, cache) for part in dataset.sections
                 ]
 
     results = run_cells((cell for cells in plan.values() for cell in cells), cache.folder, jobs)
-    for (dataset, pathway, name), cells in plan.items():
+    for (dataset, pathway, detector), cells in plan.items():
         verdicts = []
         for section, cell in zip(dataset.sections, cells, strict=True):
             result = results[cell.key]
             if isinstance(result, Failure):
                 where = f"{dataset.name} {section.name}".rstrip()
-                fail(f"{where}, {pathway.typed}, {name}: {result.message}")
+                fail(f"{where}, {pathway.typed}, {detector.name}: {result.message}")
             else:
-                verdicts.append(decide(section, result, training.seed))
+                verdicts.append(decide(section, detector, result, training.seed))
         if len(verdicts) == len(cells):
             cost = cache.cost(pathway, dataset.test)
-            yield Trial(dataset, pathway, name, cost, verdicts, measure(dataset, verdicts, training.seed))
+            measures = measure(dataset, verdicts, training.seed)
+            yield Trial(dataset, pathway, detector.name, cost, verdicts, measures)

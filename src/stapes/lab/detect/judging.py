@@ -13,11 +13,12 @@ from stapes.lab.detect.datasets import Dataset, Section
 from stapes.lab.detect.layouts import DOMAINS
 from stapes.lab.detect.metrics import areas, harmonic_mean
 from stapes.lab.tables import Row
+from stapes.tasks.detect.base import Detector
 from stapes.tasks.detect.fusion import clipped_fusion, cross_fit
+from stapes.tasks.detect.paper import PaperDetector
 from stapes.tasks.detect.threshold import default_rate, threshold
 
 FALSE_ALARM_RATE = 0.05
-_FUSED_PARTS = ("part.error", "part.distance")  # They mark the feature-coding paper's detector.
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,12 +48,12 @@ def at_threshold(score: Floats, held_out: Floats) -> Verdicts:
     return Verdicts(score, score > threshold(held_out, rate), f"held-out healthy clips, {rate:.1%}")
 
 
-def decide(section: Section, result: Archive, seed: int) -> Verdicts:
+def decide(section: Section, detector: type[Detector[Any]], result: Archive, seed: int) -> Verdicts:
     """No clip's label has a say in its own verdict."""
     verdicts = at_threshold(result.arrays["score"], result.arrays["held_out"])
-    if not all(name in result.arrays for name in _FUSED_PARTS):
+    if not issubclass(detector, PaperDetector):
         return verdicts
-    error, distance = (result.arrays[name] for name in _FUSED_PARTS)
+    error, distance = result.arrays[f"part.{detector.error_term}"], result.arrays["part.distance"]
     healthy, faulty = section.healthy.sum(), section.faulty.sum()
     if min(healthy, faulty) < 2 or healthy + faulty < len(section.test):
         return replace(verdicts, clipped=clipped_fusion(error, distance))
@@ -88,7 +89,7 @@ def measure(dataset: Dataset, verdicts: Sequence[Verdicts], seed: int) -> Measur
         sections.append({"section": section.name} | {name: float(area[0]) for name, area in shown.items()})
 
     measured = {name: np.mean(area, axis=0) for name, area in by_section.items()}
-    all_healthy, all_faulty, false_alarms, caught = np.sum(counts, axis=0, dtype=np.float64)
+    all_healthy, all_faulty, false_alarms, caught = np.array(counts, np.float64).sum(axis=0)
     columns: dict[str, Any] = {"healthy_clips": int(all_healthy[0]), "faulty_clips": int(all_faulty[0])}
     columns["threshold"] = "; ".join(dict.fromkeys(verdict.rule for verdict in verdicts))
     if all_healthy[0]:

@@ -44,7 +44,7 @@ def write_detection_report(
             [r for r in some if r["dataset"] == dataset.name] for some in (rows, controls)
         )
         sections += _accuracy(out, dataset.name, own_rows, own_controls)
-        times = Picture(time_plot(own_rows, dataset.name), "The median over the test clips, on one core")
+        times = Picture(time_plot(own_rows, dataset.name), "The median over the test clips")
         sections.append(Section("Encode time", pictures=[times], level=3))
         pathways = dict.fromkeys(trial.pathway for trial in trials if trial.dataset is dataset)
         first = dataset.sections[0]
