@@ -115,10 +115,10 @@ def test_learn_goes_on_past_a_bad_recording_and_names_what_it_left_out(capsys):
     assert Path("new").read_bytes() == Path("model").read_bytes()
 
 
-def test_learn_points_at_a_clip_that_alone_raises_the_threshold(capsys):
+def test_learn_names_a_stray_clip(capsys):
     shutil.copy("later/worn.flac", "healthy")
     assert stapes("learn healthy -o new") == 0
-    assert "healthy/worn.flac at 0 s is unlike the other clips" in capsys.readouterr().err
+    assert "healthy/worn.flac at 0 s is unlike all other clips" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -88,10 +88,9 @@ def learn(
         note(f"left out {clips[index][0]} at {clips[index][1].start:g} s: {reason}")
     if len(learned.left_out) > _LEFT_OUT_NAMED:
         note(f"left out {counted(len(learned.left_out), 'clip')} in all")
-    if learned.stray is not None:
-        path, record = clips[learned.stray]
+    for path, record in (clips[index] for index in learned.strays):
         note(
-            f"{path} at {record.start:g} s is unlike the other clips and raises the threshold. "
+            f"{path} at {record.start:g} s is unlike all other clips, and has no say in the threshold. "
             "Listen to it; if it is not the healthy machine, learn again without it."
         )
     say(

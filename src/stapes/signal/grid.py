@@ -29,7 +29,8 @@ def triangles(edges: Edges, hertz: Floats) -> Floats:
     corners = np.array(edges)[:, None]
     rising = (hertz - corners[:-2]) / (corners[1:-1] - corners[:-2])
     falling = (corners[2:] - hertz) / (corners[2:] - corners[1:-1])
-    return np.maximum(0.0, np.minimum(rising, falling))
+    weights: Floats = np.maximum(0.0, np.minimum(rising, falling))
+    return weights
 
 
 @lru_cache(maxsize=32)

@@ -36,7 +36,7 @@ def impact_rates(samples: Floats, rate: int, spectrum: Floats, highest_hz: float
 
 @cache
 def _filter_bank(bands: int, bins: int) -> tuple[Floats, Floats]:
-    """Cosine and then sine filters, two hops long, one envelope rate apart; and each band's power response."""
+    """Cosine and then sine filters, two hops long, one envelope rate apart; and the bands' responses."""
     time = np.arange(2 * _HOP)
     phase = 2 * np.pi * np.arange(1, bands + 1)[:, None] * time / _HOP
     filters = np.vstack([np.cos(phase), np.sin(phase)]) * np.sin(np.pi * time / len(time)) ** 2

@@ -1,8 +1,10 @@
 """A simulated pump, for the demo and for tests. It is no model of any real machine."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stapes.arrays import Floats
 
@@ -35,5 +37,5 @@ class Pump:
         return sound.astype(np.float32)
 
 
-def _filtered(samples: Floats, response: np.typing.ArrayLike) -> Floats:
+def _filtered(samples: Floats, response: NDArray[Any]) -> Floats:
     return np.fft.irfft(np.fft.rfft(samples) * response, len(samples))

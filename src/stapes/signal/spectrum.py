@@ -67,7 +67,7 @@ def as_spectrogram(heard: Rung, grid: Grid) -> Spectrogram:
         return log_mel(heard, grid)
     if heard.grid == grid:
         return heard
-    power = band_transfer(heard.grid.edges, grid.edges) @ 10 ** (heard.db.astype(np.float64) / 10)
+    power: Floats = band_transfer(heard.grid.edges, grid.edges) @ 10 ** (heard.db.astype(np.float64) / 10)
     power = _retimed(power, grid.hop_seconds / heard.grid.hop_seconds, grid.frames(heard.seconds))
     bandwidth = min(heard.bandwidth, grid.edges[-1])
     return Spectrogram(decibels(power).astype(np.float32), grid, heard.seconds, bandwidth)

@@ -80,6 +80,14 @@ def test_operating_states_heard_one_after_another_are_all_healthy_and_hide_no_fa
     )
 
 
+def test_one_disturbed_clip_among_the_healthy_ones_hides_no_fault(healthy):
+    slam = Pump().record(3, np.random.default_rng(5))
+    slam[8_000:10_000] += np.random.default_rng(5).normal(0, 0.5, 2_000)
+    model = stapes.learn([*healthy[:20], stapes.encode(slam, RATE), *healthy[20:]])
+    assert flagged(model, pump_packets(30, seed=1)) <= 0.1
+    assert flagged(model, pump_packets(10, seed=2, bearing_wear=0.8)) == 1
+
+
 def test_the_threshold_holds_for_later_sound_of_a_machine_that_drifts():
     random = np.random.default_rng(0)
     gains = 10 ** (np.linspace(0, 12, 100) / 20)

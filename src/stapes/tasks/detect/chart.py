@@ -3,7 +3,7 @@
 import textwrap
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -54,7 +54,7 @@ class Chart:
         assert self._worst is not None
         name, verdict = self._worst
         figure = Figure(figsize=(11, 9), layout="constrained")
-        above, below = figure.subfigures(2, height_ratios=[1, 2.3])
+        above, below = cast(Any, figure.subfigures(2, height_ratios=[1, 2.3]))
         self._draw_scores(above.subplots(), title)
         # A name is shown in ASCII, which every font has.
         name = ascii(name if len(name) < 90 else f"...{name[-87:]}")[1:-1]
@@ -82,10 +82,10 @@ class Chart:
         heights = np.where(states == "silent", thresholds, scores)  # Silence has no meaningful score.
         for state in sorted(set(states), key=list(_COLOURS).index):
             shown = states == state
-            style = {"color": _COLOURS[state], "marker": _MARKERS[state]}
+            style: dict[str, Any] = {"color": _COLOURS[state], "marker": _MARKERS[state]}
             axes.plot(numbers[shown], heights[shown], ls="", ms=5, label=f"{state} ({shown.sum()})", **style)
         axes.set(title=title, xlabel="Clip", ylabel="Score")
-        axes.xaxis.get_major_locator().set_params(integer=True)
+        axes.locator_params("x", integer=True)
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
 
 

@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
-import numpy as np
-
 from stapes.archive import Archive
 from stapes.codecs.base import Codec
 from stapes.codecs.digest import MAX_BYTES, DigestCodec
@@ -25,7 +23,6 @@ from stapes.tasks.detect.nearest import FEWEST_CLIPS, MOST_CLIPS, thinned
 from stapes.tasks.detect.threshold import default_rate, scores_needed
 
 LOWEST_RATE, HIGHEST_RATE = 0.001, 0.5
-_STRAY_DEVIATIONS = 1.5
 
 
 @dataclass(frozen=True)
@@ -35,8 +32,8 @@ class Learned:
     """How many clips were usable."""
     left_out: dict[int, str]
     """Why, by the packet's index."""
-    stray: int | None
-    """The index of a clip so unlike the others that it alone sets the threshold far higher."""
+    strays: list[int]
+    """The indices of clips so unlike all others that they have no say in the threshold."""
 
 
 def check_request(detector: type[Detector[Any]], codec: Codec | None, false_alarms: float | None) -> None:
@@ -133,12 +130,8 @@ def learn_model(
         network = detector.fit([detector.hear(codec, packets[i]) for i in track(kept, "Listening")], training)
     clip_seconds = clip_seconds or clip_length(conditions.seconds, DEFAULT_CLIP_SECONDS)
     model = Model(codec, healthy, conditions, rate, clip_seconds, network)
-    stray = None
-    if network is None:
-        held_out = model.nearest(size).held_out
-        if model.threshold() - np.sort(held_out)[-2] > _STRAY_DEVIATIONS:
-            stray = reaching[held_out.argmax()]
-    return Learned(model, len(packets) - len(left_out), left_out, stray)
+    strays = [] if network else [reaching[clip] for clip in sorted(model.nearest(size).strays)]
+    return Learned(model, len(packets) - len(left_out), left_out, strays)
 
 
 def _supported_rate(detector: type[Detector[Any]], clips: int, asked: float | None) -> float:

@@ -4,12 +4,12 @@ docs/detection.md gives the method and its reasons.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Self, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stapes.arrays import Floats
+from stapes.arrays import Floats, Ints
 from stapes.codecs.base import Codec
 from stapes.errors import ModelError
 from stapes.nn.training import Training
@@ -25,6 +25,7 @@ MOST_CLIPS = 2_000
 _BLOCKS = 4
 _STATE_GAP = 3.0
 _STATE_CLIPS = 3
+_STRAY_SCORE = 4.0
 _SHARPNESS = 4.0
 _BATCH = 256
 
@@ -42,6 +43,24 @@ def combined(view_scores: ArrayLike) -> Floats:
     return score
 
 
+class _Scale(NamedTuple):
+    """Where a view's log distances lie for healthy clips."""
+
+    usual: float
+    spread: float
+    allowance: float
+
+    @classmethod
+    def of(cls, view: View, log_distances: Floats) -> Self:
+        usual = float(np.median(log_distances))
+        # Only the upper half counts: it is a view's far tail that raises false alarms.
+        spread = float(np.sqrt(2 * np.mean(np.maximum(log_distances - usual, 0) ** 2)))
+        return cls(usual, max(spread, view.least_spread), view.allowance)
+
+    def score(self, log_distances: Floats) -> Floats:
+        return (log_distances - self.usual) / self.spread - self.allowance
+
+
 class NearestDetector(Detector[Digest]):
     name = "nearest"
 
@@ -51,14 +70,18 @@ class NearestDetector(Detector[Digest]):
         self.healthy = healthy = thinned(healthy)
         self.views = {name: make_view(healthy) for name, make_view in VIEWS.items()}
         self._seconds = float(np.median([digest.seconds for digest in healthy]))
-        distances = np.log([_held_out_distances(self.views[name], VIEWS[name], healthy) for name in VIEWS])
-        self._usual = np.median(distances, axis=1, keepdims=True)
-        least_spreads = [[view.least_spread] for view in self.views.values()]
-        # Only the upper half counts: it is a view's far tail that raises false alarms.
-        upper_variance = 2 * np.mean(np.maximum(distances - self._usual, 0) ** 2, axis=1, keepdims=True)
-        self._spread = np.maximum(np.sqrt(upper_variance), least_spreads)
-        self._usual += self._spread * [[view.allowance] for view in self.views.values()]
-        self.held_out = combined((distances - self._usual) / self._spread)
+        self._scales: dict[str, _Scale] = {}
+        self.strays: set[int] = set()
+        """The clips that lie so far from all others that they have no say in the threshold."""
+        held_out = []
+        for name, view in self.views.items():
+            distances = np.log(_held_out_distances(view, VIEWS[name], healthy))
+            strays = _strays(view, distances)
+            distances[strays] = np.delete(distances, strays).max()
+            self.strays.update(strays.tolist())
+            self._scales[name] = _Scale.of(view, distances)
+            held_out.append(self._scales[name].score(distances))
+        self.held_out = combined(held_out)
 
     @classmethod
     def accepts(cls, codec: Codec) -> bool:
@@ -90,7 +113,10 @@ class NearestDetector(Detector[Digest]):
         # A shorter clip's statistics are noisier: at worst, their variance grows as its length shrinks.
         shortness = np.maximum(1, self._seconds / np.array([digest.seconds for digest in clips]))
         distances /= np.sqrt((1 + shortness) / 2)
-        return dict(zip(self.views, (np.log(distances) - self._usual) / self._spread, strict=True))
+        return {
+            name: scale.score(row)
+            for (name, scale), row in zip(self._scales.items(), np.log(distances), strict=True)
+        }
 
 
 def _held_out_distances(
@@ -109,3 +135,10 @@ def _held_out_distances(
             outside = np.where(outside > _STATE_GAP * inside, inside, outside)
         held_out.append(outside)
     return np.concatenate(held_out)
+
+
+def _strays(view: View, log_distances: Floats) -> Ints:
+    """The farthest clip or two, if no healthy scatter explains them: a slammed door must hide no fault."""
+    farthest = np.argsort(log_distances, kind="stable")[::-1][: min(2, len(log_distances) // 15)]
+    scale = _Scale.of(view, np.delete(log_distances, farthest))
+    return farthest[scale.score(log_distances[farthest]) > _STRAY_SCORE]

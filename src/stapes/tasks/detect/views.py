@@ -101,7 +101,7 @@ class LinesView:
 
     def _cells(self, hertz: Floats) -> Ints:
         share, knee = _MATCHING[self.part]
-        return (2 + np.rint(np.log1p(hertz / knee) / (share / 2))).astype(np.intp)
+        return np.array(2 + np.rint(np.log1p(hertz / knee) / (share / 2)), np.intp)
 
     def _tabulated(self, clips: Sequence[Lines]) -> "_Tables":
         most = max(len(lines.hertz) for lines in clips)
