@@ -33,7 +33,7 @@ class Plan:
 
 PLANS: dict[Preset, Plan] = {
     "quick": Plan((16, 32, 64), Recipe(20, 3e-3, schedule=OneCycle(0.15), max_gradient_norm=1.0), 8, 48, 320),
-    "paper": Plan((32, 64, 128), Recipe(100, 1e-3, schedule=Cosine(20), patience=10), 64, 320),
+    "paper": Plan((32, 64, 128), Recipe(100, 1e-3, schedule=Cosine(20), patience=20), 64, 320),
 }
 
 
