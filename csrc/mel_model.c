@@ -181,14 +181,17 @@ static int code_exceeds(stapes_coder *coder, stapes_mel_model *model, const surr
     return bit;
 }
 
-static int32_t code_magnitude(stapes_coder *coder, stapes_mel_model *model, const surroundings *around, int32_t wanted) {
+static int32_t code_magnitude(stapes_coder *coder, stapes_mel_model *model, const surroundings *around,
+                              int32_t wanted) {
     int32_t magnitude = 0;
-    while (magnitude < UNARY && code_exceeds(coder, model, around, least(magnitude, OVER_MORE), wanted > magnitude)) magnitude++;
+    while (magnitude < UNARY && code_exceeds(coder, model, around, least(magnitude, OVER_MORE), wanted > magnitude))
+        magnitude++;
     return magnitude < UNARY ? magnitude : UNARY + code_golomb(coder, wanted - UNARY, 2);
 }
 
 /* A sound tends to swell and fade with one shape, so a row's first columns hint at the signs of the rest. */
-static int code_negative(stapes_coder *coder, stapes_mel_model *model, const int32_t *indices, int column, int negative) {
+static int code_negative(stapes_coder *coder, stapes_mel_model *model, const int32_t *indices, int column,
+                         int negative) {
     int32_t lean = 0;
     for (int lead = 0; lead < least(column, STAPES_MEL_LEADS); lead++)
         lean += within(indices[lead], 2) * model->accord[lead][column];
@@ -285,7 +288,8 @@ static void code_step(stapes_coder *coder, stapes_mel_model *model, int wanted) 
 
 static int code_reference(stapes_coder *coder, stapes_mel_model *model, int wanted) {
     int index = 0;
-    while (index + 1 < model->references && stapes_code_adaptive(coder, wanted > index, &model->reference[index])) index++;
+    while (index + 1 < model->references && stapes_code_adaptive(coder, wanted > index, &model->reference[index]))
+        index++;
     return index;
 }
 

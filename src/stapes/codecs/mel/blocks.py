@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from stapes.arrays import Bools, Floats, Ints
+from stapes.arrays import Floats, Ints
 
 LARGEST = 6
 SPAN = 1 << LARGEST
@@ -39,7 +39,7 @@ class Transform:
         padded = np.empty((-(-self._frames // SPAN) * SPAN, bands), np.float32)
         padded[: self._frames] = db.T
         padded[self._frames :] = db[:, -4:].mean(axis=1)
-        self._sounding: Bools = (padded > floor + FAINT_DB).any(axis=1)
+        self._sounding = np.asarray((padded > floor + FAINT_DB).any(axis=1))
         self._cepstra = (padded - ORIGIN_DB) @ dct(bands).T
 
     def magnitudes(self, least: float) -> Floats:
@@ -55,7 +55,7 @@ class Transform:
         best = np.full(2 * rows >> _SMALLEST, np.inf)
         for size in range(_SMALLEST, LARGEST + 1):
             length = 1 << size
-            silent = ~self._sounding.reshape(-1, length).any(axis=1)
+            silent = self._sounding.reshape(-1, length).sum(axis=1) == 0
             whole = np.where(silent, 1, _costs(telling, size))
             whole[-(-self._frames // length) :] = 0
             halves = best[::2] + best[1::2]

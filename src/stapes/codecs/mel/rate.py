@@ -29,8 +29,11 @@ def step_db(step: float) -> float:
 
 
 def finest_step(bitrate: int) -> float:
-    """No step is finer than this (12 dB at 400 bit/s), so that simple sound leaves bytes unspent."""
-    return 8 * math.log2(6 * (400 / bitrate) ** 0.6)
+    """No step is finer than this, so that simple sound leaves bytes unspent.
+
+    At 9 dB the flicker of steady noise is still left out. Ceilings above 400 bit/s go finer.
+    """
+    return 8 * math.log2(9 / 2 * min(1.0, 400 / bitrate) ** 0.6)
 
 
 def fitted(picture: Transform, header: Header, level: int, bitrate: int, room: int) -> bytes:
