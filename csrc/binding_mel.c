@@ -15,14 +15,14 @@ static Py_ssize_t values_bytes(const stapes_mel_header *header) {
 }
 
 static PyObject *mel_encode(PyObject *module, PyObject *arguments) {
-    int milliseconds, bandwidth, bands, level, thrift;
+    int milliseconds, bandwidth, bands, bitrate, level, thrift;
     Py_buffer blocks, values, output;
     PyObject *result;
     (void)module;
-    if (!PyArg_ParseTuple(arguments, "(iii)iiw*w*w*", &milliseconds, &bandwidth, &bands, &level, &thrift, &blocks, &values,
-                          &output))
+    if (!PyArg_ParseTuple(arguments, "(iiii)iiw*w*w*", &milliseconds, &bandwidth, &bands, &bitrate, &level, &thrift,
+                          &blocks, &values, &output))
         return NULL;
-    stapes_mel_header header = {milliseconds, bandwidth, bands};
+    stapes_mel_header header = {milliseconds, bandwidth, bands, bitrate};
     if (!stapes_mel_valid(&header) || level < 0 || level >= STAPES_MEL_LEVELS || thrift < 0 || thrift > 0xFFFF) {
         result = refuse("a field is out of range");
     } else if (blocks.len != blocks_bytes(&header) || values.len != values_bytes(&header) || !output.len ||
@@ -55,7 +55,7 @@ static int read_header(PyObject *body, stapes_coder *coder, stapes_mel_header *h
     stapes_start_decoder(coder, (const uint8_t *)bytes, (size_t)length);
     stapes_mel_code_header(coder, header);
     if (!coder->ended && stapes_mel_valid(header)) return 1;
-    refuse(coder->ended ? "is cut short" : "is damaged: its duration, bandwidth or bands are out of range");
+    refuse(coder->ended ? "is cut short" : "is damaged: its header is out of range");
     return 0;
 }
 
@@ -64,7 +64,8 @@ static PyObject *mel_header(PyObject *module, PyObject *body) {
     stapes_mel_header header;
     (void)module;
     if (!read_header(body, &coder, &header)) return NULL;
-    return Py_BuildValue("iii", (int)header.milliseconds, (int)header.bandwidth, (int)header.bands);
+    return Py_BuildValue("iiii", (int)header.milliseconds, (int)header.bandwidth, (int)header.bands,
+                         (int)header.bitrate);
 }
 
 static PyObject *mel_decode(PyObject *module, PyObject *body) {

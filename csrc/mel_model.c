@@ -66,7 +66,7 @@ static int32_t code_golomb(stapes_coder *coder, int32_t value, int order) {
 int stapes_mel_valid(const stapes_mel_header *header) {
     return header->milliseconds >= STAPES_MEL_SHORTEST && header->milliseconds <= STAPES_MEL_LONGEST &&
            header->bandwidth >= 1000 && header->bandwidth <= STAPES_MEL_FULL_BANDWIDTH && header->bands >= 1 &&
-           header->bands <= STAPES_MEL_BANDS;
+           header->bands <= STAPES_MEL_BANDS && header->bitrate >= 100 && header->bitrate <= 3000;
 }
 
 void stapes_mel_code_header(stapes_coder *coder, stapes_mel_header *header) {
@@ -85,6 +85,10 @@ void stapes_mel_code_header(stapes_coder *coder, stapes_mel_header *header) {
         header->bands = (int32_t)stapes_code_bits(coder, (uint32_t)header->bands, 6);
     else
         header->bands = STAPES_MEL_BANDS;
+    if (stapes_code(coder, header->bitrate % 100 != 0, STAPES_EVEN))
+        header->bitrate = (int32_t)stapes_code_bits(coder, (uint32_t)header->bitrate, 12);
+    else
+        header->bitrate = 100 * (1 + code_golomb(coder, header->bitrate / 100 - 1, 2));
 }
 
 int32_t stapes_mel_frames(const stapes_mel_header *header) { return 1 + header->milliseconds / 20; }

@@ -29,6 +29,7 @@ typedef struct {
     int32_t milliseconds;
     int32_t bandwidth; /* Hz */
     int32_t bands;     /* how many of the lowest bands are coded */
+    int32_t bitrate;   /* the ceiling that the encoder kept. Decoding does not depend on it */
 } stapes_mel_header;
 
 typedef struct {

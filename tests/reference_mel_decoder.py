@@ -42,6 +42,7 @@ class MelDecoder:
         self.milliseconds = self.golomb(10) if coder.bits(1) else 1000 * (1 + self.golomb(3))
         self.bandwidth = 11025 if not coder.bits(1) else 8000 if not coder.bits(1) else coder.bits(14)
         self.bands = coder.bits(6) if coder.bits(1) else 64
+        self.bitrate = coder.bits(12) if coder.bits(1) else 100 * (1 + self.golomb(2))
         self.frames = 1 + self.milliseconds // 20
         self.odds = []
         for slopes, base, first in PRIORS:

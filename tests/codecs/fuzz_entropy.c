@@ -172,7 +172,8 @@ static void fuzz_mel(void) {
     static uint8_t stream[1 << 18];
     static int32_t values[256 * STAPES_MEL_BANDS];
     stapes_mel_header header = {below(2) ? 1000 * (1 + below(4)) : 100 + below(4000),
-                                below(2) ? 8000 : 1000 + below(10026), 1 + below(STAPES_MEL_BANDS)};
+                                below(2) ? 8000 : 1000 + below(10026), 1 + below(STAPES_MEL_BANDS),
+                                below(2) ? 100 * (1 + below(30)) : 100 + below(2901)};
     stapes_coder coder;
     stapes_mel_model model;
     int level = below(STAPES_MEL_LEVELS), bits = 10 + below(22), sparseness = 1 << below(8);

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stapes.codecs.extent import MAX_SAMPLES
-from stapes.codecs.registry import decoder_for, make_codec
+from stapes.codecs.registry import decoder_for, make_codec, split_spec
 from stapes.codecs.video import has_encoder
 from stapes.errors import AudioError, PacketError
 from stapes.signal.rungs import Waveform
@@ -48,6 +48,7 @@ def test_awkward_sound_comes_back_finite_with_its_duration_and_nothing_is_printe
     codec = decoder_for(packet)
     heard = codec.decode(packet)
     assert heard.seconds == codec.seconds(codec.body(packet)) == sound.seconds
+    assert codec.value_of(codec.body(packet)) == split_spec(spec)[1]
     assert values(heard).dtype == np.float32
     assert np.isfinite(values(heard)).all()
     assert capfd.readouterr() == ("", "")

@@ -1,14 +1,21 @@
 from stapes.arrays import Ints
 
 def mel_encode(
-    header: tuple[int, int, int], level: int, thrift: int, blocks: Ints, values: Ints, output: bytearray, /
+    header: tuple[int, int, int, int],
+    level: int,
+    thrift: int,
+    blocks: Ints,
+    values: Ints,
+    output: bytearray,
+    /,
 ) -> int:
     """The stream's length, which may exceed `output`'s. `values` (int32) become what the decoder gets."""
 
-def mel_header(body: bytes, /) -> tuple[int, int, int]:
+def mel_header(body: bytes, /) -> tuple[int, int, int, int]:
     """Milliseconds, bandwidth and bands. A `ValueError` says what is wrong with the packet."""
 
 def mel_decode(body: bytes, /) -> tuple[int, bytes, bytes]:
     """The level, the blocks and the values. A `ValueError` says what is wrong with the packet."""
+
 def encode_digest(fields: bytes, size: int, /) -> bytes: ...
 def decode_digest(body: bytes, /) -> bytes | None: ...

@@ -16,8 +16,8 @@ from stapes.codecs.raw import HIGHEST_EXPONENT, peak_exponent
 from stapes.errors import PacketError
 from stapes.signal.rungs import MAX_AMPLITUDE, Waveform
 
-_CORRECTION = struct.Struct("<Bb")
-"""The power of two that scales the decoded sound, and its lag in samples."""
+_FIELDS = struct.Struct("<IBb")
+"""The bitrate asked for, the power of two that scales the decoded sound, and its lag in samples."""
 _LONG_FRAME = 0xFF
 """A length byte of this value is followed by the length in two bytes."""
 
@@ -50,13 +50,13 @@ class _PerceptualCodec(Codec):
         exponent = max(0, peak_exponent(sound.samples))
         coded = Waveform(np.ldexp(sound.samples, -exponent), sound.rate).resampled(self._coded_rate(extent))
         frames = self._encoded(coded, self._frame_count(extent))
-        correction = _CORRECTION.pack(exponent, self._lag(sound, frames))
-        return extent.to_bytes() + correction + b"".join(map(_with_length, frames))
+        fields = _FIELDS.pack(self.value, exponent, self._lag(sound, frames))
+        return extent.to_bytes() + fields + b"".join(map(_with_length, frames))
 
     def decode_body(self, body: bytes) -> Waveform:
         extent, rest = Extent.split(body)
-        frames = list(_frames(rest[_CORRECTION.size :], self._frame_count(extent)))
-        exponent, lag = _CORRECTION.unpack_from(rest)
+        frames = list(_frames(rest[_FIELDS.size :], self._frame_count(extent)))
+        _, exponent, lag = _FIELDS.unpack_from(rest)
         if exponent > HIGHEST_EXPONENT:
             raise PacketError(f"the {self.name} packet's scale is damaged")
         samples = np.ldexp(_window(self._decoded(frames, extent), lag, extent.samples), exponent)
@@ -65,6 +65,10 @@ class _PerceptualCodec(Codec):
     @classmethod
     def seconds(cls, body: bytes) -> float:
         return Extent.split(body)[0].seconds
+
+    @classmethod
+    def value_of(cls, body: bytes) -> int:
+        return int.from_bytes(Extent.split(body)[1][:4], "little")
 
     def _coded_rate(self, extent: Extent) -> int:
         return next((rate for rate in self.rates if rate >= extent.rate), self.rates[-1])

@@ -14,8 +14,8 @@ from stapes.signal.grid import PAPER_GRID
 from stapes.signal.rungs import FLOOR_DB, Spectrogram, Waveform
 from stapes.signal.spectrum import log_mel
 
-_RANGE = struct.Struct("<hh")
-"""The levels of the pixel values 0 and `PEAK`."""
+_FIELDS = struct.Struct("<Bhh")
+"""The QP, and the levels of the pixel values 0 and `PEAK`."""
 _STEPS_PER_DB = 100
 _CEILING_DB = 80
 
@@ -29,23 +29,31 @@ class _PictureCodec(Codec):
         levels = np.maximum(log_mel(sound, PAPER_GRID).db, FLOOR_DB) * _STEPS_PER_DB
         low, high = math.floor(levels.min()), math.ceil(levels.max())
         picture = np.rint((levels - low) * (PEAK / max(high - low, 1))).astype(np.uint16)
-        return extent.to_bytes() + _RANGE.pack(low, high) + encode_picture(picture, self.standard, self.value)
+        return (
+            extent.to_bytes()
+            + _FIELDS.pack(self.value, low, high)
+            + encode_picture(picture, self.standard, self.value)
+        )
 
     def decode_body(self, body: bytes) -> Spectrogram:
         extent, rest = Extent.split(body)
-        if len(rest) < _RANGE.size:
+        if len(rest) < _FIELDS.size:
             raise PacketError("the packet ends inside its header")
-        low, high = (level / _STEPS_PER_DB for level in _RANGE.unpack_from(rest))
+        low, high = (level / _STEPS_PER_DB for level in _FIELDS.unpack_from(rest)[1:])
         if not FLOOR_DB <= low <= high <= _CEILING_DB:
             raise PacketError(f"the packet claims levels from {low:g} to {high:g} dB: it is damaged")
         shape = PAPER_GRID.bands, PAPER_GRID.frames(extent.seconds)
-        picture = decode_picture(rest[_RANGE.size :], self.standard, shape)
+        picture = decode_picture(rest[_FIELDS.size :], self.standard, shape)
         db = low + picture.astype(np.float32) * ((high - low) / PEAK)
         return Spectrogram(db, PAPER_GRID, extent.seconds, min(extent.rate / 2, PAPER_GRID.edges[-1]))
 
     @classmethod
     def seconds(cls, body: bytes) -> float:
         return Extent.split(body)[0].seconds
+
+    @classmethod
+    def value_of(cls, body: bytes) -> int:
+        return int.from_bytes(Extent.split(body)[1][:1])
 
 
 class VvcCodec(_PictureCodec):

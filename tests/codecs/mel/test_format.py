@@ -33,7 +33,7 @@ def decoded(packet):
 def assert_decoders_agree(packet):
     header, level, blocks, values = decoded(packet)
     reference = MelDecoder(packet)
-    assert header == [reference.milliseconds, reference.bandwidth, reference.bands]
+    assert header == [reference.milliseconds, reference.bandwidth, reference.bands, reference.bitrate]
     assert level == reference.level
     assert blocks == [[size, step] for size, step, _ in reference.blocks]
     assert values.tolist() == [row for _, _, rows in reference.blocks for row in rows]
@@ -67,7 +67,7 @@ def test_both_decoders_read_wild_streams_alike(milliseconds, bands, level, seed)
         8, 24, (rows, bands)
     )
     values, output = values.astype(np.int32), bytearray(1 << 16)
-    length = _entropy.mel_encode((milliseconds, 9000, bands), level, 0, blocks, values, output)
+    length = _entropy.mel_encode((milliseconds, 9000, bands, 450), level, 0, blocks, values, output)
     packet = b"\x02" + bytes(output[:length])
     assert_decoders_agree(packet)
     got = decoded(packet)[3]
@@ -78,6 +78,6 @@ def test_both_decoders_read_wild_streams_alike(milliseconds, bands, level, seed)
 def test_the_binding_refuses_buffers_that_do_not_fit():
     blocks, values = np.zeros((64, 3), np.uint8), np.zeros((64, 64), np.int32)
     with pytest.raises(ValueError, match="do not fit"):
-        _entropy.mel_encode((5000, 8000, 64), 0, 0, blocks, values, bytearray(9))
+        _entropy.mel_encode((5000, 8000, 64, 400), 0, 0, blocks, values, bytearray(9))
     with pytest.raises(ValueError, match="out of range"):
-        _entropy.mel_encode((1000, 8000, 65), 0, 0, blocks, values, bytearray(9))
+        _entropy.mel_encode((1000, 8000, 65, 400), 0, 0, blocks, values, bytearray(9))

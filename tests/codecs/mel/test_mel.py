@@ -39,7 +39,7 @@ def test_a_packet_stays_under_its_ceiling_and_keeps_duration_level_and_bandwidth
     sound = bursts(seconds, rate, seed)
     packet = MelCodec(bitrate).encode(sound)
     heard = MelCodec().decode(packet)
-    assert len(packet) <= max(bitrate * sound.seconds / 8, 8)
+    assert len(packet) <= max(bitrate * sound.seconds / 8, 10)
     assert heard.seconds == MelCodec.seconds(packet[1:]) == pytest.approx(sound.seconds, abs=0.000501)
     assert heard.grid == GRID
     assert heard.db.shape == (64, GRID.frames(heard.seconds))
@@ -59,7 +59,7 @@ def test_the_longest_clip_fits_the_lowest_bitrate():
 
 
 def test_a_ceiling_too_low_for_any_packet_gives_a_tiny_one():
-    assert len(MelCodec(100).encode(bursts(0.1, 22_050))) == 5
+    assert len(MelCodec(100).encode(bursts(0.1, 22_050))) == 6
 
 
 @pytest.mark.parametrize("samples", [47_999, 48_959, 48_000 + 960 * 2])
@@ -77,7 +77,7 @@ def test_the_error_falls_as_the_bitrate_rises():
 
 def test_silence_is_nearly_free_and_stays_silent():
     packet = MelCodec(3000).encode(Waveform(np.zeros(160_000, np.float32), 16_000))
-    assert len(packet) == 6
+    assert len(packet) == 7
     assert np.all(MelCodec().decode(packet).db == FLOOR_DB)
 
 

@@ -6,7 +6,7 @@ from stapes.codecs import _entropy
 from stapes.codecs.base import Codec, Setting
 from stapes.codecs.mel.blocks import FAINT_DB, Transform, restored
 from stapes.codecs.mel.picture import GRID, analyse, at_level, bands_below, floor_of, lengthened, level_of
-from stapes.codecs.mel.rate import fitted
+from stapes.codecs.mel.rate import Header, fitted
 from stapes.errors import PacketError
 from stapes.signal.rungs import FLOOR_DB, Spectrogram, Waveform
 
@@ -32,14 +32,14 @@ class MelCodec(Codec):
         bands = int(sounding[-1]) + 1 if len(sounding) else len(db)
         db = lengthened(np.maximum(db[:bands], floor), milliseconds / 1000)
         room = int(self.value * min(exact.seconds, milliseconds / 1000) / 8) - 1
-        return fitted(Transform(db, floor), (milliseconds, bandwidth, bands), level, self.value, room)
+        return fitted(Transform(db, floor), (milliseconds, bandwidth, bands, self.value), level, room)
 
     def decode(self, packet: bytes) -> Spectrogram:
         return self.decode_body(self.body(packet))
 
     def decode_body(self, body: bytes) -> Spectrogram:
+        milliseconds, bandwidth, bands, _ = _header(body)
         try:
-            milliseconds, bandwidth, bands = _entropy.mel_header(body)
             level, blocks, values = _entropy.mel_decode(body)
         except ValueError as error:
             raise PacketError(f"the mel packet {error}") from None
@@ -56,7 +56,15 @@ class MelCodec(Codec):
 
     @classmethod
     def seconds(cls, body: bytes) -> float:
-        try:
-            return _entropy.mel_header(body)[0] / 1000
-        except ValueError as error:
-            raise PacketError(f"the mel packet {error}") from None
+        return _header(body)[0] / 1000
+
+    @classmethod
+    def value_of(cls, body: bytes) -> int:
+        return _header(body)[3]
+
+
+def _header(body: bytes) -> Header:
+    try:
+        return _entropy.mel_header(body)
+    except ValueError as error:
+        raise PacketError(f"the mel packet {error}") from None

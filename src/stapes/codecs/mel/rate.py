@@ -12,8 +12,8 @@ from stapes.arrays import Floats
 from stapes.codecs import _entropy
 from stapes.codecs.mel.blocks import LARGEST, SILENT, SIZE, STEP, Transform
 
-Header = tuple[int, int, int]
-"""Milliseconds, bandwidth and bands."""
+Header = tuple[int, int, int, int]
+"""Milliseconds, bandwidth, bands and bitrate."""
 
 _COARSEST = 63
 _THRIFT = 125
@@ -36,9 +36,9 @@ def finest_step(bitrate: int) -> float:
     return 8 * math.log2(9 / 2 * min(1.0, 400 / bitrate) ** 0.6)
 
 
-def fitted(picture: Transform, header: Header, level: int, bitrate: int, room: int) -> bytes:
+def fitted(picture: Transform, header: Header, level: int, room: int) -> bytes:
     """A stream of at most `room` bytes or, where there is none, the shortest stream."""
-    finest = finest_step(bitrate)
+    finest = finest_step(bitrate=header[3])
     magnitudes = picture.magnitudes(_SURVIVING * step_db(finest - 8))
     aim = max(1.0, room * (1 + _FULL_ENOUGH) / 2)
     step = min(max(_likely_step(magnitudes, aim, finest), finest), _COARSEST)
