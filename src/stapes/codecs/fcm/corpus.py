@@ -64,7 +64,7 @@ def crops(pictures: Sequence[Floats], count: int, frames: int, rng: np.random.Ge
 
 def _crop(picture: Floats, frames: int, rng: np.random.Generator) -> Floats:
     start = rng.integers(max(picture.shape[1] - frames, 0) + 1)
-    crop = picture[:, start : start + frames].astype(np.float32)[:, :: rng.choice([1, -1])]
+    crop: Floats = picture[:, start : start + frames].astype(np.float32)[:, :: rng.choice([1, -1])]
     lowest = rng.integers(2 * _MAX_BAND_SHIFT + 1)
     crop = np.pad(crop, ((_MAX_BAND_SHIFT, _MAX_BAND_SHIFT), (0, 0)), "reflect")[lowest : lowest + len(crop)]
     crop = 0.5 + (crop - 0.5) * (1 + rng.uniform(-_MAX_CONTRAST_CHANGE, _MAX_CONTRAST_CHANGE))

@@ -57,7 +57,7 @@ class Coder(nn.Module):
             (20 - qps) / 3
         )  # As in video coding: the inverse square of the step.
         # Dividing by the root of lambda keeps the finest level from drowning the others' gradients.
-        cost = (bits + lambdas * torch.stack(errors).sum(0)) / lambdas.sqrt()
+        cost: Tensor = (bits + lambdas * torch.stack(errors).sum(0)) / lambdas.sqrt()
         # The head learns beside the codec and sends no gradient into it.
         rebuilt = self.head(restored[0].detach())
         return cost.mean() / latent[0].numel() + functional.mse_loss(rebuilt, pictures) * PICTURE_SCALE**2
