@@ -60,7 +60,8 @@ class Coder(nn.Module):
         cost: Tensor = (bits + lambdas * torch.stack(errors).sum(0)) / lambdas.sqrt()
         # The head learns beside the codec and sends no gradient into it.
         rebuilt = self.head(restored[0].detach())
-        return cost.mean() / latent[0].numel() + functional.mse_loss(rebuilt, pictures) * PICTURE_SCALE**2
+        head_error: Tensor = functional.mse_loss(rebuilt, pictures) * PICTURE_SCALE**2
+        return cost.mean() / latent[0].numel() + head_error
 
 
 def _step(latent: Tensor, qps: Tensor) -> Tensor:
