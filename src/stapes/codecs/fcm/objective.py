@@ -53,15 +53,14 @@ class Coder(nn.Module):
         errors = [
             (back - level).square().sum((1, 2, 3)) for back, level in zip(restored, pyramid, strict=True)
         ]
-        lambdas = _LAMBDA_AT_QP_20 * 2 ** (
-            (20 - qps) / 3
-        )  # As in video coding: the inverse square of the step.
+        # As in video coding, lambda follows the inverse square of the step.
+        lambdas = _LAMBDA_AT_QP_20 * 2 ** ((20 - qps) / 3)
         # Dividing by the root of lambda keeps the finest level from drowning the others' gradients.
         cost: Tensor = (bits + lambdas * torch.stack(errors).sum(0)) / lambdas.sqrt()
         # The head learns beside the codec and sends no gradient into it.
         rebuilt = self.head(restored[0].detach())
         head_error: Tensor = functional.mse_loss(rebuilt, pictures) * PICTURE_SCALE**2
-        return cost.mean() / latent[0].numel() + head_error
+        return cost.mean() / int(latent[0].numel()) + head_error
 
 
 def _step(latent: Tensor, qps: Tensor) -> Tensor:
