@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import chain
 from pathlib import Path
@@ -12,7 +13,7 @@ import typer
 from stapes.cli import options
 from stapes.cli.batch import Batch, Source
 from stapes.cli.output import Rows, counted, note
-from stapes.errors import OutputError, SettingError
+from stapes.errors import OutputError, PacketError, SettingError
 from stapes.files import replacing
 from stapes.progress import track
 
@@ -49,7 +50,7 @@ def encode(
                 files, clips, size = files + 1, clips + written[0], size + written[1]
     if files:
         sizes = f"{counted(size, 'byte')} in {counted(files, 'file')}"
-        note(f"Wrote {counted(clips, 'clip')} as {chosen.spec}: {sizes}.")
+        note(f"Wrote {counted(clips, 'clip')} as {chosen.description}: {sizes}.")
     batch.finish()
 
 
@@ -106,21 +107,26 @@ def info(
 
 
 _INFO_LINE = (
-    "{file}  at {start:.3f} s  {codec}  {bytes} bytes  {seconds:.3f} s  {bitrate:.1f} bit/s  "
+    "{file}  at {start:.3f} s  {description}  {bytes} bytes  {seconds:.3f} s  {bitrate:.1f} bit/s  "
     "id {stream}/{sequence}"
 )
 
 
 def _described(path: Path, record: "Record") -> dict[str, Any]:
     from stapes.codecs.header import split
+    from stapes.codecs.registry import packet_class
 
-    name, version, _ = split(record.packet)
+    name, version, body = split(record.packet)
+    description = name
+    with suppress(PacketError):  # A packet is listed even if its codec is not installed.
+        description = packet_class(record.packet).description_of(body)
     time = None if record.time is None else datetime.fromtimestamp(record.time, UTC)
     return {
         "file": str(path),
         "start": record.start,
         "codec": name,
         "version": version,
+        "description": description,
         "bytes": len(record.packet),
         "seconds": record.seconds,
         "bitrate": round(8 * len(record.packet) / record.seconds, 2),

@@ -88,6 +88,12 @@ class Codec(ABC):
         """The `value` that made this body, if the body tells. A model refuses packets of another."""
         return None
 
+    @classmethod
+    def description_of(cls, body: bytes) -> str:
+        """The `description` of the codec that made this body, as far as the body tells."""
+        value = cls.value_of(body)
+        return cls.name if value is None else f"{cls.name}:{value}"
+
     def _checked(self, value: int | None) -> int:
         setting = self.setting
         if setting is None:

@@ -43,7 +43,7 @@ def test_qp_trades_rate_for_quality_on_an_unseen_clip(weights, machine, inner):
         codec = FcmCodec(qp, with_inner(weights, inner))
         packet = codec.encode(sound)
         assert codec.description == f"fcm:{qp} ({inner.upper()})"
-        assert FcmCodec.inner_codec(FcmCodec.body(packet)) == inner
+        assert FcmCodec.description_of(FcmCodec.body(packet)) == codec.description
         sizes.append(len(packet))
         errors.append(np.sqrt(np.mean((codec.decode(packet).db - source) ** 2)))
     assert sizes[0] > sizes[1] > sizes[2]
@@ -134,7 +134,7 @@ def test_damaged_bytes_give_a_spectrogram_or_a_packet_error(codec, packet, data)
 
 @pytest.mark.parametrize(
     "change",
-    [{"level": 4}, {"db_range": (5, -5)}, {"latent_range": (0, np.nan)}, {"latent_range": (0, 1e30)}],
+    [{"qp": 64}, {"db_range": (5, -5)}, {"latent_range": (0, np.nan)}, {"latent_range": (0, 1e30)}],
 )
 def test_an_impossible_header_is_refused(codec, packet, change):
     with pytest.raises(PacketError, match="damaged"):

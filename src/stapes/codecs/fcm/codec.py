@@ -12,7 +12,7 @@ from stapes.codecs.fcm.geometry import quality_level, unit_scaled
 from stapes.codecs.fcm.packet import FINGERPRINT_BYTES, STEPS_PER_DB, Body
 from stapes.codecs.fcm.packing import pack, packed_shape, unpack
 from stapes.codecs.fcm.weights import Weights, opened
-from stapes.codecs.video import HIGHEST_QP, PEAK, Standard, decode_picture, encode_picture
+from stapes.codecs.video import HIGHEST_QP, PEAK, decode_picture, encode_picture
 from stapes.errors import PacketError
 from stapes.extras import require_extra
 from stapes.signal.grid import PAPER_GRID
@@ -45,7 +45,9 @@ class FcmCodec(Codec):
         latent_range = float(frame.min()), float(frame.max())
         pixels = np.rint(unit_scaled(frame, *latent_range) * PEAK).astype(np.uint16)
         stream = encode_picture(pixels, self.inner, self.value)
-        return Body(extent, self.inner, level, self._fingerprint, db_range, latent_range, stream).to_bytes()
+        return Body(
+            extent, self.inner, self.value, self._fingerprint, db_range, latent_range, stream
+        ).to_bytes()
 
     def decode_body(self, body: bytes) -> Spectrogram:
         parts = Body.from_bytes(body)
@@ -66,9 +68,12 @@ class FcmCodec(Codec):
         return Body.from_bytes(body).extent.seconds
 
     @classmethod
-    def inner_codec(cls, body: bytes) -> Standard:
-        """Which video codec made a packet, found without weights."""
-        return Body.from_bytes(body).inner
+    def value_of(cls, body: bytes) -> int:
+        return Body.from_bytes(body).qp
+
+    @classmethod
+    def description_of(cls, body: bytes) -> str:
+        return f"{super().description_of(body)} ({Body.from_bytes(body).inner.upper()})"
 
     @property
     def _networks(self) -> Weights:
@@ -89,7 +94,7 @@ class FcmCodec(Codec):
         shape = self._networks.latent_shape(frames)
         pixels = decode_picture(parts.stream, parts.inner, packed_shape(shape)).astype(np.float32)
         least, most = parts.latent_range
-        return unpack(least + pixels * ((most - least) / PEAK), shape), parts.level, frames
+        return unpack(least + pixels * ((most - least) / PEAK), shape), quality_level(parts.qp), frames
 
 
 def _finite(values: Floats) -> Floats:

@@ -4,8 +4,7 @@ import struct
 from typing import NamedTuple, Self
 
 from stapes.codecs.extent import Extent
-from stapes.codecs.fcm.geometry import LEVEL_QPS
-from stapes.codecs.video import Standard
+from stapes.codecs.video import HIGHEST_QP, Standard
 from stapes.errors import PacketError
 from stapes.signal.rungs import FLOOR_DB
 
@@ -21,7 +20,7 @@ _MAX_LATENT = 1e6
 class Body(NamedTuple):
     extent: Extent
     inner: Standard
-    level: int
+    qp: int
     fingerprint: bytes
     db_range: tuple[int, int]
     """The levels, in `STEPS_PER_DB`, of the picture's 0 and 1."""
@@ -29,7 +28,7 @@ class Body(NamedTuple):
     stream: bytes
 
     def to_bytes(self) -> bytes:
-        fields = INNER_CODECS.index(self.inner), self.level, self.fingerprint
+        fields = INNER_CODECS.index(self.inner), self.qp, self.fingerprint
         return (
             self.extent.to_bytes() + _LAYOUT.pack(*fields, *self.db_range, *self.latent_range) + self.stream
         )
@@ -39,13 +38,13 @@ class Body(NamedTuple):
         extent, rest = Extent.split(body)
         if len(rest) <= _LAYOUT.size:
             raise PacketError("the packet ends inside its header")
-        inner, level, fingerprint, low, high, least, most = _LAYOUT.unpack_from(rest)
+        inner, qp, fingerprint, low, high, least, most = _LAYOUT.unpack_from(rest)
         if not (
             inner < len(INNER_CODECS)
-            and level < len(LEVEL_QPS)
+            and qp <= HIGHEST_QP[INNER_CODECS[inner]]
             and FLOOR_DB * STEPS_PER_DB <= low <= high <= _CEILING_DB * STEPS_PER_DB
             and -_MAX_LATENT <= least <= most <= _MAX_LATENT
         ):
             raise PacketError("the fcm packet's header is damaged")
         stream = rest[_LAYOUT.size :]
-        return cls(extent, INNER_CODECS[inner], level, fingerprint, (low, high), (least, most), stream)
+        return cls(extent, INNER_CODECS[inner], qp, fingerprint, (low, high), (least, most), stream)

@@ -84,7 +84,7 @@ def needs_recoding(packet: bytes, codec: Codec | None) -> bool:
     # Any other codec would leave its mark on the healthy sound, and later recordings would lack it.
     if kind.name == "raw" or (kind is type(codec) and codec.shortest_prefix is not None):
         return True
-    made_by = kind.name if value is None else f"{kind.name}:{value}"
+    made_by = kind.description_of(body)
     raise PacketError(f"it holds {made_by} packets, not {codec.spec}: name no codec to learn from them")
 
 
