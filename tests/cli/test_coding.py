@@ -269,3 +269,12 @@ def test_a_closed_pipe_ends_the_program_quietly():
     result = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
     assert (result.returncode, result.stderr) == (1, b"")
+
+
+def test_decode_replaces_its_own_sound_but_never_a_recording(capsys):
+    original = Path("a.wav").read_bytes()
+    assert stapes("encode a.wav -o a.stapes --codec opus") == 0
+    assert stapes("decode a.stapes -o a.wav") == 2
+    assert "is not sound that Stapes decoded" in capsys.readouterr().err
+    assert Path("a.wav").read_bytes() == original
+    assert stapes("decode a.stapes -o b.wav") == stapes("decode a.stapes -o b.wav") == 0

@@ -128,8 +128,10 @@ def test_learn_names_a_stray_clip(capsys):
         ("learn healthy -o new --false-alarms 5", "0.05 is 5%"),
         ("learn healthy -o new --detector psychic", "nearest"),
         ("learn healthy -o new --detector paper", "more than a digest packet holds"),
-        ("learn healthy -o later", "is a folder"),
-        ("learn healthy -o later/fine.wav", "would be overwritten"),
+        ("learn healthy -o later", "is not a file"),
+        ("learn healthy -o later/fine.wav", "is not a Stapes detector file"),
+        ("learn healthy -o healthy/notes.txt", "is not a Stapes detector file"),
+        ("encode later/fine.wav -o model", "is not a .stapes file"),
         ("check model later --plot new.doc", ".png"),
         ("check model later --json --csv", "not both"),
     ],
@@ -153,5 +155,5 @@ def test_the_demo_finds_the_fault_and_saves_its_picture(capsys):
     lines = capsys.readouterr().out.splitlines()
     assert "simulated" in lines[0]
     assert all(line.endswith("healthy") for line in lines if " healthy   " in line)
-    assert "impacts 87" in next(line for line in lines if "100% worn" in line)
+    assert "impacts or beats at 87" in next(line for line in lines if "100% worn" in line)
     assert imread("stapes-demo.png").std() > 0.05

@@ -13,6 +13,7 @@ import typer
 from stapes.cli import options
 from stapes.cli.batch import Batch, Source
 from stapes.cli.output import Rows, counted, note
+from stapes.cli.overwriting import check_replaceable
 from stapes.errors import OutputError, PacketError, SettingError
 from stapes.files import replacing
 from stapes.progress import track
@@ -71,12 +72,14 @@ def decode(
     weights: options.Weights = None,
 ) -> None:
     """Turn a .stapes file into sound (.wav), an array (.npy) or a picture (.png)."""
-    from stapes.codecs.exporting import writer_for
+    from stapes.codecs.exporting import is_decoded_sound, writer_for
     from stapes.codecs.timeline import open_timeline
 
     write = writer_for(out)
     if os.path.realpath(out) == os.path.realpath(file):
         raise SettingError(f"the output would replace the input {file}")
+    if out.suffix.lower() == ".wav":  # It may be the very recording that the packets were made from.
+        check_replaceable(out, "sound that Stapes decoded", is_decoded_sound)
     loaded = options.load_weights(weights)
     batch = Batch()
     with batch.attempt(file), open_timeline(file, loaded, batch.fail) as timeline, replacing(out) as output:

@@ -1,6 +1,5 @@
 """`stapes learn` and `stapes check`."""
 
-import zipfile
 from itertools import islice
 from pathlib import Path
 from statistics import median_high
@@ -19,9 +18,11 @@ from stapes.cli.options import (
     OptionalClipSeconds,
     Weights,
     choose_codec,
+    load_model,
     load_weights,
 )
 from stapes.cli.output import Rows, counted, note, say
+from stapes.cli.overwriting import check_archive_output
 from stapes.cli.training_options import DeviceOption, PresetOption, SeedOption, training_for
 from stapes.errors import ModelError, PacketError, SettingError
 from stapes.progress import track
@@ -66,14 +67,15 @@ def learn(
     from stapes.signal.reading import DEFAULT_CLIP_SECONDS
     from stapes.tasks.detect.base import detector_class
     from stapes.tasks.detect.learning import check_request, clip_length, learn_model
+    from stapes.tasks.detect.model import KIND
 
     kind, training = detector_class(detector), training_for(output, preset, device, seed)
     is_named = (codec, max_bytes, bitrate) != (None, None, None)
     named = choose_codec(codec, max_bytes, bitrate, weights) if is_named else None
     check_request(kind, named, false_alarms)
+    check_archive_output(output, KIND)
     batch = Batch()
     paths = [source.path for source in batch.find(healthy)]
-    _check_output(output, [*paths, weights] if weights else paths)
 
     clip = clip or DEFAULT_CLIP_SECONDS
     chosen, clips = _healthy_clips(batch, paths, named, weights, clip)
@@ -113,7 +115,6 @@ def check(
     ] = None,
 ) -> None:
     """Flag the clips that do not sound healthy, and say what changed."""
-    from stapes.archive import Archive
     from stapes.codecs.inputs import records_of
     from stapes.tasks.detect.chart import Chart
     from stapes.tasks.detect.model import Model
@@ -121,8 +122,9 @@ def check(
     rows, batch = Rows(as_json, as_csv), Batch()
     if plot is not None:
         Chart.check_suffix(plot)
-        _check_output(plot, [model_file, *inputs])
-    model = Model.from_archive(Archive.load(model_file))
+        if plot.resolve() == model_file.resolve():
+            raise SettingError(f"the plot would replace the model {model_file}")
+    model = Model.from_archive(load_model(model_file))
     chart = Chart(model)
     for source in batch.walk(inputs, "Checking"):
         with batch.attempt(source.path):
@@ -160,18 +162,6 @@ def _row(path: Path, record: "Record", verdict: "Verdict") -> dict[str, Any]:
         "bytes": len(record.packet),
         "seconds": record.seconds,
     }
-
-
-def _check_output(output: Path, inputs: list[Path]) -> None:
-    """Refuse, before the work, an output that cannot be written or would destroy a recording."""
-    from stapes.codecs.inputs import INPUT_SUFFIXES
-
-    if output.is_dir():
-        raise SettingError(f"{output} is a folder: name the file to write")
-    if output.resolve() in {path.resolve() for path in inputs}:
-        raise SettingError(f"{output} is an input, and would be overwritten")
-    if output.suffix.lower() in INPUT_SUFFIXES and output.is_file() and not zipfile.is_zipfile(output):
-        raise SettingError(f"{output} holds sound or packets, and would be overwritten")
 
 
 def _healthy_clips(

@@ -8,6 +8,7 @@ import typer
 
 from stapes.cli.batch import Batch
 from stapes.cli.output import counted, note, say
+from stapes.cli.overwriting import check_archive_output
 from stapes.cli.training_options import DeviceOption, PresetOption, SeedOption, training_for
 from stapes.errors import AudioError, SettingError
 from stapes.extras import require_extra
@@ -26,7 +27,7 @@ def fcm(
     folder: Annotated[
         Path, typer.Argument(metavar="FOLDER", help="Recordings, at any depth. Test folders are left out.")
     ],
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="WEIGHTS", help="The file to write.")],
+    output: Annotated[Path, typer.Option("-o", "--out", metavar="WEIGHTS", help="The file to write.")],
     preset: PresetOption = "quick",
     device: DeviceOption = "auto",
     seed: SeedOption = 0,
@@ -41,7 +42,9 @@ def fcm(
 ) -> None:
     """Train the feature codec. After a kill, the same command goes on from its checkpoint."""
     training = training_for(output, preset, device, seed)
-    _check_paths(folder, output)
+    if not os.path.isdir(folder):
+        raise SettingError(f"{folder} is not a folder")
+    check_archive_output(output, "fcm")
     require_extra("train", "training the fcm codec")
     standard = _inner_codec(inner)
     batch = Batch()
@@ -65,15 +68,6 @@ def fcm(
     fingerprint = weights.fingerprint[:FINGERPRINT_BYTES].hex()
     say(f"{output}: fcm weights {fingerprint}, with {standard.upper()} inside")
     batch.finish()
-
-
-def _check_paths(folder: Path, output: Path) -> None:
-    from stapes.codecs.inputs import INPUT_SUFFIXES
-
-    if not os.path.isdir(folder):
-        raise SettingError(f"{folder} is not a folder")
-    if os.path.isdir(output) or output.suffix.lower() in INPUT_SUFFIXES:
-        raise SettingError(f"-o must name a file for the weights, not a folder or a recording: {output}")
 
 
 def _training_files(folder: Path, batch: Batch) -> list[Path]:

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from stapes.errors import ModelError
+
 if TYPE_CHECKING:
     from stapes.archive import Archive
     from stapes.codecs.base import Codec
@@ -61,6 +63,15 @@ def load_weights(path: Path | None) -> "Archive | None":
     from stapes.archive import Archive
 
     return None if path is None else Archive.load(path)
+
+
+def load_model(path: Path) -> "Archive":
+    from stapes.archive import Archive
+
+    try:
+        return Archive.load(path)
+    except ModelError as error:
+        raise ModelError(f"{error}. The model is the first argument") from error
 
 
 def choose_codec(

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from stapes.cli.batch import Batch, Source
+from stapes.cli.overwriting import check_replaceable
 from stapes.codecs.container import SUFFIX
+from stapes.codecs.inputs import holds_packets
 from stapes.errors import SettingError
 from stapes.signal.reading import AUDIO_SUFFIXES
 
 # The os.path tests answer "no" where permission is lacking, and those of pathlib raise.
-# ruff: noqa: PTH100, PTH110, PTH112, PTH113
+# ruff: noqa: PTH100, PTH110, PTH112
 
 
 def plan_targets(
@@ -35,10 +37,9 @@ def plan_targets(
 
     kept = {os.path.realpath(path) for path in [*(source.path for source, _ in plan), weights] if path}
     for _, path in plan:
-        if os.path.exists(path) and not os.path.isfile(path):
-            raise SettingError(f"the output {path} exists and is not a file: choose another -o")
         if os.path.realpath(path) in kept:
             raise SettingError(f"the output {path} would replace an input: choose another -o")
+        check_replaceable(path, f"a {SUFFIX} file", holds_packets)
     return plan
 
 

@@ -18,9 +18,16 @@ MAX_FILLED_SECONDS = 86_400
 MAX_FILLED_ROWS = 1_000_000
 _FILL_CHUNK = 1 << 14
 
+_SOUND_MARK = "Decoded by Stapes"
+
 Heard = TypeVar("Heard", Waveform, Spectrogram, Digest)
 Clips = Iterator[tuple[Slot, Heard]]
 Writer = Callable[[Timeline, BinaryIO], None]
+
+
+def is_decoded_sound(path: Path) -> bool:
+    with path.open("rb") as file:
+        return _SOUND_MARK.encode() in file.read(512)
 
 
 def writer_for(path: Path) -> Writer:
@@ -101,6 +108,7 @@ def _wave(timeline: Timeline, clips: Iterator[tuple[Slot, Rung]], widest: Rung, 
 
     rate = _rate(widest)
     with av.open(file, "w", format="wav", options={"rf64": "auto", "fflags": "bitexact"}) as container:
+        container.metadata["comment"] = _SOUND_MARK
         stream = container.add_stream("pcm_f32le", rate=rate, layout="mono")
         assert isinstance(stream, av.AudioStream)
         for samples in _samples(clips, rate, timeline.seconds):

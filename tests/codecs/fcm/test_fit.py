@@ -61,8 +61,8 @@ def test_the_command_passes_over_test_clips_and_a_bad_file_and_is_repeatable(
         (["--preset", "slow"], 2, "quick or paper"),
         (["--device", "cuda:99"], 2, "no device"),
         (["--backbone", "no-such-net"], 2, "neither a folder nor"),
-        (["-o", "pump"], 2, "not a folder or a recording"),
-        (["-o", "pump/train/0.wav"], 2, "not a folder or a recording"),
+        (["-o", "pump"], 2, "is not a file"),
+        (["-o", "pump/train/0.wav"], 2, "is not a Stapes fcm file"),
     ],
 )
 def test_a_wrong_call_names_its_cause(folder, monkeypatch, capsys, arguments, status, cause):

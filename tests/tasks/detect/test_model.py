@@ -1,3 +1,4 @@
+import pickle
 import re
 
 import numpy as np
@@ -37,7 +38,7 @@ def test_the_verdict_names_the_band_and_the_impact_rate(model):
     assert band.db > 3
     assert 2_000 < band.low_hz < 3_200 < band.high_hz < 5_000
     assert re.search(r"dB (louder|stronger) at 2\.\d-4(\.\d)? kHz", verdict.explanation)
-    assert re.search(r"new impacts 8[78](\.\d)? times a second", verdict.explanation)
+    assert re.search(r"new impacts or beats at 8[78](\.\d)? Hz", verdict.explanation)
 
 
 def test_a_change_of_loudness_is_named_as_one(model):
@@ -50,8 +51,8 @@ def test_a_change_of_loudness_is_named_as_one(model):
     [
         (lambda r: whistling(r, None), lambda r: whistling(r, 5_150), "new tone at 5.1[456] kHz"),
         (lambda r: whistling(r, 5_150), lambda r: whistling(r, None), "tone at 5.1[456] kHz gone"),
-        (lambda r: knocking(r, 87, regular=False), lambda r: knocking(r, 87), "new impacts 87"),
-        (lambda r: knocking(r, 87), lambda r: knocking(r, 101), "new impacts 101 times"),
+        (lambda r: knocking(r, 87, regular=False), lambda r: knocking(r, 87), "new impacts or beats at 87"),
+        (lambda r: knocking(r, 87), lambda r: knocking(r, 101), "new impacts or beats at 101 Hz"),
     ],
 )
 def test_larger_digests_find_faults_that_leave_the_band_energies_unchanged(normal, faulty, words):
@@ -80,10 +81,40 @@ def test_operating_states_heard_one_after_another_are_all_healthy_and_hide_no_fa
     )
 
 
-def test_one_disturbed_clip_among_the_healthy_ones_hides_no_fault(healthy):
+@pytest.mark.parametrize("size", [11, 12, 20])
+@pytest.mark.parametrize("clips", [20, 60])
+def test_a_machine_so_steady_that_its_packets_repeat_raises_no_false_alarms(size, clips):
+    random = np.random.default_rng(clips)
+    hum = 0.1 * np.sin(2 * np.pi * 147 * np.arange(3 * RATE) / RATE)
+    packets = [
+        stapes.encode(hum + random.normal(0, 0.02, len(hum)), RATE, max_bytes=size) for _ in range(100)
+    ]
+    model = stapes.learn(packets[:clips], 0.05)
+    assert flagged(model, packets[:clips]) == 0
+    assert flagged(model, packets[clips:]) <= 0.1
+
+
+@pytest.mark.parametrize("odd_clips", [1, 2, 3, 4])
+def test_a_few_clips_of_another_speed_hide_no_fault(healthy, odd_clips):
+    odd = pump_packets(odd_clips, seed=5, shaft_hz=35, gain=3)
+    model = stapes.learn([*healthy[:20], *odd, *healthy[20:]])
+    assert flagged(model, pump_packets(10, seed=2, bearing_wear=0.8)) == 1
+
+
+def test_a_model_can_be_sent_to_another_process(healthy, model):
+    assert model.check(healthy[0]) == pickle.loads(pickle.dumps(model)).check(healthy[0])
+
+
+def test_a_raw_packet_is_checked_as_its_recording_is(model):
+    sound = (Pump().record(3, np.random.default_rng(1)) * 2**15).astype(np.int16)
+    assert model.check(stapes.encode(sound, RATE, "raw")) == model.check(stapes.encode(sound, RATE))
+
+
+@pytest.mark.parametrize("clips", [12, 60])
+def test_one_disturbed_clip_among_the_healthy_ones_hides_no_fault(healthy, clips):
     slam = Pump().record(3, np.random.default_rng(5))
     slam[8_000:10_000] += np.random.default_rng(5).normal(0, 0.5, 2_000)
-    model = stapes.learn([*healthy[:20], stapes.encode(slam, RATE), *healthy[20:]])
+    model = stapes.learn([stapes.encode(slam, RATE), *healthy[:clips]])
     assert flagged(model, pump_packets(30, seed=1)) <= 0.1
     assert flagged(model, pump_packets(10, seed=2, bearing_wear=0.8)) == 1
 
@@ -133,7 +164,8 @@ def test_a_higher_sample_rate_is_scored_alike_and_a_narrower_bandwidth_is_refuse
 def test_silence_is_reported_apart_from_faults(model, noise):
     verdict = model.check(stapes.encode(np.random.default_rng(0).normal(0.2, noise, 3 * RATE), RATE))
     assert (verdict.state, verdict.anomaly) == ("silent", False)
-    assert verdict.explanation == "machine off or microphone dead"
+    assert verdict.explanation.startswith("machine off or microphone dead")
+    assert ("dB quieter than any healthy clip" in verdict.explanation) == (noise > 1e-4)
     assert np.isfinite(verdict.score)
 
 

@@ -12,9 +12,14 @@ from stapes.tasks.detect.nearest import NearestDetector
 from stapes.tasks.detect.views import LinesView, SpectrumView, View
 
 _NEAREST = 3
-# The loudest moments are called clicks if they move apart from the steady sound, or stand well above it.
-_CLICK_DB = 2.0
-_CLICKING_CREST_DB = 6.0
+_CLICKING_DB = 4.5  # The loudest moments of plain noise stand up to 3.5 dB above its mean.
+_SMEAR_BANDS = 8
+_CODING_ERRORS = 5.0
+_WORDS = {
+    "steady": ("steady sound", "louder", "quieter"),
+    "transient": ("clicks", "stronger", "weaker"),
+    "loudest": ("loudest moments", "louder", "quieter"),
+}
 _MOST_OF_THE_BANDS = 0.85
 
 
@@ -55,23 +60,32 @@ def _band_change(view: SpectrumView, clip: Digest, detector: NearestDetector) ->
     nearest = [detector.healthy[index] for index in nearest_clips(view, clip)]
     moved = view.levels([clip])[0] - view.levels(nearest).mean(axis=0)
     first, end = _most_changed_run(moved / view.deviation)
-    part, db = view.part, float(moved[first:end].mean())
-    if part == "transient":
-        steady = np.mean([clip.steady[first:end] - healthy.steady[first:end] for healthy in nearest])
-        crest = np.mean([(healthy.transient - healthy.steady)[first:end] for healthy in nearest])
-        if abs(db - steady) < min(_CLICK_DB, abs(db) / 2) and crest < _CLICKING_CREST_DB:
-            part, db = "steady", float(steady)
+    part: str = view.part
+    db = float(moved[first:end].mean())
+    if part == "transient" and max(_crest(each, first, end) for each in [clip, *nearest]) < _CLICKING_DB:
+        steady = float(np.mean([clip.steady[first:end] - healthy.steady[first:end] for healthy in nearest]))
+        part, db = ("steady", steady) if steady * db > db**2 / 2 else ("loudest", db)
 
     edges = clip.grid.edges
+    if abs(db) * np.sqrt(end - first) < _CODING_ERRORS * clip.precision:
+        text = "the spectrum has changed, too finely for a digest of this size to say where"
+        return Change(view.part, 0.0, edges[0], edges[view.bands + 1], text)
     low, high = (edges[first] + edges[first + 1]) / 2, (edges[end] + edges[end + 1]) / 2
-    place = (
-        "at all frequencies" if end - first > _MOST_OF_THE_BANDS * view.bands else f"at {_span(low, high)}"
-    )
-    if part == "steady":
-        text = f"steady sound {_size(db)} {'louder' if db > 0 else 'quieter'} {place}"
-    else:
-        text = f"clicks {_size(db)} {'stronger' if db > 0 else 'weaker'} {place}"
-    return Change(part, db, low, high, text)
+    is_broad = end - first > _MOST_OF_THE_BANDS * view.bands
+    subject, more, less = _WORDS[part]
+    place = "all frequencies" if is_broad else _span(low, high)
+    text = f"{subject} {_size(db)} {more if db > 0 else less} at {place}"
+    return Change("steady" if part == "steady" else "transient", db, low, high, text)
+
+
+def _crest(clip: Digest, first: int, end: int) -> float:
+    """By how many dB the loudest moments exceed the mean, in the upper half of these bands and just beyond.
+
+    Short frames smear a tone, and most of all a low one, so only power summed over a wide span compares.
+    """
+    span = slice(max(0, (first + end) // 2 - _SMEAR_BANDS), end + _SMEAR_BANDS)
+    transient, steady = (np.sum(10 ** (levels[span] / 10)) for levels in (clip.transient, clip.steady))
+    return float(10 * np.log10(transient / steady))
 
 
 def _most_changed_run(deviations: Floats) -> tuple[int, int]:
@@ -95,7 +109,7 @@ def _line_change(view: LinesView, clip: Digest) -> Change | None:
     hertz, db = float(having.hertz[line]), float(excess[line])
     is_in_both = having.prominence[line] - db > lacking.rest_below
 
-    what = f"tone at {_hertz(hertz)}" if view.part == "tones" else f"impacts {hertz:.3g} times a second"
+    what = f"tone at {_hertz(hertz)}" if view.part == "tones" else f"impacts or beats at {hertz:.3g} Hz"
     if is_in_both:
         text = f"{what} {_size(db)} {'stronger' if has_grown else 'weaker'}"
     elif has_grown:
@@ -106,7 +120,7 @@ def _line_change(view: LinesView, clip: Digest) -> Change | None:
 
 
 def _size(db: float) -> str:
-    return f"{abs(db):.0f} dB" if abs(db) >= 2 else f"{abs(db):.1f} dB"
+    return f"{abs(db):.0f} dB" if abs(db) >= 1.95 else f"{abs(db):.1f} dB"
 
 
 def _hertz(hertz: float) -> str:
@@ -117,4 +131,6 @@ def _span(low: float, high: float) -> str:
     low, high = float(f"{low:.2g}"), float(f"{high:.2g}")
     if low == high:
         return _hertz(low)
+    if low < 1000 <= high:
+        return f"{_hertz(low)}-{_hertz(high)}"
     return f"{low:g}-{high:g} Hz" if high < 1000 else f"{low / 1000:g}-{high / 1000:g} kHz"

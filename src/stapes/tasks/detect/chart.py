@@ -68,7 +68,7 @@ class Chart:
             else:
                 _draw_lines(axes, view, verdict)
             for change in verdict.changes:
-                if change.part == part:
+                if change.part == part and change.db:
                     axes.axvspan(change.low_hz / 1.02, change.high_hz * 1.02, color="gold", alpha=0.35, lw=0)
         with replacing(path) as file:
             figure.savefig(file, format=path.suffix[1:].lower(), dpi=100)

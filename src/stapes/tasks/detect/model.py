@@ -3,7 +3,6 @@
 import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
-from functools import lru_cache
 from pathlib import Path
 from statistics import median_high
 from typing import Any, Literal, Self
@@ -12,18 +11,20 @@ import numpy as np
 
 from stapes.archive import Archive
 from stapes.codecs.base import Codec
-from stapes.codecs.digest import MAX_BYTES, DigestCodec
-from stapes.codecs.registry import make_codec
+from stapes.codecs.digest import MAX_BYTES, MIN_BYTES, DigestCodec
+from stapes.codecs.raw import RawCodec
+from stapes.codecs.registry import make_codec, packet_class
 from stapes.errors import ModelError, PacketError, SettingError
 from stapes.signal.rungs import Digest
 from stapes.tasks.detect.base import StoredDetector, detector_class
 from stapes.tasks.detect.changes import Change, find_changes
-from stapes.tasks.detect.conditions import SILENT, Conditions
+from stapes.tasks.detect.conditions import DEAD_DB, SILENT, Conditions
 from stapes.tasks.detect.nearest import NearestDetector, combined
 from stapes.tasks.detect.threshold import threshold
 
 KIND = "detector"
 _VERSION = 1
+_SIZES_KEPT = 8
 _DIGESTS = DigestCodec(MAX_BYTES)
 
 
@@ -34,6 +35,8 @@ class Verdict:
     """Higher is worse."""
     threshold: float
     """The score above which a clip is an anomaly, for a packet of this size."""
+    explanation: str
+    """What changed, or why the clip is silent. Empty for a healthy clip."""
     changes: tuple[Change, ...]
     """What differs from healthy sound, the most unusual first. Only an anomaly has any."""
     digest: Digest = field(repr=False, compare=False)
@@ -44,10 +47,6 @@ class Verdict:
     @property
     def anomaly(self) -> bool:
         return self.state == "anomaly"
-
-    @property
-    def explanation(self) -> str:
-        return SILENT if self.state == "silent" else "; ".join(map(str, self.changes))
 
     def __str__(self) -> str:
         return f"{self.state}: {self.explanation}" if self.explanation else self.state
@@ -93,7 +92,7 @@ class Model:
         self.network = network
         """If there is one, it gives the scores, and the digests only say what changed."""
         self.largest_size = common_size(self.healthy)
-        self.nearest = lru_cache(maxsize=8)(self._fit_nearest)
+        self._by_size: dict[int, NearestDetector] = {}
 
     @property
     def detector_name(self) -> str:
@@ -101,10 +100,14 @@ class Model:
 
     def threshold(self, size: int = MAX_BYTES) -> float:
         """The threshold for digests of this many bytes."""
+        if not MIN_BYTES <= size <= MAX_BYTES:
+            raise SettingError(f"a digest has {MIN_BYTES} to {MAX_BYTES} bytes, not {size}")
         detector = self.network or self.nearest(min(size, self.largest_size))
         return threshold(detector.held_out, self.false_alarms)
 
     def check(self, packet: bytes) -> Verdict:
+        if packet_class(packet) is RawCodec and not isinstance(self.codec, RawCodec):
+            packet = self.codec.encode(RawCodec().decode_body(RawCodec.body(packet)))
         self._require_own_codec(packet)
         summary = digest_packet(self.codec, packet)
         size = min(digest_size(summary), self.largest_size)
@@ -118,10 +121,14 @@ class Model:
         score = float(combined(list(scores.values())))
         if self.network is not None:
             score = float(self.network.score([self.network.hear(self.codec, packet)])[0])
-        if is_silent or score <= limit:
-            return Verdict("silent" if is_silent else "healthy", score, limit, (), clip, size)
+        if is_silent:
+            drop = min(healthy.level for healthy in nearest.healthy) - clip.level
+            detail = f" ({drop:.0f} dB quieter than any healthy clip)" if clip.level >= DEAD_DB else ""
+            return Verdict("silent", score, limit, SILENT + detail, (), clip, size)
+        if score <= limit:
+            return Verdict("healthy", score, limit, "", (), clip, size)
         changes = find_changes(nearest, clip, scores, threshold(nearest.held_out, self.false_alarms))
-        return Verdict("anomaly", score, limit, changes, clip, size)
+        return Verdict("anomaly", score, limit, "; ".join(map(str, changes)), changes, clip, size)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         facts = {
@@ -164,9 +171,13 @@ class Model:
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise ModelError(f"the model file is damaged ({error!r})") from error
 
-    def _fit_nearest(self, size: int) -> NearestDetector:
-        reaching = [packet for packet in self.healthy if digest_size(packet) >= size]
-        return NearestDetector([_DIGESTS.decode_body(packet[1:size]) for packet in reaching])
+    def nearest(self, size: int) -> NearestDetector:
+        """The detector for digests of this size, fitted when first needed."""
+        if (fitted := self._by_size.get(size)) is None:
+            reaching = [packet for packet in self.healthy if digest_size(packet) >= size]
+            fitted = NearestDetector([_DIGESTS.decode_body(packet[1:size]) for packet in reaching])
+            self._by_size = dict([*self._by_size.items(), (size, fitted)][-_SIZES_KEPT:])
+        return fitted
 
     def _require_own_codec(self, packet: bytes) -> None:
         """Another setting changes the sound as a fault would. Only digests can be brought to one size."""

@@ -3,6 +3,7 @@
 docs/detection.md gives the method and its reasons.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self, TypeVar
 
@@ -25,7 +26,10 @@ MOST_CLIPS = 2_000
 _BLOCKS = 4
 _STATE_GAP = 3.0
 _STATE_CLIPS = 3
-_STRAY_SCORE = 4.0
+_STRAY_SCORE = 5.0
+_STRAY_SHARE = 0.05
+_MOST_STRAYS = 5
+_LEAST_THRESHOLD = 1.0  # Where healthy packets repeat exactly, their scores say nothing.
 _SHARPNESS = 4.0
 _BATCH = 256
 
@@ -75,13 +79,11 @@ class NearestDetector(Detector[Digest]):
         """The clips that lie so far from all others that they have no say in the threshold."""
         held_out = []
         for name, view in self.views.items():
-            distances = np.log(_held_out_distances(view, VIEWS[name], healthy))
-            strays = _strays(view, distances)
-            distances[strays] = np.delete(distances, strays).max()
+            distances, strays = _tamed(view, np.log(_held_out_distances(view, VIEWS[name], healthy)))
             self.strays.update(strays.tolist())
             self._scales[name] = _Scale.of(view, distances)
             held_out.append(self._scales[name].score(distances))
-        self.held_out = combined(held_out)
+        self.held_out = np.maximum(combined(held_out), _LEAST_THRESHOLD)
 
     @classmethod
     def accepts(cls, codec: Codec) -> bool:
@@ -137,8 +139,12 @@ def _held_out_distances(
     return np.concatenate(held_out)
 
 
-def _strays(view: View, log_distances: Floats) -> Ints:
-    """The farthest clip or two, if no healthy scatter explains them: a slammed door must hide no fault."""
-    farthest = np.argsort(log_distances, kind="stable")[::-1][: min(2, len(log_distances) // 15)]
+def _tamed(view: View, log_distances: Floats) -> tuple[Floats, Ints]:
+    """The distances with those cut back that no healthy scatter explains, and the clips that are strays.
+
+    A slammed door must hide no fault. But what happens often is part of the site's sound, and counts.
+    """
+    farthest = np.argsort(log_distances, kind="stable")[::-1][: math.ceil(_STRAY_SHARE * len(log_distances))]
     scale = _Scale.of(view, np.delete(log_distances, farthest))
-    return farthest[scale.score(log_distances[farthest]) > _STRAY_SCORE]
+    strays = farthest[scale.score(log_distances[farthest]) > _STRAY_SCORE][:_MOST_STRAYS]
+    return np.minimum(log_distances, np.delete(log_distances, strays).max()), strays

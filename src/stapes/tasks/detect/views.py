@@ -15,6 +15,7 @@ from stapes.signal.rungs import Digest, Lines
 from stapes.signal.summary import usable_bands
 
 _NEIGHBOURS = 10
+_LONGEST_STEP = 3.0  # Times the median.
 _SHRINKAGE = 0.75
 _LEAST_CHANGE_DB = 0.25
 _LINE_ROUNDING_DB = 1.0
@@ -56,15 +57,21 @@ class SpectrumView:
         count = max(1, min(_NEIGHBOURS, len(healthy) // 4))
         neighbours = np.argpartition(apart, count - 1, axis=1)[:, :count]
         steps = (centred[:, None] - centred[neighbours]).reshape(-1, self.bands)
+        # A rare clip's neighbours lie in another state. Such long steps are cut back.
+        lengths = np.linalg.norm(steps, axis=1, keepdims=True)
+        precision = float(np.median([digest.precision for digest in healthy]))
+        noise = _LEAST_CHANGE_DB**2 + precision**2
+        longest = _LONGEST_STEP * max(np.median(lengths), np.sqrt(noise * self.bands))
+        steps *= longest / np.maximum(lengths, longest)
         covariance = steps.T @ steps / (2 * len(steps))
 
-        noise = _LEAST_CHANGE_DB**2 + np.median([digest.precision for digest in healthy]) ** 2
         self.deviation: Floats = np.sqrt(np.diag(covariance) + noise)
         shrunk = (1 - _SHRINKAGE) * covariance
         np.fill_diagonal(shrunk, self.deviation**2)
         self._whitening = np.linalg.inv(np.linalg.cholesky(shrunk)).T / np.sqrt(self.bands)
         self._whitened = centred @ self._whitening
-        self._least = _LEAST_CHANGE_DB / np.sqrt(np.mean(self.deviation**2))
+        # Between the packets of a very steady machine, a flipped bit or two is no change.
+        self._least = np.sqrt(noise / np.mean(self.deviation**2))
 
     def levels(self, clips: Sequence[Digest]) -> Floats:
         return np.array([getattr(digest, self.part)[: self.bands] for digest in clips])
