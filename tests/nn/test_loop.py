@@ -18,13 +18,20 @@ TARGETS = INPUTS @ np.float32([[1], [-2], [0.5]])
 RECIPE = Recipe(8, 0.05, schedule=OneCycle())
 
 
+def small_network():
+    """Its convolution's weights are not in C order, like those of the product's networks."""
+    convolution = [nn.Unflatten(1, (4, 2, 2)), nn.Conv2d(4, 16, 2), nn.Flatten()]
+    layers = [nn.Linear(3, 16), nn.BatchNorm1d(16), nn.Dropout(0.1), *convolution, nn.Linear(16, 1)]
+    return nn.Sequential(*layers).to(memory_format=torch.channels_last)
+
+
 def fit(training, recipe=RECIPE, targets=TARGETS, held_out=TARGETS, on_epoch=lambda: None):
     def batches(rng):
         on_epoch()
         return ((INPUTS[chosen], targets[chosen]) for chosen in shuffled(40, 16, rng))
 
     return train(
-        lambda: nn.Sequential(nn.Linear(3, 16), nn.BatchNorm1d(16), nn.Dropout(0.1), nn.Linear(16, 1)),
+        small_network,
         recipe,
         training,
         batches=batches,
@@ -59,7 +66,7 @@ def test_the_seed_alone_decides_the_result_and_the_callers_generator_is_left_alo
 
 @pytest.mark.parametrize("optimiser", ["adam", "adamw", "nesterov"])
 def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, optimiser):
-    recipe = replace(RECIPE, optimiser=optimiser, weight_decay=0.01)
+    recipe = replace(RECIPE, optimiser=optimiser, learning_rate=0.01, weight_decay=0.01)
     training = Training(checkpoint=tmp_path / "run")
     interrupt(training, recipe)
     epochs = []

@@ -17,7 +17,7 @@ CodecSpecs = Annotated[
     list[str], typer.Option("--codec", metavar="NAME[:value]", help="A codec to compare. Repeat it.")
 ]
 OutFolder = Annotated[
-    Path, typer.Option("-o", "--output", metavar="OUT", help="The folder for the results and their cache.")
+    Path, typer.Option("-o", "--out", metavar="OUT", help="The folder for the results and their cache.")
 ]
 WeightsFiles = Annotated[
     list[Path] | None,
@@ -79,6 +79,8 @@ def detect(
             jobs=jobs,
             tell=complain,
         )
+    if not outcome.rows:
+        raise typer.Exit(1)
     names = ("dataset", "detector", "codec")
     forms = {"bytes": ".0f", "bitrate": ".0f", "auc": ".3f", "pauc": ".3f", "f1": ".3f"}
     lines = [

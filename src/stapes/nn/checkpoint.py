@@ -47,6 +47,11 @@ class Checkpoint:
         run.best_weights = groups.pop("best", {})
         moments = {int(parameter): state for parameter, state in groups.items()}
         run.optimiser.load_state_dict({**run.optimiser.state_dict(), "state": moments})
+        # A fused optimiser pairs moments with weights by their place in memory, and the file is in C order.
+        for parameter, state in run.optimiser.state.items():
+            for name, moment in state.items():
+                if moment.shape == parameter.shape:
+                    state[name] = torch.empty_like(parameter).copy_(moment)
         run.epochs_done, run.best_loss, run.best_epochs_done = archive.facts["progress"]
 
     def save_if_due(self, run: Run) -> None:

@@ -120,3 +120,28 @@ def test_a_dask_cluster_gives_the_same_rows(tmp_path):
         assert sum(worker.state.executed_count for worker in cluster.workers.values()) >= 4
     bench_detect([machine], ["digest"], tmp_path / "near", jobs=1)
     assert read_csv(tmp_path / "far" / "scores.csv") == read_csv(tmp_path / "near" / "scores.csv")
+
+
+def test_a_later_call_leaves_no_stale_output_and_a_failed_one_destroys_none(tmp_path):
+    machine, out = write_machine(tmp_path / "pump"), tmp_path / "out"
+    bench_detect([machine], ["digest:11"], out, jobs=1)
+    (out / "plots" / "mine.png").write_text("a user's file")
+    bench_detect([machine.rename(tmp_path / "fan")], ["digest:12"], out, jobs=1)
+    assert [path.name for path in (out / "submission").iterdir()] == ["digest-12"]
+    assert {path.name.split("-")[0] for path in (out / "plots").iterdir()} == {"fan", "mine.png"}
+
+    results = (out / "results.csv").read_bytes()
+    for path in sorted((tmp_path / "fan" / "train").iterdir())[2:]:
+        path.unlink()
+    assert bench_detect([tmp_path / "fan"], ["digest:12"], out, jobs=1).problems
+    assert (out / "results.csv").read_bytes() == results
+
+
+@pytest.mark.parametrize("given", [["data"], ["data/a_train/pump", "data/a_test/pump"]])
+def test_train_and_test_folders_from_separate_archives_make_one_machine(tmp_path, given):
+    machine = write_machine(tmp_path / "data" / "a_train" / "pump")
+    (tmp_path / "data" / "a_test" / "pump").mkdir(parents=True)
+    (machine / "test").rename(tmp_path / "data" / "a_test" / "pump" / "test")
+    outcome = bench_detect([tmp_path / name for name in given], ["digest:51"], tmp_path / "out", jobs=1)
+    assert [(row["dataset"], row["auc"]) for row in outcome.rows] == [("pump", 1)]
+    assert not outcome.problems

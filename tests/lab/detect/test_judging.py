@@ -29,13 +29,21 @@ def verdicts(detector, labels):
     return decide(section, detector_class(detector), RESULT, 0)
 
 
-@pytest.mark.parametrize(("detector", "labels"), [("nearest", LABELS), ("paper", [None] * 20)])
+@pytest.mark.parametrize(
+    ("detector", "labels"), [("nearest", LABELS), ("paper", [None] * 20), ("paper", LABELS)]
+)
 def test_the_threshold_lets_five_per_cent_of_held_out_clips_through(detector, labels):
     assert verdicts(detector, labels).flagged.tolist() == [score > 37 / 3 for score in range(20)]
 
 
 def test_each_of_the_papers_detectors_is_cross_fitted_on_its_own_error_term():
     top = verdicts("paper-top", LABELS)
-    assert top.flagged.tolist() == LABELS
-    assert (top.score.max(), top.clipped.max()) == (1.5, 0.5)
-    assert verdicts("paper", LABELS).flagged.all()
+    assert top.tuned.decisions.tolist() == LABELS
+    assert top.tuned.clipped.max() == 0.5
+    assert verdicts("paper", LABELS).tuned.decisions.all()
+
+
+def test_labels_change_no_score_and_an_unlabelled_clip_no_protocol():
+    partly = verdicts("paper-top", [None, *LABELS[1:]])
+    assert partly.score.tolist() == list(range(20))
+    assert partly.tuned.decisions.tolist() == LABELS

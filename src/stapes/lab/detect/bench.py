@@ -20,7 +20,7 @@ from stapes.lab.detect.datasets import Dataset, make_dataset
 from stapes.lab.detect.judging import decide, measure
 from stapes.lab.detect.layouts import find_machines
 from stapes.lab.detect.report import write_detection_report
-from stapes.lab.detect.results import Trial, result_rows, write_tables
+from stapes.lab.detect.results import Trial, remove_earlier_outputs, result_rows, write_tables
 from stapes.lab.packets import PacketCache
 from stapes.lab.pathways import Pathway, choose_reference, make_pathways
 from stapes.lab.recordings import survey
@@ -94,6 +94,10 @@ def bench_detect(
             )
 
     trials = list(_trials(datasets, pairs, training, cache, jobs, fail))
+    if not trials:  # Earlier results are worth more than empty tables.
+        fail("no cell has a result, so nothing is written")
+        return outcome
+    remove_earlier_outputs(out)
     outcome.rows = result_rows(trials, compared_with, training)
     outcome.controls = [row for dataset in datasets for row in control_rows(dataset, training.seed)]
     write_tables(out, trials, outcome.rows, outcome.controls)

@@ -14,7 +14,7 @@ from stapes.lab.detect.layouts import DOMAINS
 from stapes.lab.detect.metrics import areas, harmonic_mean
 from stapes.lab.tables import Row
 from stapes.tasks.detect.base import Detector
-from stapes.tasks.detect.fusion import clipped_fusion, cross_fit
+from stapes.tasks.detect.fusion import CrossFit, cross_fit
 from stapes.tasks.detect.paper import PaperDetector
 from stapes.tasks.detect.threshold import default_rate, threshold
 
@@ -29,8 +29,8 @@ class Verdicts:
     flagged: Bools
     rule: str = ""
     """How the threshold was chosen."""
-    clipped: Floats | None = None
-    """The score clipped as published, where the detector has such a one."""
+    tuned: CrossFit | None = None
+    """The paper's own protocol, which takes labels. Clips without one have no part in it, and stay at 0."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +40,7 @@ class Measures:
     auc: Floats | None = None
     """Of each resample. Equal seeds draw equal resamples of a dataset."""
     dcase_terms: list[Floats] = field(default_factory=list)
-    """What the DCASE score is the harmonic mean of, on the sample itself."""
+    """What the DCASE score is the harmonic mean of, in each resample."""
 
 
 def at_threshold(score: Floats, held_out: Floats) -> Verdicts:
@@ -49,16 +49,16 @@ def at_threshold(score: Floats, held_out: Floats) -> Verdicts:
 
 
 def decide(section: Section, detector: type[Detector[Any]], result: Archive, seed: int) -> Verdicts:
-    """No clip's label has a say in its own verdict."""
+    """Scores and decisions owe nothing to test labels. Only `tuned` does, and never to a clip's own."""
     verdicts = at_threshold(result.arrays["score"], result.arrays["held_out"])
-    if not issubclass(detector, PaperDetector):
+    if not issubclass(detector, PaperDetector) or min(section.healthy.sum(), section.faulty.sum()) < 2:
         return verdicts
-    error, distance = result.arrays[f"part.{detector.error_term}"], result.arrays["part.distance"]
-    healthy, faulty = section.healthy.sum(), section.faulty.sum()
-    if min(healthy, faulty) < 2 or healthy + faulty < len(section.test):
-        return replace(verdicts, clipped=clipped_fusion(error, distance))
-    fit = cross_fit(error, distance, section.faulty, seed)
-    return Verdicts(fit.unclipped, fit.decisions, "best F1 on the other half of the test clips", fit.clipped)
+    labelled = section.healthy | section.faulty
+    error, distance = (result.arrays[f"part.{term}"][labelled] for term in (detector.error_term, "distance"))
+    fit = cross_fit(error, distance, section.faulty[labelled], seed)
+    decisions, clipped = np.zeros(len(labelled), bool), np.zeros(len(labelled))
+    decisions[labelled], clipped[labelled] = fit.decisions, fit.clipped
+    return replace(verdicts, tuned=CrossFit(decisions, clipped, fit.alphas))
 
 
 def measure(dataset: Dataset, verdicts: Sequence[Verdicts], seed: int) -> Measures:
@@ -66,24 +66,24 @@ def measure(dataset: Dataset, verdicts: Sequence[Verdicts], seed: int) -> Measur
     rng = np.random.default_rng(seed)
     by_section: dict[str, list[Floats]] = {}
     sections: list[Row] = []
-    terms, counts = [], []
+    terms, counts, tuned_counts = [], [], []
     for section, verdict in zip(dataset.sections, verdicts, strict=True):
         weights = resample_weights([(entry.faulty, entry.domain) for entry in section.entries], rng)
         healthy, faulty = weights * section.healthy, weights * section.faulty
-        flagged = verdict.flagged
-        counts.append([part.sum(axis=1) for part in (healthy, faulty, healthy * flagged, faulty * flagged)])
+        counts.append(_counts(healthy, faulty, verdict.flagged))
         if not section.has_both_labels:
             continue
         found = dict(zip(("auc", "pauc"), areas(verdict.score, healthy, faulty), strict=True))
-        if verdict.clipped is not None:
-            found["auc_clipped"] = areas(verdict.clipped, healthy, faulty)[0]
+        if verdict.tuned is not None:
+            found["auc_clipped"] = areas(verdict.tuned.clipped, healthy, faulty)[0]
+            tuned_counts.append(_counts(healthy, faulty, verdict.tuned.decisions))
         for name, area in found.items():
             by_section.setdefault(name, []).append(area)
-        by_domain = _by_domain(section, verdict.score, dataset.domains_apart)
+        by_domain = _by_domain(section, verdict.score, weights, dataset.domains_apart)
         if not by_domain:
-            own = [found["auc"][:1], found["pauc"][:1]]
+            own = [found["auc"], found["pauc"]]
         else:
-            own = [*by_domain.values(), *([] if dataset.domains_apart else [found["pauc"][:1]])]
+            own = [*by_domain.values(), *([] if dataset.domains_apart else [found["pauc"]])]
         terms += own
         shown = found | by_domain | {"dcase_score": harmonic_mean(own)}
         sections.append({"section": section.name} | {name: float(area[0]) for name, area in shown.items()})
@@ -97,21 +97,35 @@ def measure(dataset: Dataset, verdicts: Sequence[Verdicts], seed: int) -> Measur
     if all_faulty[0]:
         columns["faulty_flagged"] = float(caught[0] / all_faulty[0])
     if terms:
-        measured["f1"] = 2 * caught / (all_faulty + caught + false_alarms)
-        columns["dcase_score"] = float(harmonic_mean(terms)[0])
+        measured |= {"f1": _f1(counts), "dcase_score": harmonic_mean(terms)}
+    if tuned_counts:
+        measured["f1_tuned"] = _f1(tuned_counts)
+        alphas = [alpha for verdict in verdicts if verdict.tuned for alpha in verdict.tuned.alphas]
+        columns["alpha_tuned"] = " ".join(f"{alpha:g}" for alpha in alphas)
     for name, values in measured.items():
         columns |= with_interval(name, values)
     return Measures(columns, sections, measured.get("auc"), terms)
 
 
-def _by_domain(section: Section, score: Floats, apart: bool) -> dict[str, Floats]:
+def _counts(healthy: Floats, faulty: Floats, flagged: Bools) -> list[Floats]:
+    """In each resample: the healthy clips, the faulty ones, the false alarms and the faults caught."""
+    return [part.sum(axis=1) for part in (healthy, faulty, healthy * flagged, faulty * flagged)]
+
+
+def _f1(counts: Sequence[Sequence[Floats]]) -> Floats:
+    _, faulty, false_alarms, caught = np.array(counts, np.float64).sum(axis=0)
+    f1: Floats = 2 * caught / (faulty + caught + false_alarms)
+    return f1
+
+
+def _by_domain(section: Section, score: Floats, weights: Floats, apart: bool) -> dict[str, Floats]:
     """A domain's healthy clips stand against the faulty clips of both, or in 2021 against its own."""
     found = {}
     for domain in DOMAINS:
         healthy = section.healthy & section.in_domain(domain)
         faulty = section.faulty & section.in_domain(domain) if apart else section.faulty
         if healthy.any() and faulty.any():
-            found[f"auc_{domain}"], partial = areas(score, 1.0 * healthy[None], 1.0 * faulty[None])
+            found[f"auc_{domain}"], partial = areas(score, weights * healthy, weights * faulty)
             if apart:
                 found[f"pauc_{domain}"] = partial
     return found

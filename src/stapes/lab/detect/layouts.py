@@ -20,6 +20,8 @@ _NAME_2020 = re.compile(r"(?:(?P<label>normal|anomaly)_)?(?P<section>id_\d+)_\d+
 _NAME_SINCE_2021 = re.compile(
     r"(?P<section>section_\d+)(?:_(?P<domain>source|target))?(?:_train|_test)?(?:_(?P<label>normal|anomaly))?_"
 )
+_Parts = dict[str, Path]
+"""A folder's train and test folders, by their names in lower case."""
 
 
 @dataclass(frozen=True)
@@ -47,36 +49,56 @@ class Machine:
 
 def find_machines(folders: Sequence[Path], fail: Callable[[str], None]) -> list[Machine]:
     """Every machine at or below `folders`, its clips in natural order. `fail` is told what is left out."""
-    found: dict[Path, Path] = {}
+    found: dict[Path, _Parts] = {}
     for folder in folders:
         if not folder.is_dir():
             raise SettingError(f"{folder} is not a folder")
-        inside = list(_machine_folders(Path(os.path.abspath(folder)), fail))  # noqa: PTH100 (links keep their names)
+        inside = dict(_folders_with_parts(Path(os.path.abspath(folder)), fail))  # noqa: PTH100 (links keep their names)
         if not inside:
             raise SettingError(f"no machine at or below {folder}: each needs a train and a test folder")
-        for path in inside:
-            found.setdefault(path.resolve(), path)
-    paths = list(found.values())
-    return [_machine(path, _distinct_name(path, paths), fail) for path in paths]
+        known = {path.resolve() for path in found}
+        found |= {path: parts for path, parts in inside.items() if path.resolve() not in known}
+    machines = _joined(found, fail)
+    if not machines:
+        raise SettingError("no machine is complete: each needs a train and a test folder")
+    return [_machine(parts, _distinct_name(path, list(machines)), fail) for path, parts in machines.items()]
 
 
-def _machine_folders(root: Path, fail: Callable[[str], None]) -> Iterator[Path]:
+def _folders_with_parts(root: Path, fail: Callable[[str], None]) -> Iterator[tuple[Path, _Parts]]:
     entered = set()
     for folder, children, _ in os.walk(
         root, onerror=lambda error: fail(f"{error.filename}: {error.strerror}"), followlinks=True
     ):
-        names = {child.lower() for child in children}
-        has_train, has_test = "train" in names, not names.isdisjoint(_TEST_FOLDERS)
+        parts = {
+            name.lower(): Path(folder, name) for name in children if name.lower() in ("train", *_TEST_FOLDERS)
+        }
+        # Beside other folders at the top, one called `test` is just a place to keep machines.
+        is_mere_shelf = Path(folder) == root and "train" not in parts and len(children) > len(parts)
         real = os.path.realpath(folder)
-        if real in entered:
+        if real in entered or _is_complete(parts):
             children.clear()
-        elif has_train and has_test:
-            children.clear()
-            yield Path(folder)
-        elif has_train or (has_test and Path(folder) != root):
-            fail(f"{folder} is left out: it has no {'test' if has_train else 'train'} folder")
+        if real not in entered and parts and not is_mere_shelf:
+            yield Path(folder), parts
         entered.add(real)
         children[:] = sorted(name for name in children if not name.startswith((".", "__MACOSX")))
+
+
+def _is_complete(parts: _Parts) -> bool:
+    return "train" in parts and len(parts) > 1
+
+
+def _joined(found: dict[Path, _Parts], fail: Callable[[str], None]) -> dict[Path, _Parts]:
+    """The complete machines. An evaluation set's train and test folders come in archives of their own."""
+    machines = {}
+    for path, parts in found.items():
+        halves = [each for other, each in found.items() if other.name == path.name and not _is_complete(each)]
+        if _is_complete(parts):
+            machines[path] = parts
+        elif sorted("train" in half for half in halves) != [False, True]:
+            fail(f"{path} is left out: it has no {'test' if 'train' in parts else 'train'} folder")
+        elif "train" in parts:
+            machines[path] = halves[0] | halves[1]
+    return machines
 
 
 def _distinct_name(path: Path, paths: Sequence[Path]) -> str:
@@ -86,8 +108,7 @@ def _distinct_name(path: Path, paths: Sequence[Path]) -> str:
     return "/".join(path.parts[1:][-depth:]).encode(errors="backslashreplace").decode()
 
 
-def _machine(folder: Path, name: str, fail: Callable[[str], None]) -> Machine:
-    children = {child.name.lower(): child for child in folder.iterdir() if child.is_dir()}
+def _machine(children: _Parts, name: str, fail: Callable[[str], None]) -> Machine:
     train = []
     for entry in _entries(children["train"], "", fail):
         if entry.faulty:

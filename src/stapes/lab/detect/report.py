@@ -21,6 +21,10 @@ _METHOD = (
     f"Bars and brackets are {CONFIDENCE:.0%} intervals from {RESAMPLES:,} resamples of the test clips. To "
     "compare two codecs, read the paired difference: it shows a lead only where its interval leaves out 0.",
 )
+_TUNED = (
+    "The clipped score and the tuned F1 follow the paper: the fusion weight and the threshold are those with "
+    "the best F1 on the other half of the labelled test clips."
+)
 
 
 def write_detection_report(
@@ -35,7 +39,11 @@ def write_detection_report(
     overall = {(row["codec"], row["detector"]): row for row in rows if "dcase_score_overall" in row}
     if len({row["dataset"] for row in rows if "dcase_score_overall" in row}) > 1:
         table = [
-            {"Codec": codec, "Detector": detector, "DCASE score": figure_text(row, "dcase_score_overall")}
+            {
+                "Codec": codec,
+                "Detector": detector,
+                "DCASE score": figure_text(row, "dcase_score_overall", interval=True),
+            }
             for (codec, detector), row in overall.items()
         ]
         sections.append(Section("All machines", table=table))
@@ -53,7 +61,7 @@ def write_detection_report(
         about = [f"The clip is {first.entries[example].name}."]
         sections.append(Section("After each codec", about, pictures, level=3, small_pictures=True))
     if remarks:
-        sections.append(Section("Left out", remarks))
+        sections.append(Section("Remarks", remarks))
     write_report(out / "report.html", "Fault detection against bitrate", sections)
 
 
@@ -71,13 +79,17 @@ def _accuracy(out: Path, name: str, rows: Sequence[Row], controls: Sequence[Row]
     for detector in dict.fromkeys(row["detector"] for row in rows):
         own = [row for row in rows if row["detector"] == detector]
         pictures = []
-        for column, levels in (("auc", loudness), ("f1", floor)) if controls else ():
-            label = column.upper()
+        plotted = [
+            ("auc", "AUC", loudness),
+            ("f1", "F1", floor),
+            ("f1_tuned", "F1, tuned with labels", floor),
+        ]
+        for column, label, levels in (each for each in plotted if all(each[0] in row for row in own)):
             plot = rate_plot(own, column, label, f"{name}: {detector} detector", levels)
             with replacing(out / "plots" / f"{slug(name)}-{detector}-{column}.png") as file:
                 file.write(plot)
             pictures.append(Picture(plot, f"{label} against bitrate"))
-        rule = [f"Threshold: {own[0]['threshold']}."]
+        rule = [f"Threshold: {own[0]['threshold']}.", *[_TUNED] * ("f1_tuned" in own[0])]
         yield Section(f"The {detector} detector", rule, pictures, [_line(row) for row in own], level=3)
     if controls:
         about = (
@@ -90,7 +102,7 @@ def _accuracy(out: Path, name: str, rows: Sequence[Row], controls: Sequence[Row]
 
 def _line(row: Row) -> dict[str, str]:
     line = {
-        "Codec": row["description"],
+        "Codec": " ".join([row["codec"], *row["description"].split()[1:]]),
         "Bytes a clip": figure_text(row, "bytes", ",.0f"),
         "Bit/s": figure_text(row, "bitrate", ",.0f"),
         "AUC": "",  # Keeps its place before the columns that qualify it.
@@ -98,7 +110,8 @@ def _line(row: Row) -> dict[str, str]:
     if "reference" in row:
         line[f"AUC less that of {row['reference']}"] = figure_text(row, "auc_difference", "+.3f", True)
     if "auc_clipped" in row:
-        line["AUC, clipped score"] = figure_text(row, "auc_clipped")
+        line["AUC, clipped score"] = figure_text(row, "auc_clipped", interval=True)
+        line["F1, tuned"] = figure_text(row, "f1_tuned", interval=True)
     return line | _measures(row)
 
 
@@ -109,5 +122,5 @@ def _measures(row: Row) -> dict[str, str]:
         "F1": figure_text(row, "f1", interval=True),
         "Healthy flagged": figure_text(row, "healthy_flagged", ".0%"),
         "Faulty flagged": figure_text(row, "faulty_flagged", ".0%"),
-        "DCASE score": figure_text(row, "dcase_score"),
+        "DCASE score": figure_text(row, "dcase_score", interval=True),
     }

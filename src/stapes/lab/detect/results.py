@@ -1,6 +1,8 @@
 """The rows of a detection bench, and its CSV files."""
 
+import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path, PurePosixPath
 
@@ -19,12 +21,13 @@ def _with_ends(*names: str) -> list[str]:
 
 
 _NAMES = ["dataset", "codec", "detector"]
-_MEASURES = [*_with_ends("auc", "pauc", "f1"), "healthy_flagged", "faulty_flagged", "dcase_score"]
+_MEASURES = [*_with_ends("auc", "pauc", "f1", "dcase_score"), "healthy_flagged", "faulty_flagged"]
 _RESULT_COLUMNS = [
     *_NAMES,
-    *("bytes", "bitrate", *_MEASURES, "dcase_score_overall", "reference"),
-    *_with_ends("auc_difference", "auc_clipped"),
+    *("bytes", "bitrate", *_MEASURES, *_with_ends("dcase_score_overall"), "reference"),
+    *_with_ends("auc_difference", "auc_clipped", "f1_tuned"),
     *(
+        "alpha_tuned",
         "threshold",
         "encode_ms",
         "train_clips",
@@ -39,7 +42,21 @@ _SECTION_COLUMNS = [
     *(*_NAMES, "section", "auc", "pauc"),
     *("auc_source", "auc_target", "pauc_source", "pauc_target", "dcase_score"),
 ]
-_SCORE_COLUMNS = [*_NAMES, "section", "domain", "file", "label", "score", "clipped_score", "anomaly"]
+_SCORE_COLUMNS = [
+    *_NAMES,
+    "section",
+    "domain",
+    "file",
+    "label",
+    "score",
+    "anomaly",
+    "clipped_score",
+    "anomaly_tuned",
+]
+_OUTPUT_PATTERNS = [
+    *(f"plots/*-{column}.png" for column in ("auc", "f1", "f1_tuned")),
+    *(f"submission/*/*/**/{kind}_*.csv" for kind in ("anomaly_score", "decision_result")),
+]
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,9 +91,18 @@ def result_rows(trials: Sequence[Trial], reference: Pathway, training: Training)
         alike = [each for each in trials if (each.pathway, each.detector) == (trial.pathway, trial.detector)]
         if trial.dataset in labelled and labelled <= {each.dataset for each in alike}:
             terms = [term for each in alike for term in each.measures.dcase_terms]
-            row["dcase_score_overall"] = float(harmonic_mean(terms)[0])
+            row |= with_interval("dcase_score_overall", harmonic_mean(terms))
         rows.append(row)
     return rows
+
+
+def remove_earlier_outputs(out: Path) -> None:
+    """Plots and submission files of an earlier call would pass for this one's. The cache can remake them."""
+    for pattern in _OUTPUT_PATTERNS:
+        for path in list(out.glob(pattern)):
+            path.unlink()
+            with suppress(OSError):  # Stops at the first folder that still holds anything.
+                os.removedirs(path.parent)
 
 
 def write_tables(out: Path, trials: Sequence[Trial], rows: Sequence[Row], controls: Sequence[Row]) -> None:
@@ -92,14 +118,16 @@ def write_tables(out: Path, trials: Sequence[Trial], rows: Sequence[Row], contro
 def _clip_rows(trial: Trial) -> Iterator[Row]:
     for section, verdicts in zip(trial.dataset.sections, trial.verdicts, strict=True):
         for index, entry in enumerate(section.entries):
+            tuned = None if entry.faulty is None else verdicts.tuned
             yield trial.names | {
                 "section": entry.section,
                 "domain": entry.domain,
                 "file": entry.name,
                 "label": {True: "anomaly", False: "normal", None: ""}[entry.faulty],
                 "score": float(verdicts.score[index]),
-                "clipped_score": None if verdicts.clipped is None else float(verdicts.clipped[index]),
                 "anomaly": int(verdicts.flagged[index]),
+                "clipped_score": tuned and float(tuned.clipped[index]),
+                "anomaly_tuned": tuned and int(tuned.decisions[index]),
             }
 
 

@@ -17,7 +17,6 @@ class CrossFit(NamedTuple):
 
     decisions: Bools
     clipped: Floats
-    unclipped: Floats
     alphas: tuple[float, float]
 
 
@@ -57,15 +56,14 @@ def cross_fit(error: Floats, distance: Floats, faulty: Bools, seed: int = 0) -> 
     order = np.random.default_rng(seed).permutation(len(faulty))
     order = order[np.argsort(faulty[order], kind="stable")]
     halves = order[::2], order[1::2]
-    decisions, clipped, unclipped = np.zeros(len(faulty), bool), np.zeros(len(faulty)), np.zeros(len(faulty))
+    decisions, clipped = np.zeros(len(faulty), bool), np.zeros(len(faulty))
     alphas = []
     for chosen_on, decided in (halves, halves[::-1]):
         alpha, threshold = _choose(error[chosen_on], distance[chosen_on], faulty[chosen_on])
         scores = clipped_fusion(error[decided], distance[decided], alpha)
         clipped[decided], decisions[decided] = scores, scores >= threshold
-        unclipped[decided] = unclipped_fusion(error[decided], distance[decided], alpha)
         alphas.append(alpha)
-    return CrossFit(decisions, clipped, unclipped, (alphas[0], alphas[1]))
+    return CrossFit(decisions, clipped, (alphas[0], alphas[1]))
 
 
 def _choose(error: Floats, distance: Floats, faulty: Bools) -> tuple[float, float]:
