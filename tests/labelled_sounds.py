@@ -15,7 +15,7 @@ def simulated(kind, seed, seconds=1.0):
         "hiss": np.diff(noise, prepend=0) / 2,
         "ticks": noise * (time * rng.uniform(4, 6) % 1 < 0.08),
         "whistle": np.sin(2 * np.pi * rng.uniform(900, 1100) * time),
-        "rumble": np.convolve(noise, np.hanning(400), "same") / 12,
+        "sweep": np.sin(2 * np.pi * rng.uniform(2000, 3500) * time**2),
     }
     return (rng.uniform(0.05, 0.2) * (sounds[kind] + 0.003 * rng.normal(0, 1, len(time)))).astype("f4")
 

@@ -14,7 +14,7 @@ from labelled_sounds import CLASSES, RATE, simulated, write_backbone, write_clas
 import stapes
 from stapes.archive import Archive
 from stapes.cli.main import run
-from stapes.errors import ModelError
+from stapes.errors import ModelError, PacketError
 from stapes.tasks.classify.model import Classifier
 
 
@@ -84,19 +84,20 @@ def test_a_long_recording_gives_a_timeline_equal_to_that_of_its_packets(trained,
         ]
 
 
-def later_a_sound_unlike_any_class_is_unknown_and_most_known_sounds_are_not(classifier):
+def test_a_sound_unlike_any_class_is_unknown_and_most_known_sounds_are_not(classifier):
     def doubts(kind):
         return [
             classifier.classify(stapes.encode(simulated(kind, n), RATE, "mel")).doubt for n in range(80, 86)
         ]
 
-    assert doubts("rumble") == ["unlike any class"] * 6
+    assert doubts("sweep") == ["unlike any class"] * 6
     assert sum(doubts(kind).count("") for kind in CLASSES) >= 12
 
 
-def test_a_packet_outside_the_bitrates_that_a_model_serves_is_said_to_be(classifier):
+def test_a_packet_outside_the_bitrates_that_a_model_serves_is_refused(classifier):
     packet = stapes.encode(simulated("hiss", 99), RATE, "mel", bitrate=1000)
-    assert "outside what the model learned" in replace(classifier, bitrates=(100, 300)).classify(packet).doubt
+    with pytest.raises(PacketError, match="not from mel:1000"):
+        replace(classifier, calibrations=classifier.calibrations[:3]).classify(packet)
 
 
 def test_bad_inputs_fail_alone_and_csv_keeps_text_as_text(trained, tmp_path):

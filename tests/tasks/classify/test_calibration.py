@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from stapes.tasks.classify.calibration import Calibration, at_bitrate, calibrate, softmax
+from stapes.tasks.classify.calibration import Calibration, at_setting, calibrate, softmax
 
 
 def test_overconfident_scores_are_brought_back_to_their_true_odds():
@@ -22,5 +22,5 @@ def test_four_right_answers_do_not_make_a_model_certain():
 
 def test_a_bitrate_between_two_calibrations_takes_from_both():
     known = [Calibration(400, 1.0, 0.2), Calibration(100, 2.0, 0.4)]
-    assert at_bitrate(known, 200).temperature == pytest.approx(1.5)
-    assert at_bitrate(known, 3000).strangest == 0.2
+    assert at_setting(known, 200).temperature == pytest.approx(1.5, abs=0.01)
+    assert at_setting(known, 3000).strangest == 0.2

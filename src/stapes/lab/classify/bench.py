@@ -28,7 +28,7 @@ from stapes.lab.runner import Failure
 from stapes.lab.tables import Row
 from stapes.nn.training import Training
 from stapes.tasks.classify.labelled import Report, find_labelled
-from stapes.tasks.classify.networks import DEFAULT_NETWORK, make_network, training_specs
+from stapes.tasks.classify.networks import DEFAULT_NETWORK, make_network, training_shares
 
 
 @dataclass
@@ -116,7 +116,7 @@ def _trials(
     learning: dict[tuple[Pathway, int], Cell] = {}
     for pathway, lesson in lessons.items():
         for fold in folds:
-            train = np.flatnonzero(dataset.folds != fold)
+            train = np.flatnonzero(dataset.folds != fold).tolist()
             job = Learning(
                 hearing,
                 lesson,
@@ -135,7 +135,7 @@ def _trials(
             else:
                 yield pathway, fold, result
 
-    tests = [np.flatnonzero(dataset.folds == fold) for fold in folds]
+    tests = [np.flatnonzero(dataset.folds == fold).tolist() for fold in folds]
     scoring = {
         (pathway, fold): Scoring(hearing, learned, pathway, [clips[at] for at in tests[fold]]).cell()
         for pathway, fold, learned in done(learning)
@@ -149,8 +149,10 @@ def _trials(
 
 
 def _training_pathways(pathway: Pathway) -> list[Pathway]:
-    specs = training_specs(pathway.spec)
-    return [pathway] if specs == [pathway.spec] else make_pathways(specs)
+    """Each as often as the network is to hear it."""
+    shares = training_shares(pathway.spec)
+    pathways = [pathway] if len(shares) == 1 else make_pathways(list(shares))
+    return [each for each in pathways for _ in range(shares[each.spec])]
 
 
 def _network_key(name: str) -> str:

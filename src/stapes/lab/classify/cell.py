@@ -56,7 +56,10 @@ class Learning:
         return Cell(key_of("classifier-graph", _VERSION, facts), self._run)
 
     def _run(self, checkpoint: Path) -> Archive:
-        clips = [[self.hearing.heard(pathway, clip) for pathway in self.pathways] for clip in self.recordings]
+        clips = []
+        for recording in self.recordings:
+            heard = {pathway: self.hearing.heard(pathway, recording) for pathway in set(self.pathways)}
+            clips.append([heard[pathway] for pathway in self.pathways])
         with one_torch_thread():
             training = replace(self.training, checkpoint=checkpoint)
             graph = self.hearing.network.fit(clips, self.labels, self.classes, training)

@@ -9,6 +9,9 @@ from stapes.tasks.classify.picture import CROP_FRAMES, STEPS_PER_DB, Picture, sc
 
 _ATTENTION_DB = 15.0  # A moment this much fainter is 1/e as likely to be in the crop's focus.
 _GAIN_DB = 5.0
+_TILT_DB = 6.0
+_STRETCH = 0.15
+_SHIFT_BANDS = 2
 _NARROW_SHARE = 0.1
 _FEWEST_BANDS = 42  # Those below 4 kHz.
 
@@ -23,13 +26,17 @@ def balanced_order(labels: Ints, count: int, rng: np.random.Generator) -> Ints:
 
 def random_crop(codings: Sequence[Picture], rng: np.random.Generator) -> Floats:
     """A stretch that holds sound, from one of a clip's codings."""
-    picture = codings[rng.integers(len(codings))]
+    picture = codings[int(rng.integers(len(codings)))]
     frames = picture.shape[1]
     odds = np.exp(picture.max(axis=0) / (STEPS_PER_DB * _ATTENTION_DB))
-    start = rng.choice(frames, p=odds / odds.sum()) - round(rng.uniform(0.1, 0.9) * CROP_FRAMES)
-    if frames > CROP_FRAMES:
-        start = np.clip(start, 0, frames - CROP_FRAMES)
-    db = picture.take(start + np.arange(CROP_FRAMES), axis=1, mode="wrap") / STEPS_PER_DB
+    span = CROP_FRAMES * np.exp(rng.uniform(-_STRETCH, _STRETCH))
+    start = rng.choice(frames, p=odds / odds.sum()) - rng.uniform(0.1, 0.9) * span
+    if frames > span:
+        start = np.clip(start, 0, frames - span)
+    moments = np.floor(np.linspace(start, start + span, CROP_FRAMES, endpoint=False)).astype(int)
+    bands = np.arange(len(picture)) + rng.integers(-_SHIFT_BANDS, _SHIFT_BANDS + 1)
+    db = picture.take(bands, axis=0, mode="clip").take(moments, axis=1, mode="wrap") / STEPS_PER_DB
     if rng.random() < _NARROW_SHARE:  # As from a sensor with a lower sample rate.
         db[rng.integers(_FEWEST_BANDS, len(db)) :] = 0
-    return scaled(db + rng.uniform(-_GAIN_DB, _GAIN_DB))
+    tilt = rng.uniform(-_TILT_DB, _TILT_DB) * np.linspace(-1, 1, len(db))[:, None]
+    return scaled(db + tilt + rng.uniform(-_GAIN_DB, _GAIN_DB))

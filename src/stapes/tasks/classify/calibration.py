@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 
@@ -17,9 +17,9 @@ _EXEMPLARS_A_CLASS = 200
 
 @dataclass(frozen=True)
 class Calibration:
-    """For packets near one bitrate."""
+    """For packets of one setting of the codec, such as one bitrate."""
 
-    bitrate: float
+    setting: int
     temperature: float
     strangest: float
     """A clip that is stranger than this is unknown."""
@@ -42,13 +42,14 @@ def exemplar_indices(labels: Ints) -> Ints:
     return np.concatenate([clips[:: math.ceil(len(clips) / _EXEMPLARS_A_CLASS)] for clips in classes])
 
 
-def strangeness(embeddings: Floats, exemplars: Floats) -> Floats:
-    """The cosine distance to the nearest of the unit vectors `exemplars`."""
-    distance: Floats = 1 - (unit(embeddings) @ exemplars.T).max(axis=-1)
-    return distance
+def strangeness(logits: Floats, embeddings: Floats, exemplars: Floats) -> Floats:
+    """Low only if one class stands out and the clip also resembles one of the unit vectors `exemplars`."""
+    likeness = (unit(embeddings) @ exemplars.T).max(axis=-1)
+    strange: Floats = -likeness * (logits.max(axis=-1) - logits.mean(axis=-1))
+    return strange
 
 
-def calibrate(bitrate: float, logits: Floats, strange: Floats, labels: Ints) -> Calibration:
+def calibrate(setting: int, logits: Floats, strange: Floats, labels: Ints) -> Calibration:
     """Every class counts alike, as in training."""
     clips, classes = logits.shape
     # Laplace's rule: `clips` right answers are no ground for more certainty than (clips + 1) / (clips + 2).
@@ -58,13 +59,11 @@ def calibrate(bitrate: float, logits: Floats, strange: Floats, labels: Ints) -> 
     targets /= np.bincount(labels)[labels, None]
     losses = [-(targets * np.log(softmax(logits / heat) + 1e-300)).sum() for heat in _TEMPERATURES]
     rank = min(math.ceil((clips + 1) * (1 - UNKNOWN_SHARE)), clips)
-    return Calibration(bitrate, float(_TEMPERATURES[np.argmin(losses)]), float(np.sort(strange)[rank - 1]))
+    return Calibration(setting, float(_TEMPERATURES[np.argmin(losses)]), float(np.sort(strange)[rank - 1]))
 
 
-def at_bitrate(calibrations: Sequence[Calibration], bitrate: float) -> Calibration:
-    """Interpolated on a logarithmic scale of bitrate."""
-    rates, temperatures, limits = np.array(
-        sorted((c.bitrate, c.temperature, c.strangest) for c in calibrations)
-    ).T
-    temperature, strangest = (np.interp(np.log(bitrate), np.log(rates), y) for y in (temperatures, limits))
-    return Calibration(bitrate, float(temperature), float(strangest))
+def at_setting(calibrations: Sequence[Calibration], setting: int) -> Calibration:
+    """Interpolated on a logarithmic scale."""
+    known, *columns = np.array(sorted(map(astuple, calibrations))).T
+    temperature, strangest = (np.interp(np.log1p(setting), np.log1p(known), column) for column in columns)
+    return Calibration(setting, float(temperature), float(strangest))

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from stapes.codecs.base import Codec
 from stapes.codecs.inputs import holds_packets, stored_records
 from stapes.codecs.registry import packet_class
-from stapes.errors import MissingDependencyError, SettingError, StapesError
+from stapes.errors import MissingDependencyError, PacketError, SettingError, StapesError
 from stapes.progress import track
 from stapes.signal.reading import read_clips
 from stapes.tasks.classify.labelled import Entry, Report
-from stapes.tasks.classify.model import bitrate_of, sound_in
+from stapes.tasks.classify.model import setting_of, sound_in
 from stapes.tasks.classify.networks import Heard, Network
 
 MAX_HOURS = 50
@@ -24,7 +24,6 @@ class Clip:
     label: str
     recording: str
     codings: Sequence[Heard]
-    bitrates: Sequence[float]
     seconds: float
     key: bytes
     """The same for copies of one sound."""
@@ -83,6 +82,11 @@ def _packets(entry: Entry, codecs: Sequence[Codec]) -> Iterator[list[bytes]]:
         return
     for record in stored_records(entry.path):
         if packet_class(record.packet) is type(codecs[0]):
+            setting = setting_of(codecs[0], record.packet)
+            if not codecs[0].value <= setting <= codecs[-1].value:
+                raise PacketError(
+                    f"it is coded as {codecs[0].name}:{setting}, and the model as {codecs[0].spec}"
+                )
             yield [record.packet] * len(codecs)
         else:
             sound = sound_in(record.packet, codecs[0])
@@ -96,7 +100,6 @@ def _clip(entry: Entry, codecs: Sequence[Codec], packets: Sequence[bytes], netwo
         entry.label,
         entry.recording,
         [heard[packet] for packet in packets],
-        [bitrate_of(codec, packet) for packet in packets],
         codec.seconds(codec.body(packets[-1])),
         hashlib.sha256(packets[-1]).digest(),
     )

@@ -25,7 +25,7 @@ from stapes.tasks.classify.picture import CROP_FRAMES, Picture
 _EPOCHS = {"quick": 8, "paper": 40}
 _BATCH = 16
 _FEWEST_STEPS_AN_EPOCH = 12
-_LEARNING_RATE = 6e-4
+_LEARNING_RATE = 8e-4
 _LABEL_SMOOTHING = 0.1
 _ENOUGH_STRIDE, _ENOUGH_CHANNELS = 16, 256
 _HEAD_GAIN = 68.0  # Over the root of its inputs. The new head must learn faster than the pretrained layers.
@@ -47,12 +47,7 @@ class PooledBackbone(nn.Module):
             name, out_indices=(enough.index(True) if any(enough) else len(stages) - 1,)
         )
         try:
-            stem = next(module for module in self.backbone.modules() if isinstance(module, nn.Conv2d))
-            stem.stride = (max(stem.stride[0] // 2, 1), stem.stride[1])  # The bands are few already.
-            with torch.no_grad():
-                _, channels, rows, _ = self.backbone.eval()(torch.zeros(1, 1, GRID.bands, CROP_FRAMES))[
-                    0
-                ].shape
+            channels, rows = _adapt(self.backbone)
         except (AssertionError, RuntimeError, StopIteration, ValueError) as error:
             raise SettingError(
                 f"{name} takes no picture of any size: choose a convolutional network"
@@ -95,6 +90,18 @@ def fine_tune(
         depends_on=[clips, labels],
     )
     return export(network, torch.zeros(1, GRID.bands, CROP_FRAMES), dynamic=(0, 2))
+
+
+def _adapt(backbone: nn.Module) -> tuple[int, int]:
+    """Bands are few and frames many, so the stem steps half as far in frequency and twice as far in time.
+
+    Returns the channels and rows of the features.
+    """
+    stem = next(module for module in backbone.modules() if isinstance(module, nn.Conv2d))
+    stem.stride = (max(stem.stride[0] // 2, 1), min(2 * stem.stride[1], stem.kernel_size[1]))
+    with torch.no_grad():
+        _, channels, rows, _ = backbone.eval()(torch.zeros(1, 1, GRID.bands, CROP_FRAMES))[0].shape
+    return channels, rows
 
 
 def _pretrained(name: str, **options: Any) -> Any:

@@ -13,15 +13,14 @@ from stapes.nn.runtime import Graph
 from stapes.nn.training import Training
 from stapes.progress import track
 from stapes.tasks.classify.calibration import calibrate, exemplar_indices, strangeness, unit
-from stapes.tasks.classify.clips import SILENT_DB, Clip, Gathered, gather
+from stapes.tasks.classify.clips import SILENT_DB, Gathered, gather
 from stapes.tasks.classify.confusion import confusion_counts
 from stapes.tasks.classify.labelled import Labelled, Report
 from stapes.tasks.classify.model import Classifier
-from stapes.tasks.classify.networks import Heard, Network, training_specs
+from stapes.tasks.classify.networks import Heard, Network, training_shares
 from stapes.tasks.classify.split import held_out
 
 _QUIET_MARGIN_DB = 10.0
-_BITRATE_MARGIN = 1.5
 
 
 @dataclass(frozen=True)
@@ -38,9 +37,9 @@ def learn_classifier(
     labelled: Labelled, codec: Codec, network: Network, training: Training, fail: Report
 ) -> Learned:
     network.prepare(codec)
-    learned_specs = training_specs(codec.spec)
-    codecs = [make_codec(spec, codec.weights) for spec in {*learned_specs, codec.spec}]
-    codecs.sort(key=lambda each: each.value)
+    shares = training_shares(codec.spec)
+    shares[codec.spec] = max(shares.values())
+    codecs = sorted((make_codec(spec, codec.weights) for spec in shares), key=lambda each: each.value)
     entries = labelled.entries
     _split([entry.label for entry in entries], [entry.recording for entry in entries], training.seed)
     gathered = gather(entries, codecs, network, fail)
@@ -53,7 +52,9 @@ def learn_classifier(
 
     classes = np.array([labels.index(clip.label) for clip in clips])
     train, test = _split([clip.label for clip in clips], [clip.recording for clip in clips], training.seed)
-    exported = network.fit([clips[at].codings for at in train], classes[train], len(labels), training)
+    turns = [index for index, each in enumerate(codecs) for _ in range(shares[each.spec])]
+    lessons = [[clips[at].codings[index] for index in turns] for at in train]
+    exported = network.fit(lessons, classes[train], len(labels), training)
     graph = Graph(exported)
 
     def outputs(heard: Sequence[Heard], description: str) -> tuple[Floats, Floats]:
@@ -68,14 +69,13 @@ def learn_classifier(
     calibrations, confusions = [], {}
     for index, coding in enumerate(codecs):
         logits, embeddings = outputs([clips[at].codings[index] for at in test], f"Testing {coding.spec}")
-        bitrate = float(np.median([clips[at].bitrates[index] for at in test]))
-        calibrations.append(calibrate(bitrate, logits, strangeness(embeddings, exemplars), classes[test]))
+        strange = strangeness(logits, embeddings, exemplars)
+        calibrations.append(calibrate(coding.value, logits, strange, classes[test]))
         confusions[coding.spec] = confusion_counts(classes[test], logits.argmax(axis=1), len(labels))
 
-    bitrates = None if len(learned_specs) > 1 or codec.setting is None else _served_bitrates(clips)
     quietest = max(float(np.quantile([clip.level for clip in clips], 0.01)) - _QUIET_MARGIN_DB, SILENT_DB)
     model = Classifier(
-        codec, network, labels, labelled.groupings, calibrations, bitrates, quietest, exported, exemplars
+        codec, network, labels, labelled.groupings, calibrations, quietest, exported, exemplars
     )
     return Learned(model, gathered, np.bincount(classes[train]), confusions)
 
@@ -88,8 +88,3 @@ def _split(labels: Sequence[str], recordings: Sequence[str], seed: int) -> tuple
             "flatter the model: add recordings"
         )
     return np.flatnonzero(~held), np.flatnonzero(held)
-
-
-def _served_bitrates(clips: Sequence[Clip]) -> tuple[float, float]:
-    bitrates = [bitrate for clip in clips for bitrate in clip.bitrates]
-    return min(bitrates) / _BITRATE_MARGIN, max(bitrates) * _BITRATE_MARGIN

@@ -17,7 +17,7 @@ from stapes.codecs.registry import decoder_for, make_codec, packet_class
 from stapes.errors import ModelError, PacketError, SettingError
 from stapes.nn.runtime import Graph
 from stapes.signal.rungs import Waveform
-from stapes.tasks.classify.calibration import Calibration, at_bitrate, softmax, strangeness
+from stapes.tasks.classify.calibration import Calibration, at_setting, softmax, strangeness
 from stapes.tasks.classify.groups import Groupings
 from stapes.tasks.classify.networks import Network, make_network
 
@@ -51,8 +51,10 @@ class Naming:
         return bool(self.doubt)
 
 
-def bitrate_of(codec: Codec, packet: bytes) -> float:
-    return 8 * len(packet) / codec.seconds(codec.body(packet))
+def setting_of(codec: Codec, packet: bytes) -> int:
+    """The value with which a packet was coded, or the codec's own if packets do not tell."""
+    value = codec.value_of(codec.body(packet))
+    return codec.value if value is None else value
 
 
 def sound_in(packet: bytes, wanted: Codec) -> Waveform:
@@ -76,8 +78,7 @@ class Classifier:
     labels: Sequence[str]
     groupings: Groupings
     calibrations: Sequence[Calibration]
-    bitrates: tuple[float, float] | None
-    """The packets that it serves, in bit/s. None if it serves all that its codec makes."""
+    """The model serves the settings of its codec from the lowest of these to the highest."""
     quietest: float
     """A clip below this level, in dB, is silence."""
     exported: NDArray[np.uint8] = field(repr=False)
@@ -91,11 +92,16 @@ class Classifier:
         """A packet of another codec that holds a waveform goes through the model's codec first."""
         if packet_class(packet) is not type(self.codec):
             packet = self.codec.encode(sound_in(packet, self.codec))
-        heard, bitrate = self.network.hear(self.codec, packet), bitrate_of(self.codec, packet)
+        setting, served = setting_of(self.codec, packet), [each.setting for each in self.calibrations]
+        if not min(served) <= setting <= max(served):
+            raise PacketError(
+                f"the model learned from {self.codec.spec}, not from {self.codec.name}:{setting}"
+            )
+        heard = self.network.hear(self.codec, packet)
         logits, embedding = self.network.outputs(self._graph, heard)
         if (logits.shape, embedding.shape) != ((len(self.labels),), self.exemplars.shape[1:]):
             raise ModelError("the model file is damaged: its network does not fit its labels")
-        calibration = at_bitrate(self.calibrations, bitrate)
+        calibration = at_setting(self.calibrations, setting)
         probabilities = softmax(logits / calibration.temperature)
         best = np.argsort(-probabilities, kind="stable")[:TOP]
         top = tuple(Guess(self.labels[at], float(probabilities[at])) for at in best)
@@ -103,9 +109,7 @@ class Classifier:
         doubt = ""
         if heard.level < self.quietest:
             doubt = "silence"
-        elif self.bitrates and not self.bitrates[0] <= bitrate <= self.bitrates[1]:
-            doubt = f"{bitrate:,.0f} bit/s is outside what the model learned from {self.codec.spec}"
-        elif strangeness(embedding, self.exemplars) > calibration.strangest:
+        elif strangeness(logits, embedding, self.exemplars) > calibration.strangest:
             doubt = "unlike any class"
         groups = {name: grouping.get(top[0].label) for name, grouping in self.groupings.items()}
         return Naming(top, doubt, groups, heard.level)
@@ -118,7 +122,6 @@ class Classifier:
             "labels": list(self.labels),
             "groupings": self.groupings,
             "calibrations": [asdict(calibration) for calibration in self.calibrations],
-            "bitrates": self.bitrates,
             "quietest": self.quietest,
         }
         arrays = {"graph": self.exported, "exemplars": self.exemplars}
@@ -138,15 +141,14 @@ class Classifier:
                 [str(label) for label in facts["labels"]],
                 {name: dict(grouping) for name, grouping in facts["groupings"].items()},
                 [
-                    Calibration(**{name: float(x) for name, x in each.items()})
+                    Calibration(int(each["setting"]), float(each["temperature"]), float(each["strangest"]))
                     for each in facts["calibrations"]
                 ],
-                facts["bitrates"] and (float(facts["bitrates"][0]), float(facts["bitrates"][1])),
                 float(facts["quietest"]),
                 arrays["graph"],
                 arrays["exemplars"].astype(np.float32),
             )
-            at_bitrate(model.calibrations, 1)
+            at_setting(model.calibrations, 1)
         except SettingError as error:
             raise ModelError(f"the model needs what is not installed: {error}") from error
         except ModelError:

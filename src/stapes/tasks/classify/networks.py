@@ -16,8 +16,8 @@ from stapes.nn.runtime import Graph
 from stapes.nn.training import Training
 
 DEFAULT_NETWORK = "resnet18.tv_in1k"
-MEL_LADDER = (100, 200, 400, 1000, 3000)
-"""A model for `mel` learns every clip at each of these bitrates, and so serves them all."""
+MEL_SHARES = {100: 1, 200: 2, 400: 2, 1000: 2, 3000: 1}
+"""How often a model for `mel` hears a clip at each bitrate. It serves the whole range."""
 
 _BACKBONE = "backbone"
 _FAMILIES = {_BACKBONE: "stapes.tasks.classify.backbone:Backbone"}
@@ -55,7 +55,7 @@ class Network(ABC):
     def fit(
         self, clips: Sequence[Sequence[Heard]], labels: Ints, classes: int, training: Training
     ) -> NDArray[np.uint8]:
-        """From each clip in one or more codings, an exported graph that gives logits and an embedding."""
+        """An exported graph that gives logits and an embedding. A coding is listed as often as it counts."""
 
     def outputs(self, graph: Graph, heard: Heard) -> tuple[Floats, Floats]:
         """One clip's logits and embedding."""
@@ -72,6 +72,8 @@ def make_network(name: str, family: str | None = None) -> Network:
     return kind(name)
 
 
-def training_specs(spec: str) -> list[str]:
-    """The codings of each clip that a model for this codec learns from."""
-    return [f"mel:{bitrate}" for bitrate in MEL_LADDER] if spec.startswith("mel:") else [spec]
+def training_shares(spec: str) -> dict[str, int]:
+    """The codings of each clip that a model for this codec learns from, and how often it hears each."""
+    return (
+        {f"mel:{rate}": share for rate, share in MEL_SHARES.items()} if spec.startswith("mel:") else {spec: 1}
+    )

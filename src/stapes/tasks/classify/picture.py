@@ -10,7 +10,7 @@ from stapes.signal.rungs import Digest, Rung
 
 Picture = NDArray[np.uint8]
 
-CROP_FRAMES = 96
+CROP_FRAMES = 192
 STEPS_PER_DB = 3
 MIDDLE_DB, SPREAD_DB = 28.0, 18.0
 
