@@ -19,13 +19,13 @@ from stapes.codecs.header import header
 from stapes.errors import PacketError
 from stapes.signal.rungs import FLOOR_DB, Digest, Lines, Rung
 from stapes.signal.summary import (
-    BANDS_PER_GROUP,
     DIGEST_GRID,
     MOST_TONES,
     as_digest,
     make_digest,
     usable_bands,
 )
+from stapes.signal.transients import BANDS_PER_GROUP
 
 MIN_BYTES = 11
 MAX_BYTES = 222

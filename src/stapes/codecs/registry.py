@@ -30,6 +30,7 @@ def _plugins() -> dict[str, str]:
     return {point.name: point.value for point in entry_points(group=ENTRY_POINT_GROUP)}
 
 
+@cache
 def codec_class(name: str) -> type[Codec]:
     location = _BUILT_IN.get(name) or _plugins().get(name)
     if location is None:

@@ -13,7 +13,7 @@ MOST_IMPACTS = 8
 
 _HOP = 16  # Samples for each value of the envelope.
 _WINDOW = 1024  # Values of the envelope for each of its spectra.
-_BATCH = 1024
+_BATCH = 2048
 _RANGE = 1e-9  # A band this far below the loudest is rounding noise, and is not raised to its level.
 
 
@@ -46,12 +46,12 @@ def _filter_bank(bands: int, bins: int) -> tuple[Floats, Floats]:
 
 def _envelope(hops: Floats, filters: Floats) -> Floats:
     """The summed power of all filters at each hop."""
-    early, late = filters[:, :_HOP].T.copy(), filters[:, _HOP:].T.copy()
-    ones = np.ones(len(filters), np.float32)
-    parts = []
-    for first in range(0, len(hops) - 1, _BATCH):
-        batch = hops[first : first + _BATCH + 1]
-        filtered = batch[:-1] @ early
-        filtered += batch[1:] @ late
-        parts.append(np.square(filtered, out=filtered) @ ones)
-    return np.concatenate(parts)
+    columns, ones = filters.T.copy(), np.ones(len(filters), np.float32)
+    envelope = np.empty(len(hops) - 1, np.float32)
+    for parity in (0, 1):  # Every other frame follows the last without overlap, so none needs copying.
+        values = envelope[parity::2]
+        frames = hops[parity : parity + 2 * len(values)].reshape(-1, 2 * _HOP)
+        for first in range(0, len(frames), _BATCH):
+            filtered = frames[first : first + _BATCH] @ columns
+            values[first : first + _BATCH] = np.square(filtered, out=filtered) @ ones
+    return envelope

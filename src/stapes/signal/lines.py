@@ -8,6 +8,7 @@ from stapes.signal.rungs import Lines
 LEAST_PROMINENCE_DB = 3.0
 
 _SIDE = np.arange(2, 11)  # The bins on either side of a peak that make up its surroundings.
+_SIDES = np.outer(_SIDE, [-1, 1])[:, :, None]
 _LOWEST_BIN = 3
 _SIGMAS = 6.0
 _FEWEST_FRAMES = 3  # With fewer, a peak's surroundings are too uncertain.
@@ -25,16 +26,16 @@ def find_lines(power: Floats, hertz_per_bin: float, frames: float, highest_hz: f
     is_peak = (inner > db[_LOWEST_BIN - 1 : last - 1]) & (inner >= db[_LOWEST_BIN + 1 : last + 1])
     peaks = np.flatnonzero(is_peak) + _LOWEST_BIN
 
-    # The third lowest bin of a side ignores neighbouring lines; the higher side ignores a slope.
-    sides = np.abs(peaks[:, None, None] + np.array([-_SIDE, _SIDE]))
-    surroundings = np.sort(db[sides], axis=2)[:, :, 2].max(axis=1)
-
     # A parabola through three bins finds the true top, which lies between bins.
     below, top, above = db[peaks - 1], db[peaks], db[peaks + 1]
     shift = 0.5 * (below - above) / ((below - top) + (above - top))
-    prominence = top - 0.25 * (below - above) * np.clip(shift, -0.25, 0.25) - surroundings
-    kept = prominence > least
-    return Lines((peaks + shift)[kept] * hertz_per_bin, prominence[kept], least)
+    top -= 0.25 * (below - above) * shift.clip(-0.25, 0.25)
+
+    # The third lowest bin of a side ignores neighbouring lines; the higher side ignores a slope.
+    sides = db.take(np.abs(_SIDES + peaks))
+    kept = np.flatnonzero((sides < top - least).sum(axis=0).min(axis=0) >= 3)
+    surroundings = np.sort(sides[:, :, kept], axis=0)[2].max(axis=0)
+    return Lines((peaks + shift)[kept] * hertz_per_bin, top[kept] - surroundings, least)
 
 
 def fundamentals(lines: Lines, tolerance_hz: float) -> Lines:

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from stapes.arrays import Floats
 from stapes.errors import RungError
 from stapes.signal.grid import Edges, Grid, bin_weights, triangles
 from stapes.signal.rungs import Digest, Rung, Spectrogram, Waveform, decibels
 
-_BATCH_SAMPLES = 1 << 15  # Frames are transformed in batches that fit the processor's cache.
+_SUM_BLOCK = 1_000
+_BATCH_SAMPLES = 1 << 16  # Frames are transformed in batches that fit the processor's cache.
 
 
 @lru_cache(maxsize=16)
@@ -22,32 +22,42 @@ def taper(kind: str, window: int) -> Floats:
     return scaled
 
 
-def frame_squares(samples: Floats, window: int, hop: int, kind: str = "hann") -> Iterator[Floats]:
-    """Every whole frame's spectrum as squared real and imaginary parts, interleaved, in batches of frames.
-
-    Adding the two parts is the slowest step, so callers leave it to the sum that they take next.
-    """
-    frames = sliding_window_view(samples, window)[::hop]
+def _frame_spectra(samples: Floats, window: int, hop: int, kind: str = "hann") -> Iterator[Floats]:
+    """Every whole frame's spectrum as real and imaginary parts, interleaved, in batches of frames."""
+    samples = np.ascontiguousarray(samples)
+    shape, strides = (1 + (len(samples) - window) // hop, window), (hop * samples.itemsize, samples.itemsize)
+    frames: Floats = np.ndarray(shape, samples.dtype, samples, strides=strides)
     batch = max(8, _BATCH_SAMPLES // window)
     for first in range(0, len(frames), batch):
         # With a norm NumPy stays in single precision; without one it converts to double and back.
         spectrum = np.fft.rfft(frames[first : first + batch] * taper(kind, window), norm="ortho")
-        parts = spectrum.view(spectrum.real.dtype)
-        yield np.square(parts, out=parts)
+        yield spectrum.view(spectrum.real.dtype)
+
+
+def frame_squares(samples: Floats, window: int, hop: int, kind: str = "hann") -> Iterator[Floats]:
+    """The squares of `_frame_spectra`. Adding the two parts is slow, and is left to the next sum."""
+    return (np.square(parts, out=parts) for parts in _frame_spectra(samples, window, hop, kind))
 
 
 def mean_spectrum(samples: Floats, window: int, hop: int) -> tuple[Floats, int]:
     """The mean power of each bin, and how many frames it is the mean of."""
     frames = 1 + (len(samples) - window) // hop
-    squares = np.sum(
-        [batch.sum(axis=0) for batch in frame_squares(samples, window, hop)], axis=0, dtype=float
-    )
+    squares = np.zeros(window + 2)
+    for parts in _frame_spectra(samples, window, hop):
+        squares += np.einsum("tb,tb->b", parts, parts)
     return (squares[::2] + squares[1::2]) / frames, frames
+
+
+def _mean(samples: Floats) -> float:
+    """As exact as `samples.mean()` needs to be, in a third of its time."""
+    whole = len(samples) // _SUM_BLOCK * _SUM_BLOCK
+    sums = np.einsum("bs->b", samples[:whole].reshape(-1, _SUM_BLOCK))
+    return (float(sums.sum()) + float(samples[whole:].sum())) / len(samples)
 
 
 def centred(sound: Waveform, rate: int) -> Floats:
     """The samples at `rate`, less their mean: a converter's offset is not sound."""
-    return Waveform(sound.samples - sound.samples.mean(), sound.rate).resampled(rate).samples
+    return Waveform(sound.samples - _mean(sound.samples), sound.rate).resampled(rate).samples
 
 
 def log_mel(sound: Waveform, grid: Grid) -> Spectrogram:

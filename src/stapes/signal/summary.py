@@ -5,8 +5,6 @@ microcontroller can gather it as the samples arrive.
 """
 
 from bisect import bisect_right
-from collections.abc import Iterable
-from functools import cache
 
 import numpy as np
 
@@ -15,17 +13,15 @@ from stapes.signal.grid import Grid, bin_weights, mel_edges
 from stapes.signal.impacts import impact_rates
 from stapes.signal.lines import find_lines, strongest
 from stapes.signal.rungs import FLOOR_DB, Digest, Lines, Rung, Spectrogram, Waveform, decibels
-from stapes.signal.spectrum import band_transfer, centred, frame_squares, mean_spectrum
+from stapes.signal.spectrum import band_transfer, centred, mean_spectrum
+from stapes.signal.transients import BANDS_PER_GROUP, loudest_moments, short_frames
 
 RATE = 16_000
 DIGEST_GRID = Grid(RATE, 2048, 2048, mel_edges(96, 20, 7_600))
 """The grid of the steady spectrum. It stops short of 8 kHz, where resamplers differ."""
 
-BANDS_PER_GROUP = 4
-"""Transients are measured in groups of bands, since short frames resolve no more."""
 MOST_TONES = 32
 
-_SHORT_WINDOW = 128
 _USABLE_SHARE = 0.95  # Of a source's bandwidth; above lies its anti-aliasing filter.
 
 
@@ -77,12 +73,11 @@ def _of_waveform(sound: Waveform) -> Digest:
     window = DIGEST_GRID.window
     looped = samples if len(samples) >= window else np.pad(samples, (0, window - len(samples)), "reflect")
     fine, frames = mean_spectrum(looped, window, DIGEST_GRID.hop)
-    steady = fine @ bin_weights(DIGEST_GRID.edges, RATE, window)
+    steady = fine.astype(np.float32) @ bin_weights(DIGEST_GRID.edges, RATE, window)
     highest_hz = min(DIGEST_GRID.edges[-1], _USABLE_SHARE * sound.bandwidth)
     tones = strongest(find_lines(fine, RATE / window, frames, highest_hz), MOST_TONES)
 
-    short_frames = frame_squares(samples, _SHORT_WINDOW, _SHORT_WINDOW // 2)
-    transient = _loudest_moments(squares @ _group_weights() for squares in short_frames)
+    transient = loudest_moments(short_frames(samples, RATE, DIGEST_GRID.edges))
     impacts = impact_rates(samples, RATE, fine, highest_hz)
     return make_digest(
         level,
@@ -100,28 +95,10 @@ def _of_spectrogram(picture: Spectrogram) -> Digest:
     power = 10 ** (picture.db.astype(np.float64) / 10)
     bands = band_transfer(picture.grid.edges, DIGEST_GRID.edges) @ power
     groups = bands.reshape(-1, BANDS_PER_GROUP, bands.shape[1]).mean(axis=1)
-    transient = _spread(decibels(_loudest_moments([groups.T])), picture.bandwidth)
+    transient = _spread(decibels(loudest_moments(groups.T)), picture.bandwidth)
     level, steady = float(decibels(power.sum(axis=0).mean())), decibels(bands.mean(axis=1))
     unknown = Lines.unknown()
     return make_digest(level, steady, transient, unknown, unknown, picture.seconds, picture.bandwidth)
-
-
-@cache
-def _group_weights() -> Floats:
-    weights = bin_weights(DIGEST_GRID.edges, RATE, _SHORT_WINDOW)
-    groups: Floats = weights.reshape(len(weights), -1, BANDS_PER_GROUP).mean(axis=2).repeat(2, axis=0)
-    return groups
-
-
-def _loudest_moments(batches: Iterable[Floats]) -> Floats:
-    """The fourth-power mean over frames: close to the maximum, but no higher in a longer clip."""
-    sums, frames = [], 0
-    for power in batches:
-        squared = np.square(power, dtype=np.float64)
-        sums.append(np.einsum("tb,tb->b", squared, squared))
-        frames += len(power)
-    loudest: Floats = (np.sum(sums, axis=0) / frames) ** 0.25
-    return loudest
 
 
 def _spread(groups: Floats, bandwidth: float) -> Floats:
