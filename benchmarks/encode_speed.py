@@ -22,8 +22,8 @@ import stapes
 from stapes.signal.reading import read_clips
 from stapes.signal.simulate import RATE, Pump
 
-ROUNDS = 30
-CALLS_A_ROUND = 5
+ROUNDS = 10
+CALLS_A_ROUND = 20  # The first few after another codec find cold caches.
 
 
 def libopus(samples):
