@@ -6,8 +6,12 @@ from stapes.errors import ModelError
 from stapes.tasks.detect.validation import split_in_time, validation_count
 
 
-def test_the_third_quarter_of_each_half_is_held_out():
-    assert split_in_time(range(24), "paper")[1] == [6, 7, 8, 18, 19, 20]
+def test_the_last_quarter_of_each_half_is_held_out():
+    assert split_in_time(range(24), "paper")[1] == [9, 10, 11, 21, 22, 23]
+
+
+def test_the_target_domain_at_the_end_of_a_dcase_set_is_fitted_on():
+    assert set(range(990, 1_000)) < set(split_in_time(range(1_000), "paper")[0])
 
 
 @given(st.integers(8, 2_000))

@@ -1,8 +1,7 @@
-"""The healthy clips that a neural detector is not fitted on: the third quarter of each half of the recording.
+"""The healthy clips that a neural detector is not fitted on: the last quarter of each half of the recording.
 
 Neighbouring clips are alike, so clips held out at random would promise too few false alarms. With a
-block in each half, a condition that began midway is both learned and validated. The very last clips
-are fitted on, since a DCASE training set ends with its few clips of the target domain.
+block in each half, a condition that began midway is both learned and validated.
 """
 
 from collections.abc import Sequence
@@ -13,6 +12,7 @@ from stapes.errors import ModelError
 Clip = TypeVar("Clip")
 
 FEWEST_CLIPS = 8
+_ALWAYS_FITTED = 64  # The last one in so many: a DCASE training set ends with its 1% of the target domain.
 
 
 def validation_count(clips: int) -> int:
@@ -26,6 +26,8 @@ def split_in_time(clips: Sequence[Clip], detector: str) -> tuple[list[Clip], lis
             f"the {detector} detector needs at least {FEWEST_CLIPS} healthy clips, not {len(clips)}"
         )
     block, middle = validation_count(len(clips)) // 2, len(clips) // 2
-    held_out = {end - 2 * block + offset for end in (middle, len(clips)) for offset in range(block)}
-    fitted = [clip for index, clip in enumerate(clips) if index not in held_out]
-    return fitted, [clips[index] for index in sorted(held_out)]
+    end = len(clips) - len(clips) // _ALWAYS_FITTED
+    return (
+        [*clips[: middle - block], *clips[middle : end - block], *clips[end:]],
+        [*clips[middle - block : middle], *clips[end - block : end]],
+    )
