@@ -22,14 +22,17 @@ from stapes.errors import (
 if TYPE_CHECKING:
     from stapes.api import decode, encode, learn, load
     from stapes.signal.rungs import Digest, Spectrogram, Waveform
+    from stapes.tasks.classify.model import Classifier, Naming
     from stapes.tasks.detect.model import Model, Verdict
 
 __all__ = [
     "AudioError",
+    "Classifier",
     "Digest",
     "MissingDependencyError",
     "Model",
     "ModelError",
+    "Naming",
     "OutputError",
     "PacketError",
     "RungError",
@@ -49,6 +52,7 @@ _HOMES = {
     **dict.fromkeys(["decode", "encode", "learn", "load"], "stapes.api"),
     **dict.fromkeys(["Digest", "Spectrogram", "Waveform"], "stapes.signal.rungs"),
     **dict.fromkeys(["Model", "Verdict"], "stapes.tasks.detect.model"),
+    **dict.fromkeys(["Classifier", "Naming"], "stapes.tasks.classify.model"),
 }
 
 

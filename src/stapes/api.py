@@ -9,10 +9,11 @@ from numpy.typing import ArrayLike
 
 from stapes.archive import Archive
 from stapes.codecs.registry import decoder_for, make_codec, spec_from
-from stapes.errors import PacketError
+from stapes.errors import PacketError, SettingError
 from stapes.signal.rungs import Rung, Waveform
 
 if TYPE_CHECKING:
+    from stapes.tasks.classify.model import Classifier
     from stapes.tasks.detect.model import Model
 
 Weights = str | os.PathLike[str] | Archive | None
@@ -71,12 +72,23 @@ def learn(
     return learn_model(packets, codec, detector_class(detector), training, false_alarms).model
 
 
-def load(path: str | os.PathLike[str]) -> "Model":
-    """A model that `Model.save` or `stapes learn` wrote."""
+def load(path: str | os.PathLike[str]) -> "Model | Classifier":
+    """The model that `stapes learn`, `stapes train` or a model's `save` wrote."""
+    archive = _opened(path)
+    if archive.kind == "classifier":
+        from stapes.tasks.classify.model import Classifier
+
+        return Classifier.from_archive(archive)
     from stapes.tasks.detect.model import Model
 
-    return Model.from_archive(Archive.load(Path(path)))
+    return Model.from_archive(archive)
+
+
+def _opened(path: str | os.PathLike[str]) -> Archive:
+    if not isinstance(path, str | os.PathLike):
+        raise SettingError(f"a model or weights are named by their file's path, not by {type(path).__name__}")
+    return Archive.load(Path(path))
 
 
 def _loaded(weights: Weights) -> Archive | None:
-    return weights if weights is None or isinstance(weights, Archive) else Archive.load(Path(weights))
+    return weights if weights is None or isinstance(weights, Archive) else _opened(weights)
