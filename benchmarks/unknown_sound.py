@@ -7,6 +7,7 @@ The model learns four of every five classes, without fold 1, and is tested on fo
 
 import argparse
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -55,7 +56,10 @@ def main():
         f"known classes: {right.mean():.1%} right, mean probability {confidence.mean():.1%}, "
         f"calibration error {calibration_error(confidence, right):.1%}"
     )
-    sets = {"known classes": named}
+    sets = {
+        "known classes, named rightly": list(compress(named, right)),
+        "known classes, named wrongly": list(compress(named, ~right)),
+    }
     sets[", ".join(unseen)] = namings(entry.path for entry in tested if entry.label in unseen)
     sets |= {folder: namings(find_files(folder, AUDIO_SUFFIXES)) for folder in arguments.others}
     for name, results in sets.items():

@@ -8,10 +8,11 @@ def test_overconfident_scores_are_brought_back_to_their_true_odds():
     rng = np.random.default_rng(0)
     honest = rng.normal(0, 2, (3000, 6))
     labels = (honest + rng.gumbel(size=honest.shape)).argmax(axis=1)
-    strange = rng.random(3000)
+    right = honest.argmax(axis=1) == labels
+    strange = rng.random(3000) + ~right
     calibration = calibrate(400, 3 * honest, strange, labels)
     assert calibration.temperature == pytest.approx(3, rel=0.08)
-    assert np.mean(strange > calibration.strangest) == pytest.approx(0.05, abs=0.001)
+    assert np.mean(strange[right] > calibration.strangest) == pytest.approx(0.05, abs=0.002)
 
 
 def test_four_right_answers_do_not_make_a_model_certain():

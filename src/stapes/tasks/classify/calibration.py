@@ -9,7 +9,7 @@ import numpy as np
 from stapes.arrays import Floats, Ints
 
 UNKNOWN_SHARE = 0.05
-"""The share of held-out clips of known classes that are flagged as unknown."""
+"""The share of rightly named held-out clips that are flagged as unknown. Flagging others is no loss."""
 
 _TEMPERATURES = np.geomspace(0.1, 10, 200)
 _EXEMPLARS_A_CLASS = 200
@@ -58,7 +58,9 @@ def calibrate(setting: int, logits: Floats, strange: Floats, labels: Ints) -> Ca
     targets[np.arange(clips), labels] = 1 - doubt
     targets /= np.bincount(labels)[labels, None]
     losses = [-(targets * np.log(softmax(logits / heat) + 1e-300)).sum() for heat in _TEMPERATURES]
-    rank = min(math.ceil((clips + 1) * (1 - UNKNOWN_SHARE)), clips)
+    right = logits.argmax(axis=1) == labels
+    strange = strange[right] if right.any() else strange
+    rank = min(math.ceil((len(strange) + 1) * (1 - UNKNOWN_SHARE)), len(strange))
     return Calibration(setting, float(_TEMPERATURES[np.argmin(losses)]), float(np.sort(strange)[rank - 1]))
 
 
