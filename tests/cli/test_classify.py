@@ -76,7 +76,7 @@ def test_a_long_recording_gives_a_timeline_equal_to_that_of_its_packets(trained,
     rows = named(trained.model, street)
     assert [row["start"] for row in rows] == [0, 10, 20]
     assert [(row["label"], row["group"]) for row in rows[::2]] == [("ticks", "noise"), ("whistle", "=tone")]
-    assert rows[1]["unknown"] and rows[1]["doubt"] == "silence"
+    assert rows[1]["unknown"] and (rows[1]["doubt"], rows[1]["group"]) == ("silence", None)
     for codec in ("mel:400", "raw"):
         assert call("encode", street, "-o", tmp_path / "coded.stapes", "--codec", codec).status == 0
         assert [row["top"] for row in named(trained.model, tmp_path / "coded.stapes")] == [
@@ -92,6 +92,13 @@ def test_a_sound_unlike_any_class_is_unknown_and_most_known_sounds_are_not(class
 
     assert doubts("sweep") == ["unlike any class"] * 6
     assert sum(doubts(kind).count("") for kind in CLASSES) >= 12
+
+
+def test_a_low_gain_is_no_silence_and_a_fragment_is_too_short(classifier):
+    sound = simulated("whistle", 99)
+    faint = classifier.classify(stapes.encode(sound / np.std(sound) * 1e-4, RATE, "mel"))
+    assert faint.label == "whistle" and faint.doubt != "silence"
+    assert classifier.classify(stapes.encode(sound[: RATE // 8], RATE, "mel")).doubt == "too short"
 
 
 def test_a_packet_outside_the_bitrates_that_a_model_serves_is_refused(classifier):
@@ -121,7 +128,7 @@ def test_classify_runs_where_pytorch_cannot_be_imported(trained):
     assert " dB  ticks " in result.stdout
 
 
-@pytest.mark.parametrize("fact", ["labels", "calibrations", "groupings", "codec", "quietest"])
+@pytest.mark.parametrize("fact", ["labels", "calibrations", "groupings", "codec", "shortest"])
 def test_a_damaged_model_is_refused(trained, fact):
     archive = Archive.load(trained.model)
     with pytest.raises(ModelError):
@@ -138,7 +145,7 @@ def test_a_wrong_call_trains_nothing(trained, tmp_path, wrong):
 
 def test_a_model_never_replaces_a_recording(trained):
     result = call("train", trained.sounds, "-o", trained.sounds / "hiss" / "0.wav")
-    assert result.status == 2 and "not a classifier" in result.err
+    assert result.status == 2 and "not a Stapes classifier" in result.err
 
 
 def test_one_recording_a_class_is_refused_since_nothing_can_be_held_out(trained, tmp_path):

@@ -1,17 +1,25 @@
 """`stapes train` and `stapes classify`."""
 
-import os
-import zipfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from stapes.cli.batch import Batch
-from stapes.cli.options import AsCsv, AsJson, Bitrate, ClipSeconds, CodecSpec, Inputs, Weights, choose_codec
+from stapes.cli.options import (
+    AsCsv,
+    AsJson,
+    Bitrate,
+    ClipSeconds,
+    CodecSpec,
+    Inputs,
+    Weights,
+    choose_codec,
+    load_model,
+)
 from stapes.cli.output import Rows, counted, note, say
+from stapes.cli.overwriting import check_archive_output
 from stapes.cli.training_options import DeviceOption, PresetOption, SeedOption, training_for
-from stapes.errors import SettingError
 from stapes.extras import require_extra
 from stapes.files import replacing
 
@@ -43,7 +51,7 @@ _FEW_HELD_OUT = 20
 
 def train(
     labelled: LabelledArgument,
-    output: Annotated[Path, typer.Option("-o", "--output", metavar="MODEL", help="The model file to write.")],
+    output: Annotated[Path, typer.Option("-o", "--out", metavar="MODEL", help="The model file to write.")],
     codec: CodecSpec = None,
     bitrate: Bitrate = None,
     weights: Weights = None,
@@ -57,9 +65,10 @@ def train(
     from stapes.tasks.classify.confusion import confusion_picture
     from stapes.tasks.classify.labelled import find_labelled
     from stapes.tasks.classify.learning import learn_classifier
+    from stapes.tasks.classify.model import KIND
     from stapes.tasks.classify.networks import DEFAULT_NETWORK, make_network
 
-    _check_output(output)
+    check_archive_output(output, KIND)
     training = training_for(output, preset, device, seed)
     chosen = choose_codec(codec, None, bitrate, weights, _DEFAULT_SPEC)
     batch = Batch()
@@ -84,12 +93,11 @@ def classify(
 ) -> None:
     """Name the sound in each clip: the five likeliest classes, or unknown."""
     require_extra("neural", "stapes classify")
-    from stapes.archive import Archive
     from stapes.codecs.inputs import records_of
     from stapes.tasks.classify.model import Classifier
 
     rows = Rows(as_json, as_csv)
-    classifier = Classifier.from_archive(Archive.load(model))
+    classifier = Classifier.from_archive(load_model(model))
     batch = Batch()
     for source in batch.walk(inputs, "Classifying"):
         with batch.attempt(source.path):
@@ -98,23 +106,6 @@ def classify(
                     naming = classifier.classify(record.packet)
                     rows.write(_row(source.path, record, naming, as_csv), _text(source.path, record, naming))
     batch.finish()
-
-
-def _check_output(output: Path) -> None:
-    """Before the long work: a model replaces only an earlier model, and its folder must take files."""
-    import tempfile
-
-    from stapes.archive import Archive
-    from stapes.errors import OutputError
-    from stapes.tasks.classify.model import KIND
-
-    if os.path.exists(output) and not (zipfile.is_zipfile(output) and Archive.load(output).kind == KIND):  # noqa: PTH110
-        raise SettingError(f"{output} exists and is not a classifier: choose another -o")
-    try:
-        output.parent.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=output.parent).close()
-    except OSError as error:
-        raise OutputError(f"cannot write {output}: {error.strerror}") from error
 
 
 def _print_accuracy(learned: "Learned") -> None:

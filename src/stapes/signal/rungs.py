@@ -17,6 +17,9 @@ from stapes.signal.grid import Grid
 FLOOR_DB = -130.0
 """Stands for "no energy". It lies below the rounding noise of 16-bit audio in any band."""
 
+DEAD_DB = -90.0
+"""A clip below this level, about one step of 16-bit audio, is silence."""
+
 MIN_CLIP_SECONDS = 0.1
 MAX_CLIP_SECONDS = 600.0
 MIN_RATE = 2_000

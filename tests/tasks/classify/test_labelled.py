@@ -136,3 +136,39 @@ def test_an_ambiguous_sheet_is_refused_with_its_cause(tmp_path, data, cause):
     (tmp_path / "labels.csv").write_bytes(data)
     with pytest.raises(SettingError, match=cause):
         found(tmp_path / "labels.csv")
+
+
+def empty_files(root, *names):
+    for name in names:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).touch()
+
+
+def test_numbered_pieces_join_within_a_site_and_across_classes(tmp_path):
+    together = [
+        ("dog/r1/chunk_001.wav", "dog/r1/chunk_002.wav"),
+        ("dog/y (part 1).wav", "siren/y (part 2).wav"),
+        ("dog/north/rec_part1of2.wav", "siren/north/rec_part2of2.wav"),
+        ("dog/south/rec_part1.wav", "dog/south/rec_part2.wav"),
+    ]
+    empty_files(tmp_path, *(name for pair in together for name in pair))
+    found = {entry.path: entry.recording for entry in find_labelled(tmp_path, pytest.fail).entries}
+    assert all(found[tmp_path / one] == found[tmp_path / other] for one, other in together)
+    assert len(set(found.values())) == len(together)
+
+
+def test_folders_beside_a_sheet_of_labels_are_not_taken_for_classes(tmp_path):
+    empty_files(tmp_path, "north/a.wav", "north/b.wav", "south/c.wav", "south/d.wav")
+    rows = [
+        "north/a.wav,car horn,North",
+        "C:\\rec\\b.wav,car_horn,north",
+        "south/c.wav,dog,",
+        "south/d.wav,#N/A,",
+    ]
+    (tmp_path / "labels.csv").write_text("\n".join(["file,label,recording_id", *rows]))
+    with pytest.raises(SettingError, match=r"labels\.csv lists labels"):
+        find_labelled(tmp_path, pytest.fail)
+    problems = []
+    a, b, c = find_labelled(tmp_path / "labels.csv", problems.append).entries
+    assert (a.label, a.recording) == (b.label, b.recording) != (c.label, c.recording)
+    assert "line 5: the label is missing" in problems[0]

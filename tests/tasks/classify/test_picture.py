@@ -4,7 +4,7 @@ from labelled_sounds import RATE, simulated
 
 from stapes.signal.rungs import Waveform
 from stapes.tasks.classify.augment import balanced_order, random_crop
-from stapes.tasks.classify.picture import CROP_FRAMES, picture_of, whole
+from stapes.tasks.classify.picture import CROP_FRAMES, loudest_part, picture_of
 
 
 def test_gain_changes_the_level_and_not_the_picture():
@@ -17,10 +17,22 @@ def test_gain_changes_the_level_and_not_the_picture():
 def test_silent_ends_are_cut_and_a_short_sound_repeats_to_fill_a_crop():
     picture, _ = picture_of(Waveform(np.pad(simulated("hiss", 0, 0.4), 2 * RATE), RATE))
     assert 20 <= picture.shape[1] <= 28
-    assert whole(picture).shape == random_crop([picture], np.random.default_rng(0)).shape == (64, CROP_FRAMES)
+    assert (
+        loudest_part(picture).shape
+        == random_crop([picture], np.random.default_rng(0)).shape
+        == (64, CROP_FRAMES)
+    )
 
 
 def test_a_rare_class_is_trained_on_as_often_as_a_common_one():
     labels = np.array([0] * 50 + [1] * 2)
     order = balanced_order(labels, 100, np.random.default_rng(0))
     assert np.bincount(order).tolist() == [1] * 50 + [25, 25]
+
+
+def test_a_sound_in_a_long_clip_is_heard_without_most_of_its_background():
+    picture = np.full((64, 750), 60, np.uint8)
+    picture[:, 600:700] = 150
+    heard = loudest_part(picture)
+    assert heard.shape == (64, 256)
+    assert np.sum(heard[0] == heard.max()) == 100

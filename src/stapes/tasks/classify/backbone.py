@@ -11,7 +11,7 @@ from stapes.errors import SettingError
 from stapes.nn.training import Training
 from stapes.signal.rungs import Digest
 from stapes.tasks.classify.networks import Heard, Network
-from stapes.tasks.classify.picture import picture_of, whole
+from stapes.tasks.classify.picture import loudest_part, picture_of
 
 
 class Backbone(Network):
@@ -28,7 +28,7 @@ class Backbone(Network):
         return Heard(*picture_of(codec.decode(packet)))
 
     def batch(self, heard: Heard) -> Floats:
-        return whole(heard.values)[None]
+        return loudest_part(heard.values)[None]
 
     def fit(
         self, clips: Sequence[Sequence[Heard]], labels: Ints, classes: int, training: Training

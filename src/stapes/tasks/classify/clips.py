@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from stapes.codecs.base import Codec
-from stapes.codecs.inputs import holds_packets, stored_records
+from stapes.codecs.inputs import holds_packets, recoded, stored_records
 from stapes.codecs.registry import packet_class
 from stapes.errors import MissingDependencyError, PacketError, SettingError, StapesError
 from stapes.progress import track
@@ -25,6 +25,8 @@ class Clip:
     recording: str
     codings: Sequence[Heard]
     seconds: float
+    finest: int
+    """The setting of its last coding, which for a stored packet is the packet's own."""
     key: bytes
     """The same for copies of one sound."""
 
@@ -75,7 +77,7 @@ def gather(entries: Sequence[Entry], codecs: Sequence[Codec], network: Network, 
 
 
 def _packets(entry: Entry, codecs: Sequence[Codec]) -> Iterator[list[bytes]]:
-    """Each clip in each coding. A packet that is in the model's codec already stands for all codings."""
+    """Each clip in each coding. A packet in the model's codec stands for its own setting and those above."""
     if not holds_packets(entry.path):
         for clip in read_clips(entry.path):
             yield [codec.encode(clip.sound) for codec in codecs]
@@ -87,7 +89,7 @@ def _packets(entry: Entry, codecs: Sequence[Codec]) -> Iterator[list[bytes]]:
                 raise PacketError(
                     f"it is coded as {codecs[0].name}:{setting}, and the model as {codecs[0].spec}"
                 )
-            yield [record.packet] * len(codecs)
+            yield [recoded(record, each).packet if each.value < setting else record.packet for each in codecs]
         else:
             sound = sound_in(record.packet, codecs[0])
             yield [codec.encode(sound) for codec in codecs]
@@ -101,5 +103,6 @@ def _clip(entry: Entry, codecs: Sequence[Codec], packets: Sequence[bytes], netwo
         entry.recording,
         [heard[packet] for packet in packets],
         codec.seconds(codec.body(packets[-1])),
+        setting_of(codec, packets[-1]),
         hashlib.sha256(packets[-1]).digest(),
     )

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePath, PurePosixPath
 
 from stapes.codecs.inputs import INPUT_SUFFIXES
 from stapes.errors import SettingError
@@ -23,7 +23,10 @@ Report = Callable[[str], None]
 _PUBLISHED_SHEETS = ("meta/esc50.csv", "metadata/UrbanSound8K.csv")
 _SPLIT_NAME = re.compile(r"train(ing)?|test(ing)?|val(id(ation)?)?|dev|eval|fold[ _-]?\d+", re.IGNORECASE)
 _FREESOUND_PIECE = re.compile(r"\d-(\d+)-[A-Z]-\d+|(\d{3,})-\d-\d+-\d+")  # ESC-50's and UrbanSound8K's names.
-_NUMBERED_PIECE = re.compile(r"(.+?)[ _.-]+(?:part|piece|seg|segment|chunk|slice)[ _.-]*\d+", re.IGNORECASE)
+_NUMBERED_PIECE = re.compile(
+    r"(?:(.+?)[ _.(-]+)?(?:part|piece|seg|segment|chunk|slice)[ _.-]*\d+(?: ?of ?\d+)?\)?", re.IGNORECASE
+)
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
 
 
 @dataclass(frozen=True)
@@ -80,28 +83,51 @@ def _from_folders(root: Path, fail: Report) -> Iterator[Entry]:
     paths = find_files(root, INPUT_SUFFIXES, lambda error: fail(str(error)))
     inside = {path: path.relative_to(root).parts for path in paths}
     classes = {parts[0] for parts in inside.values() if len(parts) > 1}
-    if classes and all(_SPLIT_NAME.fullmatch(name) for name in classes):
+    if classes and sum(bool(_SPLIT_NAME.fullmatch(name)) for name in classes) >= min(2, len(classes)):
         raise SettingError(
             f"{root}: its folders ({', '.join(sorted(classes))}) are splits, not classes: "
             "give the one that holds a folder a class, or a CSV of files and labels"
         )
+    for sheet in sorted(path for path in root.iterdir() if path.suffix.lower() == ".csv"):
+        if _is_label_sheet(sheet):
+            raise SettingError(
+                f"{sheet} lists labels, and so might the folders beside it: give that file, or move it away"
+            )
+    for child in sorted(root.iterdir()):
+        if (
+            classes
+            and child.is_dir()
+            and child.name not in classes
+            and not child.name.startswith((".", "__"))
+        ):
+            fail(f"{child}: the folder holds no recording, so it is no class")
     for path, parts in inside.items():
         if len(parts) > 1:
-            yield Entry(path, tidy(parts[0]), _recording_of(path))
+            yield Entry(path, tidy(parts[0]), _recording_of(path, PurePath(*parts[1:-1])))
         elif classes:
             fail(f"{path}: it lies in no class's folder, so it has no label")
+
+
+def _is_label_sheet(path: Path) -> bool:
+    try:
+        return bool(read_sheet(path, INPUT_SUFFIXES))
+    except SettingError:
+        return False
 
 
 def _from_sheet(sheet: Path, fail: Report) -> Iterator[Entry]:
     finder = _Finder(sheet.parent)
     for line in read_sheet(sheet, INPUT_SUFFIXES):
         where = f"{sheet}, line {line.number}"
-        if not line.file or not line.label:
+        if not line.file or not line.label or _SPREADSHEET_ERROR.fullmatch(line.label):
             fail(f"{where}: the {'label' if line.file else 'file'} is missing")
         elif len(paths := finder.find(line.file)) != 1:
             fail(f"{where}: {len(paths) or 'no'} files are called {line.file}")
         else:
-            recording = line.recording.removesuffix(".0") or _recording_of(paths[0])
+            recording = _key(line.recording.removesuffix(".0")) or _recording_of(
+                paths[0],
+                PurePath(*(part for part in paths[0].parent.parts if _key(part) != _key(line.label))),
+            )
             yield Entry(paths[0], line.label, recording, line.fold.removesuffix(".0"), line.group)
 
 
@@ -123,6 +149,8 @@ class _Finder:
             if not folders
             or [_key(part) for part in path.absolute().parts[-1 - len(folders) : -1]] == folders
         ]
+        if not paths and re.match(r"/|[A-Za-z]:", str(name)):  # A full path, from another computer.
+            paths = self._by_stem.get(_key(stem), [])
         return [path for path in paths if _key(path.name) == _key(name.name)] or paths
 
     @cached_property
@@ -135,21 +163,22 @@ class _Finder:
         return index
 
 
-def _recording_of(path: Path) -> str:
+def _recording_of(path: Path, place: PurePath) -> str:
+    """`place` is the file's folder less its class's, since one recording's pieces may differ in class."""
     stem = Path(path.name.removesuffix(".stapes")).stem
     if found := _FREESOUND_PIECE.fullmatch(stem):
         return found[1] or found[2]
-    if found := _NUMBERED_PIECE.fullmatch(stem):
-        return found[1]
+    if (found := _NUMBERED_PIECE.fullmatch(stem)) and (found[1] or place.parts):
+        return str(place / (found[1] or ""))
     return str(path.with_name(stem))
 
 
 def _key(text: str) -> str:
-    return unicodedata.normalize("NFKC", tidy(text)).casefold().rstrip(".")
+    return unicodedata.normalize("NFKC", tidy(text.replace("_", " "))).casefold().rstrip(".")
 
 
 def _one_spelling(entries: Sequence[Entry]) -> Iterator[Entry]:
-    """Labels that differ only in case or a full stop are one class, under the commonest spelling."""
+    """Labels that differ only in case, a full stop or _ for a space are one class, as most spell it."""
     counts = Counter(entry.label for entry in entries)
     spelling = {_key(label): label for label, _ in reversed(counts.most_common())}
     return (replace(entry, label=spelling[_key(entry.label)]) for entry in entries)

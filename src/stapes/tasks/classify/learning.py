@@ -2,25 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import median_high
 
 import numpy as np
 
 from stapes.arrays import Floats, Ints
 from stapes.codecs.base import Codec
 from stapes.codecs.registry import make_codec
-from stapes.errors import ModelError
+from stapes.errors import ModelError, SettingError
 from stapes.nn.runtime import Graph
 from stapes.nn.training import Training
 from stapes.progress import track
 from stapes.tasks.classify.calibration import calibrate, exemplar_indices, strangeness, unit
-from stapes.tasks.classify.clips import SILENT_DB, Gathered, gather
+from stapes.tasks.classify.clips import Gathered, gather
 from stapes.tasks.classify.confusion import confusion_counts
 from stapes.tasks.classify.labelled import Labelled, Report
 from stapes.tasks.classify.model import Classifier
 from stapes.tasks.classify.networks import Heard, Network, training_shares
 from stapes.tasks.classify.split import held_out
 
-_QUIET_MARGIN_DB = 10.0
+_SURE_SECONDS = 1.0  # Less of a sound is named wrongly and with confidence, unless training had such clips.
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,10 @@ def learn_classifier(
     if len(labels) < 2:
         raise ModelError("fewer than two classes hold usable sound")
 
+    finest = median_high(clip.finest for clip in clips)
+    if finest < codec.value:
+        raise SettingError(f"most clips are stored as {codec.name}:{finest}: train with that --codec")
+
     classes = np.array([labels.index(clip.label) for clip in clips])
     train, test = _split([clip.label for clip in clips], [clip.recording for clip in clips], training.seed)
     turns = [index for index, each in enumerate(codecs) for _ in range(shares[each.spec])]
@@ -71,11 +76,12 @@ def learn_classifier(
         logits, embeddings = outputs([clips[at].codings[index] for at in test], f"Testing {coding.spec}")
         strange = strangeness(logits, embeddings, exemplars)
         calibrations.append(calibrate(coding.value, logits, strange, classes[test]))
-        confusions[coding.spec] = confusion_counts(classes[test], logits.argmax(axis=1), len(labels))
+        if coding.value <= finest:  # Stored packets tell nothing of a higher bitrate than their own.
+            confusions[coding.spec] = confusion_counts(classes[test], logits.argmax(axis=1), len(labels))
 
-    quietest = max(float(np.quantile([clip.level for clip in clips], 0.01)) - _QUIET_MARGIN_DB, SILENT_DB)
+    shortest = min(_SURE_SECONDS, float(np.median([clip.seconds for clip in clips])) / 2)
     model = Classifier(
-        codec, network, labels, labelled.groupings, calibrations, quietest, exported, exemplars
+        codec, network, labels, labelled.groupings, calibrations, shortest, exported, exemplars
     )
     return Learned(model, gathered, np.bincount(classes[train]), confusions)
 

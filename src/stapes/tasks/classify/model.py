@@ -16,7 +16,7 @@ from stapes.codecs.base import Codec
 from stapes.codecs.registry import decoder_for, make_codec, packet_class
 from stapes.errors import ModelError, PacketError, SettingError
 from stapes.nn.runtime import Graph
-from stapes.signal.rungs import Waveform
+from stapes.signal.rungs import DEAD_DB, Waveform
 from stapes.tasks.classify.calibration import Calibration, at_setting, softmax, strangeness
 from stapes.tasks.classify.groups import Groupings
 from stapes.tasks.classify.networks import Network, make_network
@@ -38,7 +38,7 @@ class Naming:
     doubt: str
     """Why the sound counts as unknown. Empty if it does not."""
     groups: Mapping[str, str | None]
-    """The best class's group in each of the model's groupings."""
+    """The best class's group in each of the model's groupings. None for unknown sound."""
     level: float
     """The clip's power, in dB."""
 
@@ -79,8 +79,8 @@ class Classifier:
     groupings: Groupings
     calibrations: Sequence[Calibration]
     """The model serves the settings of its codec from the lowest of these to the highest."""
-    quietest: float
-    """A clip below this level, in dB, is silence."""
+    shortest: float
+    """A clip of fewer seconds is too short to name."""
     exported: NDArray[np.uint8] = field(repr=False)
     exemplars: Floats = field(repr=False)
 
@@ -107,11 +107,15 @@ class Classifier:
         top = tuple(Guess(self.labels[at], float(probabilities[at])) for at in best)
 
         doubt = ""
-        if heard.level < self.quietest:
+        if heard.level < DEAD_DB:
             doubt = "silence"
+        elif self.codec.seconds(self.codec.body(packet)) < self.shortest:
+            doubt = "too short"
         elif strangeness(logits, embedding, self.exemplars) > calibration.strangest:
             doubt = "unlike any class"
-        groups = {name: grouping.get(top[0].label) for name, grouping in self.groupings.items()}
+        groups = {
+            name: None if doubt else grouping.get(top[0].label) for name, grouping in self.groupings.items()
+        }
         return Naming(top, doubt, groups, heard.level)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -122,7 +126,7 @@ class Classifier:
             "labels": list(self.labels),
             "groupings": self.groupings,
             "calibrations": [asdict(calibration) for calibration in self.calibrations],
-            "quietest": self.quietest,
+            "shortest": self.shortest,
         }
         arrays = {"graph": self.exported, "exemplars": self.exemplars}
         if self.codec.weights is not None:
@@ -144,7 +148,7 @@ class Classifier:
                     Calibration(int(each["setting"]), float(each["temperature"]), float(each["strangest"]))
                     for each in facts["calibrations"]
                 ],
-                float(facts["quietest"]),
+                float(facts["shortest"]),
                 arrays["graph"],
                 arrays["exemplars"].astype(np.float32),
             )

@@ -14,6 +14,7 @@ CROP_FRAMES = 192
 STEPS_PER_DB = 3
 MIDDLE_DB, SPREAD_DB = 28.0, 18.0
 
+_HEARD_FRAMES = 256
 _SOUNDING_DB = 10
 _MARGIN_FRAMES = 2
 
@@ -36,7 +37,14 @@ def scaled(db: Floats) -> Floats:
     return ((db - MIDDLE_DB) / SPREAD_DB).astype(np.float32)
 
 
-def whole(picture: Picture) -> Floats:
-    """The network's input. A sound shorter than a training crop repeats, as it did in training."""
+def loudest_part(picture: Picture) -> Floats:
+    """The network's input. A sound shorter than a training crop repeats, as it did in training.
+
+    Of a longer clip only the loudest stretch counts, or the background around a sound would outvote it.
+    """
+    if picture.shape[1] > _HEARD_FRAMES:
+        power = np.sum(10 ** (picture / (10 * STEPS_PER_DB)), axis=0)
+        start = int(np.convolve(power, np.ones(_HEARD_FRAMES), "valid").argmax())
+        picture = picture[:, start : start + _HEARD_FRAMES]
     frames = np.arange(max(picture.shape[1], CROP_FRAMES))
     return scaled(picture.take(frames, axis=1, mode="wrap") / STEPS_PER_DB)

@@ -19,10 +19,11 @@ _HEADER_WITHIN = 30  # Rows; a title and notes may stand above the header.
 _HEADINGS = {
     "file": {"filename", "path", "filepath", "fname", "audio", "audiofile", "slicefilename"},
     "label": {"category", "class", "classname"},
-    "recording": {"srcfile", "fsid"},
+    "recording": {"recordingid", "srcfile", "fsid"},
     "fold": set[str](),
     "group": set[str](),
 }
+_TIME_HEADING = re.compile(r"(start|end|onset|offset)(time)?(s|ms|secs?|seconds)?")
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,8 @@ def _columns(path: Path, cells: Sequence[str]) -> dict[str, int]:
             names = " and ".join(repr(cells[at]) for at in columns)
             raise SettingError(f"{path}: {names} could each hold the {role}: head just one column {role!r}")
     # UrbanSound8K's times say where a slice came from; anyone else's would select a part of the file.
-    if ({"start", "end"} <= set(headings) or {"onset", "offset"} <= set(headings)) and "fsid" not in headings:
+    times = {time[1] for heading in headings if (time := _TIME_HEADING.fullmatch(heading))}
+    if ({"start", "end"} <= times or {"onset", "offset"} <= times) and "fsid" not in headings:
         raise SettingError(
             f"{path}: a label stands for a whole file, and this sheet has times: cut the files, "
             "or remove those columns"

@@ -8,13 +8,11 @@ from typing import Self
 import numpy as np
 
 from stapes.errors import ModelError
-from stapes.signal.rungs import Digest
+from stapes.signal.rungs import DEAD_DB, Digest
 from stapes.signal.summary import usable_bands
 
 SILENT = "machine off or microphone dead"
 
-DEAD_DB = -90.0
-"""About one step of 16-bit audio."""
 _OFF_BELOW_LOUD_DB = 40.0
 _OFF_BELOW_QUIETEST_DB = 20.0
 _LENGTH_RATIO = 2.1  # A recording's last clip lasts 0.5 to 1.5 clips, and a digest's duration is coarse.

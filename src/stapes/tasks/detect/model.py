@@ -15,10 +15,10 @@ from stapes.codecs.digest import MAX_BYTES, MIN_BYTES, DigestCodec
 from stapes.codecs.raw import RawCodec
 from stapes.codecs.registry import make_codec, packet_class
 from stapes.errors import ModelError, PacketError, SettingError
-from stapes.signal.rungs import Digest
+from stapes.signal.rungs import DEAD_DB, Digest
 from stapes.tasks.detect.base import StoredDetector, detector_class
 from stapes.tasks.detect.changes import Change, find_changes
-from stapes.tasks.detect.conditions import DEAD_DB, SILENT, Conditions
+from stapes.tasks.detect.conditions import SILENT, Conditions
 from stapes.tasks.detect.nearest import NearestDetector, combined
 from stapes.tasks.detect.threshold import threshold
 
