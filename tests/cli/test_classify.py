@@ -152,3 +152,15 @@ def test_one_recording_a_class_is_refused_since_nothing_can_be_held_out(trained,
     sounds = write_classes(tmp_path / "sounds", (1, 1, 1))
     result = call("train", sounds, "-o", tmp_path / "m", "--network", trained.backbone)
     assert result.status == 1 and "second recording" in result.err
+
+
+def test_stored_packets_train_a_model_and_stand_for_no_higher_bitrate(trained, tmp_path):
+    sounds, packets = write_classes(tmp_path / "sounds", (5, 5, 5)), tmp_path / "packets"
+    assert call("encode", sounds, "-o", packets, "--bitrate", 400).status == 0
+    training = ("train", packets, "-o", tmp_path / "model", "--network", trained.backbone)
+    refused = call(*training, "--bitrate", 1000)
+    assert refused.status == 2 and "stored as mel:400" in refused.err
+    result = call(*training)
+    assert result.status == 0, result.err
+    measured = [line.split(": ")[0] for line in result.out.splitlines() if line.startswith("mel:")]
+    assert measured == ["mel:100", "mel:200", "mel:400"]
