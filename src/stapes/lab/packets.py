@@ -34,6 +34,13 @@ class Cost:
 class PacketCache:
     folder: Path
 
+    @classmethod
+    def inside(cls, out: Path) -> "PacketCache":
+        """The cache of a bench's output folder."""
+        with replacing(out / "cache" / ".gitignore") as file:  # Which also proves that `out` takes files.
+            file.write(b"*\n")
+        return cls(out / "cache")
+
     def fill(
         self, pathways: Iterable[Pathway], recordings: Sequence[Recording], jobs: int | None
     ) -> dict[tuple[Pathway, Recording], Failure]:

@@ -1,17 +1,16 @@
 """NN-part1: a frozen ImageNet network and a frozen projection of its stages to a feature pyramid."""
 
 from collections.abc import Iterable
-from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
-import timm
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from stapes.codecs.fcm.geometry import PYRAMID_STRIDES, Zoom
 from stapes.codecs.fcm.principal import Moments
-from stapes.errors import ModelError, SettingError
+from stapes.errors import SettingError
+from stapes.nn.pretrained import pretrained_stages
 
 PICTURE_SCALE = 10.0
 """Feature units for the whole range of the picture."""
@@ -23,19 +22,7 @@ _THINNING = 5  # One position in so many is enough for the least squares.
 
 
 def load_backbone(name: str) -> nn.Module:
-    """A timm model's name, or a folder that holds its config.json and model.safetensors."""
-    is_folder = Path(name).is_dir()
-    if not is_folder and not timm.is_model(name):
-        raise SettingError(f"the backbone {name!r} is neither a folder nor the name of a timm model")
-    try:
-        backbone: Any = timm.create_model(
-            f"local-dir:{name}" if is_folder else name, pretrained=True, features_only=True, in_chans=1
-        )
-    except Exception as error:  # The hub client, safetensors and timm each have errors of their own.
-        raise ModelError(
-            f"cannot load the backbone {name}: {error}. With no network, give --backbone a folder "
-            "that holds the model's config.json and model.safetensors"
-        ) from error
+    backbone = pretrained_stages(name, "backbone")
     if tuple(backbone.feature_info.reduction()) != (2, *PYRAMID_STRIDES):
         raise SettingError(f"the backbone {name} lacks stages of strides 2, 4, 8, 16 and 32: choose a ResNet")
     return cast(nn.Module, backbone)

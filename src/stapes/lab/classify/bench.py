@@ -7,7 +7,6 @@ outcome = bench_classify("ESC-50", ["raw", "opus:6000", "mel:400"], "out")
 
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -15,29 +14,19 @@ import numpy as np
 from stapes.archive import Archive
 from stapes.errors import SettingError
 from stapes.extras import require_extra
-from stapes.files import replacing
 from stapes.lab.cells import Cell, run_cells
 from stapes.lab.classify.cell import Hearing, Learning, Scoring
 from stapes.lab.classify.dataset import Dataset, make_dataset, own_folds
 from stapes.lab.classify.report import write_classification_report
 from stapes.lab.classify.results import Trial, result_rows, write_tables
 from stapes.lab.fingerprint import code_of, key_of
+from stapes.lab.outcome import Outcome
 from stapes.lab.packets import PacketCache
 from stapes.lab.pathways import Pathway, choose_reference, make_pathways
 from stapes.lab.runner import Failure
-from stapes.lab.tables import Row
 from stapes.nn.training import Training
 from stapes.tasks.classify.labelled import Report, find_labelled
 from stapes.tasks.classify.networks import DEFAULT_NETWORK, make_network, training_shares
-
-
-@dataclass
-class Outcome:
-    rows: list[Row] = field(default_factory=list)
-    """Those of `results.csv`."""
-    problems: list[str] = field(default_factory=list)
-    """Files that were left out and cells that failed."""
-    notices: list[str] = field(default_factory=list)
 
 
 def bench_classify(
@@ -60,15 +49,8 @@ def bench_classify(
     if any(isinstance(given, str | Path) for given in (codecs, weights)):
         raise SettingError("codecs and weights are each a list")
     require_extra("train", "the classification bench")
-    outcome, out, training = Outcome(), Path(out).resolve(), training or Training()
-
-    def fail(problem: str) -> None:
-        outcome.problems.append(problem)
-        tell(problem)
-
-    def notice(message: str) -> None:
-        outcome.notices.append(message)
-        tell(message)
+    outcome, out, training = Outcome(tell), Path(out).resolve(), training or Training()
+    fail, notice = outcome.fail, outcome.notice
 
     pathways = make_pathways(codecs, [Path(file) for file in weights])
     compared_with = choose_reference(pathways, reference)
@@ -78,9 +60,7 @@ def bench_classify(
     chosen = make_network(str(Path(network).resolve()) if Path(network).is_dir() else network)
     for pathway in {pathway.name: pathway for pathway in pathways}.values():
         chosen.prepare(pathway.codec)
-    cache = PacketCache(out / "cache")
-    with replacing(cache.folder / ".gitignore") as file:  # Which also proves that `out` takes files.
-        file.write(b"*\n")
+    cache = PacketCache.inside(out)
 
     dataset = make_dataset(Path(labelled), found, training.seed, jobs, fail, notice)
     hearing = Hearing(chosen, code_of(type(chosen)).key, cache)

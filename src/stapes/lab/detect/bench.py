@@ -6,13 +6,11 @@ outcome = bench_detect(["dev_data"], ["raw", "opus:6000", "digest:51"], "out")
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from stapes.errors import SettingError
 from stapes.extras import require_extra
-from stapes.files import replacing
 from stapes.lab.cells import Cell, run_cells
 from stapes.lab.detect.cell import detection_cell, is_neural
 from stapes.lab.detect.controls import control_rows
@@ -21,26 +19,15 @@ from stapes.lab.detect.judging import decide, measure
 from stapes.lab.detect.layouts import find_machines
 from stapes.lab.detect.report import write_detection_report
 from stapes.lab.detect.results import Trial, remove_earlier_outputs, result_rows, write_tables
+from stapes.lab.outcome import Outcome
 from stapes.lab.packets import PacketCache
 from stapes.lab.pathways import Pathway, choose_reference, make_pathways
 from stapes.lab.recordings import survey
 from stapes.lab.runner import Failure, check_device
-from stapes.lab.tables import Row
 from stapes.nn.training import Training
 from stapes.tasks.detect.base import DEFAULT_DETECTOR, Detector, detector_class
 
 _Pair = tuple[Pathway, type[Detector[Any]]]
-
-
-@dataclass
-class Outcome:
-    rows: list[Row] = field(default_factory=list)
-    """Those of `results.csv`."""
-    controls: list[Row] = field(default_factory=list)
-    """Those of `controls.csv`."""
-    problems: list[str] = field(default_factory=list)
-    """Files that were left out and cells that failed."""
-    notices: list[str] = field(default_factory=list)
 
 
 def bench_detect(
@@ -61,15 +48,8 @@ def bench_detect(
     """
     if any(isinstance(given, str | Path) for given in (folders, codecs, detectors, weights)):
         raise SettingError("folders, codecs, detectors and weights are each a list")
-    outcome, out, training = Outcome(), Path(out).resolve(), training or Training()
-
-    def fail(problem: str) -> None:
-        outcome.problems.append(problem)
-        tell(problem)
-
-    def notice(message: str) -> None:
-        outcome.notices.append(message)
-        tell(message)
+    outcome, out, training = Outcome(tell), Path(out).resolve(), training or Training()
+    fail, notice = outcome.fail, outcome.notice
 
     pathways = make_pathways(codecs, [Path(file) for file in weights])
     compared_with = choose_reference(pathways, reference)
@@ -78,9 +58,7 @@ def bench_detect(
         require_extra("train", f"the {neural[0]} detector")
         check_device(training.device, jobs)
     machines = find_machines([Path(folder) for folder in folders], fail)
-    cache = PacketCache(out / "cache")
-    with replacing(cache.folder / ".gitignore") as file:  # Which also proves that `out` takes files.
-        file.write(b"*\n")
+    cache = PacketCache.inside(out)
 
     usable, unreadable = survey((entry.path for each in machines for entry in each.train + each.test), jobs)
     for problem in unreadable:

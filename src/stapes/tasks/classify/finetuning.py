@@ -1,13 +1,9 @@
 """Fine-tuning a timm backbone on log-mel pictures."""
 
-import logging
 from collections.abc import Iterator, Sequence
 from functools import partial
-from pathlib import Path
-from typing import Any
 
 import numpy as np
-import timm
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
@@ -15,9 +11,10 @@ from torch.nn import functional
 
 from stapes.arrays import Floats, Ints
 from stapes.codecs.mel.picture import GRID
-from stapes.errors import ModelError, SettingError
+from stapes.errors import SettingError
 from stapes.nn.export import export
 from stapes.nn.loop import batch_count, train
+from stapes.nn.pretrained import pretrained_stages
 from stapes.nn.training import OneCycle, Recipe, Training
 from stapes.tasks.classify.augment import balanced_order, random_crop
 from stapes.tasks.classify.picture import CROP_FRAMES, Picture
@@ -41,10 +38,10 @@ class PooledBackbone(nn.Module):
 
     def __init__(self, name: str, classes: int) -> None:
         super().__init__()
-        stages = _pretrained(name).feature_info.get_dicts()
+        stages = pretrained_stages(name, "network").feature_info.get_dicts()
         enough = [s["reduction"] >= _ENOUGH_STRIDE and s["num_chs"] >= _ENOUGH_CHANNELS for s in stages]
-        self.backbone = _pretrained(
-            name, out_indices=(enough.index(True) if any(enough) else len(stages) - 1,)
+        self.backbone = pretrained_stages(
+            name, "network", out_indices=(enough.index(True) if any(enough) else len(stages) - 1,)
         )
         try:
             channels, rows = _adapt(self.backbone)
@@ -102,18 +99,3 @@ def _adapt(backbone: nn.Module) -> tuple[int, int]:
     with torch.no_grad():
         _, channels, rows, _ = backbone.eval()(torch.zeros(1, 1, GRID.bands, CROP_FRAMES))[0].shape
     return channels, rows
-
-
-def _pretrained(name: str, **options: Any) -> Any:
-    is_folder = Path(name).is_dir()
-    if not is_folder and not timm.is_model(name):
-        raise SettingError(f"the network {name!r} is neither a folder nor the name of a timm model")
-    logging.getLogger("timm").setLevel(logging.ERROR)  # It would warn of the layers that are cut off.
-    try:
-        source = f"local-dir:{name}" if is_folder else name
-        return timm.create_model(source, pretrained=True, features_only=True, in_chans=1, **options)
-    except Exception as error:  # The hub client, safetensors and timm each have errors of their own.
-        raise ModelError(
-            f"cannot load the network {name}: {error}. Offline, give --network a folder that holds "
-            "the model's config.json and model.safetensors"
-        ) from error

@@ -13,13 +13,14 @@ from numpy.typing import NDArray
 from stapes.archive import Archive
 from stapes.arrays import Floats
 from stapes.codecs.base import Codec
-from stapes.codecs.registry import decoder_for, make_codec, packet_class
-from stapes.errors import ModelError, PacketError, SettingError
+from stapes.codecs.registry import decoder_for, packet_class
+from stapes.errors import ModelError, PacketError
 from stapes.nn.runtime import Graph
 from stapes.signal.rungs import DEAD_DB, Waveform
 from stapes.tasks.classify.calibration import Calibration, at_setting, softmax, strangeness
 from stapes.tasks.classify.groups import Groupings
 from stapes.tasks.classify.networks import Network, make_network
+from stapes.tasks.opening import opening_model, stored_codec
 
 KIND = "classifier"
 TOP = 5
@@ -137,10 +138,9 @@ class Classifier:
     def from_archive(cls, archive: Archive) -> Self:
         archive.expect(KIND, _VERSION)
         facts, arrays = archive.facts, archive.arrays
-        try:
-            weights = Archive.from_bytes(arrays["weights"].tobytes()) if "weights" in arrays else None
+        with opening_model():
             model = cls(
-                make_codec(facts["codec"], weights),
+                stored_codec(archive),
                 make_network(facts["network"], facts["family"]),
                 [str(label) for label in facts["labels"]],
                 {name: dict(grouping) for name, grouping in facts["groupings"].items()},
@@ -153,11 +153,5 @@ class Classifier:
                 arrays["exemplars"].astype(np.float32),
             )
             at_setting(model.calibrations, 1)
-        except SettingError as error:
-            raise ModelError(f"the model needs what is not installed: {error}") from error
-        except ModelError:
-            raise
-        except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
-            raise ModelError(f"the model file is damaged ({error!r})") from error
         _ = model._graph  # A damaged graph or a missing extra shows now, and not once for every clip.
         return model

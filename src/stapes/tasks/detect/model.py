@@ -13,7 +13,7 @@ from stapes.archive import Archive
 from stapes.codecs.base import Codec
 from stapes.codecs.digest import MAX_BYTES, MIN_BYTES, DigestCodec
 from stapes.codecs.raw import RawCodec
-from stapes.codecs.registry import make_codec, packet_class
+from stapes.codecs.registry import packet_class
 from stapes.errors import ModelError, PacketError, SettingError
 from stapes.signal.rungs import DEAD_DB, Digest
 from stapes.tasks.detect.base import StoredDetector, detector_class
@@ -21,6 +21,7 @@ from stapes.tasks.detect.changes import Change, find_changes
 from stapes.tasks.detect.conditions import SILENT, Conditions
 from stapes.tasks.detect.nearest import NearestDetector, combined
 from stapes.tasks.detect.threshold import threshold
+from stapes.tasks.opening import opening_model, stored_codec
 
 KIND = "detector"
 _VERSION = 1
@@ -151,25 +152,20 @@ class Model:
     def from_archive(cls, archive: Archive) -> Self:
         archive.expect(KIND, _VERSION)
         facts, arrays = archive.facts, archive.arrays
-        try:
+        with opening_model():
             ends = np.cumsum(arrays["lengths"], dtype=int)
             healthy = [packet.tobytes() for packet in np.split(arrays["healthy"], ends[:-1])]
-            weights = Archive.from_bytes(arrays["weights"].tobytes()) if "weights" in arrays else None
             detector, network = detector_class(facts["detector"]), None
             if issubclass(detector, StoredDetector):
                 network = detector.from_archive(Archive.from_bytes(arrays["network"].tobytes()))
             return cls(
-                make_codec(facts["codec"], weights),
+                stored_codec(archive),
                 healthy,
                 Conditions(**{name: float(value) for name, value in facts["conditions"].items()}),
                 float(facts["false_alarms"]),
                 float(facts["clip_seconds"]),
                 network,
             )
-        except SettingError as error:
-            raise ModelError(f"the model needs what is not installed: {error}") from error
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
-            raise ModelError(f"the model file is damaged ({error!r})") from error
 
     def nearest(self, size: int) -> NearestDetector:
         """The detector for digests of this size, fitted when first needed."""
@@ -181,6 +177,8 @@ class Model:
 
     def _require_own_codec(self, packet: bytes) -> None:
         """Another setting changes the sound as a fault would. Only digests can be brought to one size."""
-        value = self.codec.value_of(self.codec.body(packet))
-        if not isinstance(self.codec, DigestCodec) and value not in (None, self.codec.value):
+        body = self.codec.body(packet)
+        if isinstance(self.codec, DigestCodec):
+            return
+        if (value := self.codec.value_of(body)) not in (None, self.codec.value):
             raise PacketError(f"the model learned from {self.codec.spec}, not from {self.codec.name}:{value}")
