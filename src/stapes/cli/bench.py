@@ -131,6 +131,8 @@ def classify(
             jobs=jobs,
             tell=complain,
         )
+    if not outcome.rows:
+        raise typer.Exit(1)
     lines = [
         [row["codec"], f"{row['bitrate']:.0f}", *(f"{row[m]:.3f} ± {row[f'{m}_sd']:.3f}" for m in MEASURES)]
         for row in outcome.rows

@@ -56,3 +56,14 @@ def test_no_network_hears_its_test_fold_and_a_new_mel_row_trains_nothing(tmp_pat
     assert float(rows[0]["bitrate"]) == pytest.approx(8 * np.mean(sizes), rel=0.03)
     assert len(read_csv(out / "predictions.csv")) == 24
     assert "Fold tuned on" in (out / "report.html").read_text()
+
+
+def test_a_run_without_any_result_keeps_the_earlier_tables(tmp_path, monkeypatch):
+    sounds, out = write_classes(tmp_path / "sounds", (5, 5, 5)), tmp_path / "out"
+    out.mkdir()
+    (out / "results.csv").write_text("earlier")
+    monkeypatch.setattr("stapes.lab.classify.bench._trials", lambda *arguments: [])
+    network = write_backbone(tmp_path / "backbone")
+    options = ["--codec", "raw", "--network", str(network), "--jobs", "1", "-o", str(out)]
+    assert run(["bench", "classify", str(sounds), *options]) == 1
+    assert (out / "results.csv").read_text() == "earlier"

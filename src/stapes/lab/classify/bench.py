@@ -65,6 +65,9 @@ def bench_classify(
     dataset = make_dataset(Path(labelled), found, training.seed, jobs, fail, notice)
     hearing = Hearing(chosen, code_of(type(chosen)).key, cache)
     trials = list(_trials(dataset, pathways, hearing, training, jobs, fail))
+    if not trials:  # Earlier results are worth more than empty tables.
+        fail("no cell has a result, so nothing is written")
+        return outcome
     settings = {"network": Path(network).name, "preset": training.preset, "seed": training.seed}
     outcome.rows = [
         row | settings for row in result_rows(dataset, trials, compared_with, tuned_on, training.seed)
