@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.fft import dct
+from scipy.signal import stft
 from twostage_weights import rumble, tiny_weights
 
 import stapes
@@ -81,11 +82,13 @@ def test_silence_stays_silent_even_beside_sound():
 
 @pytest.mark.parametrize("hertz", [50, 171, 440, 903])
 def test_a_steady_tone_has_no_click_between_seconds(hertz):
+    """A click spreads far from the tone. Without the cross-fade it reaches -17 dB or more."""
     tone = (0.3 * np.sin(2 * np.pi * hertz * np.arange(3 * RATE) / RATE + 1)).astype(np.float32)
     sound = Waveform(tone, RATE)
     error = (coded("twostage:4", sound)[1] - coded("twostage:16", sound)[1])[RATE // 2 : -RATE // 2]
-    jumps = np.abs(np.diff(error))
-    assert jumps.max() < 12 * np.sqrt(np.mean(jumps**2))
+    bins, _, frames = stft(error, RATE, nperseg=256, noverlap=224, boundary=None, padded=False)
+    spread = np.linalg.norm(frames[(abs(bins - hertz) > 400) & (bins < 1400)], axis=0)
+    assert 20 * np.log10(spread.max() / 0.15) < -25
 
 
 @pytest.mark.parametrize("rate", [16_000, 22_050, 44_100])

@@ -12,8 +12,9 @@ from stapes.cli.main import run
 from stapes.codecs.corpus import sample_clips
 from stapes.codecs.twostage.corpus import HOP, Windows, training_sound
 from stapes.codecs.twostage.fit import fit
-from stapes.codecs.twostage.geometry import RATE
+from stapes.codecs.twostage.geometry import RATE, RMS, normalised
 from stapes.codecs.twostage.network import Autoencoder
+from stapes.codecs.twostage.objective import Objective
 from stapes.codecs.twostage.plans import PLANS
 from stapes.nn.training import Training
 from stapes.signal.rungs import Waveform
@@ -53,7 +54,33 @@ def test_reading_resamples_levels_and_bounds_the_sound_and_names_bad_files(tmp_p
     assert ["bad.wav" in str(error) for error in errors] == [True]
     clips = sample_clips(training_sound, [tmp_path / "long.wav"], 15, 0, errors.append)
     assert [len(clip) for clip in clips] == [10 * RATE] * 2
-    assert all(0.42 < np.abs(clip).max() <= 0.5 for clip in clips)
+    assert all(0.84 * RMS < clip.std() <= RMS for clip in clips)
+
+
+def test_a_clips_level_sets_its_gain_unless_a_peak_needs_the_room():
+    sound = rumble(1)
+    gain = normalised(sound)[1]
+    sound[100] = 1.0
+    assert normalised(sound)[1] == gain
+    sound[100] = 4.0
+    assert normalised(sound)[0].max() == 0.5
+
+
+def test_the_papers_loss_is_the_squared_error_alone():
+    objective, windows = Objective(PLANS["paper"]).eval(), torch.from_numpy(rumble(0.1)[None, :554])
+    error = objective.autoencoder.decode(objective.autoencoder.encode(windows)) - windows
+    torch.testing.assert_close(objective(windows), error[:, 40:-42].square().mean() / RMS**2)
+
+
+def test_the_band_levels_teach_the_encoder_and_leave_the_decoder_to_the_squared_error():
+    def gradients(band_weight):
+        torch.manual_seed(0)
+        objective = Objective(replace(TINY_PLAN, band_weight=band_weight))
+        objective(torch.from_numpy(rumble(0.1)[None, :554])).backward()
+        return objective.autoencoder.encoder[0].weight.grad, objective.autoencoder.decoder[0].weight.grad
+
+    (encoder, decoder), (plain_encoder, plain_decoder) = gradients(0.3), gradients(0)
+    assert torch.equal(decoder, plain_decoder) and not torch.allclose(encoder, plain_encoder, rtol=0.1)
 
 
 def test_training_hears_the_sound_and_not_its_offset():

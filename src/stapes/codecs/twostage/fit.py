@@ -5,14 +5,14 @@ from functools import partial
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from stapes.archive import Archive
 from stapes.arrays import Floats
 from stapes.codecs.twostage.calibration import dictionary_of, latent_scale, some_of
 from stapes.codecs.twostage.corpus import Windows
-from stapes.codecs.twostage.geometry import LEAD, OVERHANG, STRIDE
+from stapes.codecs.twostage.geometry import OVERHANG, STRIDE
 from stapes.codecs.twostage.network import Autoencoder, Decoder, Encoder
+from stapes.codecs.twostage.objective import Objective
 from stapes.codecs.twostage.plans import Plan
 from stapes.codecs.twostage.transform import to_coefficients
 from stapes.codecs.twostage.weights import FILTERS, KIND, VERSION, encoded
@@ -21,8 +21,6 @@ from stapes.nn.loop import Batch, batch_count, shuffled, train
 from stapes.nn.runtime import Graph
 from stapes.nn.training import Training
 from stapes.progress import track
-
-_NOISE = 0.01  # Stands for the quantiser. The latent's scale is free, so any value will do.
 
 
 def fit(clips: Sequence[Floats], plan: Plan, training: Training) -> Archive:
@@ -35,31 +33,15 @@ def fit(clips: Sequence[Floats], plan: Plan, training: Training) -> Archive:
         return ((windows[rng.integers(len(windows), size=plan.batch_size)],) for _ in range(plan.steps))
 
     network = train(
-        partial(Autoencoder, plan.dropout),
+        partial(Objective, plan),
         plan.recipe,
         training,
         batches=batches,
         steps=plan.steps or batch_count(len(windows), plan.batch_size),
-        loss=partial(_loss, rate_weight=plan.rate_weight),
+        loss=Objective.forward,
         depends_on=[plan, windows.samples],
-    )
+    ).autoencoder
     return Archive(KIND, VERSION, {"preset": training.preset}, _exported(network, some_of(clips)))
-
-
-def _loss(network: Autoencoder, windows: Tensor, rate_weight: float) -> Tensor:
-    """The squared error in thousandths, where the decoder has all that it needs; and the rate, if it counts.
-
-    Left to the error alone, a latent may stress some frequencies over others, and so waste bits.
-    """
-    latent = network.encode(windows)
-    rate: Tensor | float = 0.0
-    if rate_weight:
-        taper = torch.hann_window(latent.shape[1], device=latent.device)
-        spectrum = torch.fft.rfft(latent * taper / taper.norm())
-        rate = torch.log1p(torch.view_as_real(spectrum / _NOISE).square().sum(-1)).mean()
-        latent = latent + _NOISE * torch.randn_like(latent)
-    error = (network.decode(latent) - windows)[:, LEAD:-OVERHANG]
-    return 1000 * error.square().mean() + rate_weight * rate
 
 
 @torch.no_grad()

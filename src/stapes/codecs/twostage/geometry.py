@@ -20,6 +20,8 @@ LEAD = 40
 
 GAIN_STEPS_PER_OCTAVE = 4
 GAINS = range(-128, 48)
+RMS = 1 / 32
+"""The level at which the network hears a clip, and so the one that the quantiser's step is set against."""
 _HIGHEST_PEAK = 0.5  # The last tanh cannot reach full scale.
 _HARMLESS_OFFSET = 0.25  # Of the swing around it. It takes at most 2 dB of the range.
 
@@ -38,8 +40,9 @@ def centred(sound: Waveform) -> tuple[Waveform, float]:
 
 
 def normalised(samples: Floats) -> tuple[Floats, int]:
-    """The clip with its peak just under half of full scale, and the gain that restores it."""
-    needed = max(float(np.abs(samples).max()) / _HIGHEST_PEAK, amplitude(GAINS[0]))
+    """The clip just under `RMS`, or lower if its peak needs the room; and the gain that restores it."""
+    rms = math.sqrt(np.square(samples).mean(dtype=np.float64))
+    needed = max(rms / RMS, float(np.abs(samples).max()) / _HIGHEST_PEAK, amplitude(GAINS[0]))
     gain = min(math.ceil(GAIN_STEPS_PER_OCTAVE * math.log2(needed)), GAINS[-1])
     return samples / amplitude(gain), gain
 

@@ -11,6 +11,15 @@ from stapes.codecs.twostage.geometry import DECODER_WIDTHS, ENCODER_WIDTHS, KERN
 
 # Sound is held as a picture of one row, since PyTorch's fast channels-last kernels are for pictures.
 _KERNEL, _HALVING = (1, KERNEL), (1, 2)
+_INPUT_GAIN, _OUTPUT_GAIN = 8.0, 0.5  # With these, Adam's steps suit sound at the level `RMS`.
+_STARTS = (
+    ("encoder.0", 2, 1.0),
+    ("encoder.1", 2, 0.5),
+    ("encoder.2", 2, 0.5),
+    ("decoder.0", 8, 1.0),
+    ("decoder.2", 0.1, 0.0),
+)
+"""A layer, the factor on PyTorch's first weights, and the largest first bias."""
 
 
 class Autoencoder(nn.Module):
@@ -23,13 +32,18 @@ class Autoencoder(nn.Module):
             nn.ConvTranspose2d(*widths, _KERNEL, _HALVING, output_padding=(0, 1))
             for widths in pairwise(DECODER_WIDTHS)
         )
-        for name, parameter in self.named_parameters():
-            if name.endswith("bias"):  # Sound swings both ways alike, so the network starts out odd.
-                nn.init.zeros_(parameter)
+        self._start_curved()
+
+    @torch.no_grad()
+    def _start_curved(self) -> None:
+        """Biases spread the units along tanh's bend, without which no unit could measure a band's power."""
+        for name, gain, bias in _STARTS:
+            self.get_parameter(f"{name}.weight").mul_(gain)
+            self.get_parameter(f"{name}.bias").uniform_(-bias, bias)
 
     def encode(self, windows: Tensor) -> Tensor:
         """Windows by samples, to windows by values: 22,050 to 2,751."""
-        hidden = windows[:, None, None]
+        hidden = _INPUT_GAIN * windows[:, None, None]
         for layer in self.encoder:
             hidden = avg_pool2d(self._dropped(_channels_last(layer(hidden)).tanh()), _HALVING)
         latent: Tensor = self.mix(hidden)
@@ -39,7 +53,7 @@ class Autoencoder(nn.Module):
         hidden = latent[:, None, None]
         for layer in self.decoder[:-1]:
             hidden = self._dropped(_channels_last(layer(hidden)).tanh())
-        return torch.tanh(self.decoder[-1](hidden))[:, 0, 0]
+        return torch.tanh(_OUTPUT_GAIN * self.decoder[-1](hidden))[:, 0, 0]
 
     def filters(self) -> Floats:
         """The taps of each of the encoder's filters, layer after layer, as means over its inputs."""

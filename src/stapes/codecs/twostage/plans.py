@@ -16,7 +16,9 @@ class Plan:
     """Batches an epoch, of windows drawn at random. None passes through all windows."""
     dropout: float
     rate_weight: float
-    """Of the latent's estimated rate in the loss. At 0 the loss is the squared error alone."""
+    """Of the latent's estimated rate in the loss. At 0 no noise stands for the quantiser either."""
+    band_weight: float
+    """Of what the latent fails to tell of the sound's level in each band."""
     recipe: Recipe
 
 
@@ -27,7 +29,8 @@ PLANS: dict[Preset, Plan] = {
         batch_size=12,
         steps=500,
         dropout=0.0,
-        rate_weight=0.03,
+        rate_weight=0.01,
+        band_weight=0.3,
         recipe=Recipe(20, 3e-3, schedule=OneCycle(rise=0.1), max_gradient_norm=1.0),
     ),
     "paper": Plan(
@@ -37,6 +40,7 @@ PLANS: dict[Preset, Plan] = {
         steps=None,
         dropout=0.2,
         rate_weight=0.0,
+        band_weight=0.0,
         recipe=Recipe(70, 1e-4),
     ),
 }
