@@ -21,11 +21,19 @@ from stapes.signal.rungs import Waveform
 from stapes.tasks.classify.networks import make_network, mean_opinion
 from stapes.tasks.classify.paper import fitting, tuning
 from stapes.tasks.classify.paper.layers import AcdnetLayers
-from stapes.tasks.classify.paper.starts import start_as_filter_bank
+from stapes.tasks.classify.paper.starts import start_as_filter_bank, typical_spectrum, widened
 
 
 def shortened(plan, epochs, batch):
     return replace(plan, recipe=replace(plan.recipe, epochs=epochs), batch=batch)
+
+
+def envelopes_of(hertz, spectrum):
+    """Tones by filters."""
+    network = AcdnetLayers(2).eval()
+    start_as_filter_bank(network, 20_000, spectrum)
+    tones = torch.sin(2 * torch.pi * torch.tensor(hertz)[:, None] * torch.arange(1000) / 20_000)
+    return network.spectral(tones[:, None, None]).mean(dim=(2, 3))
 
 
 @pytest.fixture(scope="module")
@@ -76,7 +84,8 @@ def test_the_small_networks_and_an_ensemble_name_new_sounds_without_pytorch(file
 def test_acdnet_trains_and_scores_by_either_recipe(monkeypatch, preset):
     monkeypatch.setattr(fitting, "_FEWEST_STEPS_AN_EPOCH", 1)
     monkeypatch.setattr(fitting, "PAPER", shortened(fitting.PAPER, 1, 3))
-    monkeypatch.setitem(fitting.QUICK, "acdnet", shortened(fitting.QUICK["acdnet"], 1, 3))
+    quick = shortened(fitting.QUICK["acdnet"], 1, 3)
+    monkeypatch.setitem(fitting.QUICK, "acdnet", replace(quick, widening=quick.recipe))
     network = make_network("acdnet")
     heard = heard_by(network, 0)
     graph = Graph(network.fit([[each] for each in heard], np.arange(3), 3, Training(preset)))
@@ -85,13 +94,32 @@ def test_acdnet_trains_and_scores_by_either_recipe(monkeypatch, preset):
 
 
 def test_acdnet_starts_as_a_bank_of_filters_from_low_to_high():
-    network = AcdnetLayers(2).eval()
-    start_as_filter_bank(network, 20_000)
-    tones = torch.sin(2 * torch.pi * torch.tensor([[2100], [4100], [7100]]) * torch.arange(1000) / 20_000)
-    with torch.no_grad():
-        envelopes = network.spectral(tones[:, None, None]).mean(dim=(2, 3))
-    assert envelopes.argmax(dim=1).tolist() == pytest.approx([32, 45, 56], abs=2)
-    assert envelopes[2, :32].max() < envelopes[2].max() / 30
+    envelopes = envelopes_of([2100, 4100, 7100], np.ones(257))
+    assert envelopes.argmax(dim=1).tolist() == pytest.approx([32, 45, 56], abs=3)
+    assert envelopes[2, :32].max() < envelopes[2].max() / 10
+
+
+def test_the_filters_tell_low_tones_apart_where_the_sound_has_no_high_ones():
+    def likeness(spectrum):
+        return torch.cosine_similarity(*envelopes_of([200, 900], spectrum)[:, :24], dim=0)
+
+    low = np.fft.irfft(np.fft.rfft(np.random.default_rng(0).normal(size=20_000))[:1400], 20_000)
+    assert likeness(typical_spectrum([low])) < likeness(np.ones(257)) / 2
+
+
+def test_silent_and_short_clips_give_usable_filters():
+    for clips in ([np.zeros(9_000, "i2")], [np.ones(3, "i2"), np.zeros(9_000, "i2")]):
+        assert envelopes_of([500], typical_spectrum(clips)).isfinite().all()
+
+
+def test_a_widened_acdnet_answers_as_the_narrow_one_and_its_new_channels_can_learn():
+    torch.manual_seed(0)
+    narrow, crops = AcdnetLayers(5, (4, 4, 8, 8, 16)), torch.randn(3, 7_000)
+    narrow(crops)  # Gives its batch norms statistics of their own.
+    whole = widened(narrow, 5)
+    torch.testing.assert_close(whole.eval()(crops)[0], narrow.eval()(crops)[0])
+    whole.train()(crops)[0].square().sum().backward()
+    assert whole.votes[1][0].weight.grad[:, 16:].any()
 
 
 def test_an_ensemble_gives_the_mean_opinion_of_its_members_trained_alone(files, monkeypatch):

@@ -1,5 +1,6 @@
 """Crops of a waveform, for the networks that learn from samples."""
 
+import math
 from functools import cache
 
 import numpy as np
@@ -15,6 +16,7 @@ SCORED_CROPS = 10
 
 _PEAK = 32_767
 _FAINT = 10 ** (-30 / 20)  # A crop whose peak is this far below the clip's is a pause.
+_GUESSES = 1_000
 _SPEED = 1.25
 _GAIN_DB = 6.0
 _LOUDNESS_SECONDS = 0.1
@@ -37,12 +39,23 @@ def even_crops(samples: Samples, length: int) -> Floats:
 
 def random_crop(samples: Samples, length: int, rng: np.random.Generator) -> Floats:
     """A stretch that holds sound, at another speed and gain."""
-    loud = np.flatnonzero(np.abs(samples) >= _FAINT * _PEAK)
-    centre = rng.choice(loud) if len(loud) else 0
-    moments = centre + (np.arange(length) - rng.uniform(0.25, 0.75) * length) * _SPEED ** rng.uniform(-1, 1)
-    crop = np.interp(moments, np.arange(len(samples)), samples, left=0, right=0)
-    scaled: Floats = (crop * 10 ** (rng.uniform(-_GAIN_DB, _GAIN_DB) / 20) / _PEAK).astype(np.float32)
+    speed = _SPEED ** rng.uniform(-1, 1)
+    start = _loud_place(samples, rng) - round(rng.uniform(0.25, 0.75) * length * speed)
+    stretch = np.zeros(math.ceil(length * speed) + 1, np.float32)
+    within = samples[max(start, 0) : start + len(stretch)]
+    stretch[max(-start, 0) :][: len(within)] = within
+    moments = np.arange(length) * speed
+    before = moments.astype(np.intp)
+    crop = stretch[before] + np.diff(stretch)[before] * (moments - before).astype(np.float32)
+    scaled: Floats = crop * np.float32(10 ** (rng.uniform(-_GAIN_DB, _GAIN_DB) / 20) / _PEAK)
     return scaled
+
+
+def _loud_place(samples: Samples, rng: np.random.Generator) -> int:
+    """Guessing is quicker than a pass through the whole clip."""
+    guesses = rng.integers(len(samples), size=_GUESSES)
+    loud = guesses[np.abs(samples[guesses]) >= _FAINT * _PEAK]
+    return int(loud[0] if len(loud) else np.abs(samples).argmax())
 
 
 def mixed(first: Floats, second: Floats, share: float, rate: int) -> Floats:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import torch
@@ -17,9 +18,15 @@ from stapes.nn.training import OneCycle, Recipe, StepDecay, Training
 from stapes.tasks.classify.augment import balanced_order
 from stapes.tasks.classify.paper.crops import Samples, mixed, random_crop
 from stapes.tasks.classify.paper.layers import AcdnetLayers, CnnLayers, Halves
-from stapes.tasks.classify.paper.starts import start_as_filter_bank, start_at_random
+from stapes.tasks.classify.paper.starts import (
+    start_as_filter_bank,
+    start_at_random,
+    typical_spectrum,
+    widened,
+)
 
 _FEWEST_STEPS_AN_EPOCH = 4
+_NARROW_WIDTHS = (16, 16, 32, 64, 128)  # A seventh of ACDNet's work.
 
 
 @dataclass(frozen=True)
@@ -27,9 +34,11 @@ class Plan:
     recipe: Recipe
     batch: int
     published: bool = False
-    """Whether it starts at random and mixes crops of two classes, as ACDNet's authors do."""
+    """Whether all layers start at random and learn, as ACDNet's authors have it."""
     crop: int | None = None
     """Samples in a training crop, if it is only about half of a scored one."""
+    widening: Recipe | None = None
+    """If given, a narrow ACDNet follows `recipe`, and the whole one goes on from it with this."""
 
 
 LAYERS: dict[str, Callable[[int], AcdnetLayers | CnnLayers]] = {
@@ -38,9 +47,14 @@ LAYERS: dict[str, Callable[[int], AcdnetLayers | CnnLayers]] = {
     "cnn-compressed": partial(CnnLayers, taps=33, stride=1, pool=4, last_width=80),
 }
 PAPER = Plan(Recipe(2000, 0.1, "nesterov", 5e-4, StepDecay((0.3, 0.6, 0.9), 10)), 64, published=True)
-_QUICK_CNN = Plan(Recipe(20, 3e-3, "adamw", 0.05, OneCycle(0.15)), 16)
+_QUICK_CNN = Plan(Recipe(80, 4e-3, "adamw", 0.05, OneCycle(0.15)), 16)
 QUICK = {
-    "acdnet": Plan(Recipe(12, 5e-4, "adamw", 0.05, OneCycle(0.15)), 16, crop=12_825),
+    "acdnet": Plan(
+        Recipe(200, 4e-3, "adamw", 0.05, OneCycle(0.15)),
+        16,
+        crop=12_825,
+        widening=Recipe(4, 1e-4, "adamw", 0.05, OneCycle(0.15)),
+    ),
     "cnn-waveform": _QUICK_CNN,
     "cnn-compressed": _QUICK_CNN,
 }
@@ -64,7 +78,7 @@ def fit_on_crops(
         return random_crop(clips[at][int(rng.integers(len(clips[at])))], plan.crop or scored_crop, rng)
 
     def example(at: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
-        if not plan.published or not len(others := np.flatnonzero(labels != labels[at])):
+        if not len(others := np.flatnonzero(labels != labels[at])):
             return crop(at, rng), one_hot[labels[at]]
         other, share = rng.choice(others), rng.random()
         wanted = share * one_hot[labels[at]] + (1 - share) * one_hot[labels[other]]
@@ -77,22 +91,18 @@ def fit_on_crops(
     def loss(network: nn.Module, crops: Tensor, wanted: Tensor) -> Tensor:
         return functional.cross_entropy(network(crops)[0], wanted)
 
-    network = train(
-        partial(_untrained, family, rate, classes, plan),
-        plan.recipe,
-        training,
-        batches=batches,
-        steps=steps,
-        loss=loss,
-        depends_on=[clips, labels, plan],
+    def untrained() -> nn.Module:
+        network = AcdnetLayers(classes, _NARROW_WIDTHS) if plan.widening else LAYERS[family](classes)
+        if plan.published:
+            start_at_random(network)
+        else:
+            start_as_filter_bank(network, rate, typical_spectrum(chain.from_iterable(clips)))
+        return network
+
+    learn = partial(
+        train, training=training, batches=batches, steps=steps, loss=loss, depends_on=[clips, labels, plan]
     )
+    network = learn(untrained, plan.recipe)
+    if plan.widening:
+        network = learn(partial(widened, network, classes), plan.widening)
     return export(Halves(network, plan.crop) if plan.crop else network, torch.zeros(1, scored_crop))
-
-
-def _untrained(family: str, rate: int, classes: int, plan: Plan) -> nn.Module:
-    network = LAYERS[family](classes)
-    if plan.published:
-        start_at_random(network)
-    else:
-        start_as_filter_bank(network, rate)
-    return network

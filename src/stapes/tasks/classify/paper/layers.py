@@ -1,5 +1,6 @@
 """The layers of ACDNet and of the 1-D CNNs. From crops of samples, each gives logits and an embedding."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 
 import torch
@@ -27,17 +28,17 @@ def _layer(
 class AcdnetLayers(nn.Module):
     """Mohaimenuzzaman et al., arXiv:2103.03483."""
 
-    def __init__(self, classes: int) -> None:
+    def __init__(self, classes: int, widths: Sequence[int] = (32, 64, 128, 256, 512)) -> None:
         super().__init__()
         self.spectral = nn.Sequential(
             _layer(1, 8, (1, 9), stride=2, padded=False),
             _layer(8, 64, (1, 5), stride=2, padded=False, pool=(1, 50)),
         )
-        layers = [_layer(1, 32, (3, 3), pool=(2, 2))]
-        for narrow, wide in pairwise((32, 64, 128, 256, 512)):
+        layers = [_layer(1, widths[0], (3, 3), pool=(2, 2))]
+        for narrow, wide in pairwise(widths):
             layers += [_layer(narrow, wide, (3, 3)), _layer(wide, wide, (3, 3), pool=(2, 2))]
         self.temporal = nn.Sequential(*layers)
-        self.votes = nn.Sequential(nn.Dropout(_DROPOUT), _layer(512, classes, (1, 1)))
+        self.votes = nn.Sequential(nn.Dropout(_DROPOUT), _layer(widths[-1], classes, (1, 1)))
         self.dense = nn.Linear(classes, classes)
         self.to(memory_format=torch.channels_last)
 
