@@ -11,8 +11,8 @@ from stapes.cli.main import run
 from stapes.codecs.raw import RawCodec
 from stapes.codecs.twostage import TwoStageCodec
 from stapes.lab.classify.clips import usable_clips
-from stapes.lab.classify.dataset import for_task, make_dataset
-from stapes.lab.classify.results import measures, recording_weights
+from stapes.lab.classify.dataset import Dataset, for_task, make_dataset
+from stapes.lab.classify.results import Trial, in_groups, measures, recording_weights
 from stapes.tasks.classify.clips import gather
 from stapes.tasks.classify.labelled import find_labelled
 from stapes.tasks.classify.networks import make_network
@@ -135,6 +135,23 @@ def test_the_pollution_task_has_two_classes_from_22_of_esc50(recordings):
     assert (labels.count("related"), labels.count("unrelated"), len(labels)) == (9 * 32, 13 * 32, 22 * 32)
 
 
+def test_a_derived_group_wins_by_the_sum_of_its_classes():
+    dataset = Dataset("", [], [], ["car", "owl", "van"], np.array([2, 1]), [], {})
+    trial = Trial("", None, [], None, np.log([[0.3, 0.4, 0.3], [0.1, 0.8, 0.1]]))
+    grouped, (summed,) = in_groups(dataset, [trial], {"car": "traffic", "owl": "bird", "van": "traffic"})
+    assert (grouped.labels, grouped.classes.tolist()) == (["bird", "traffic"], [1, 0])
+    np.testing.assert_allclose(np.exp(summed.logits), [[0.4, 0.6], [0.8, 0.2]])
+
+
+def test_derived_groups_come_from_the_network_that_learned_the_classes(sheet, tmp_path):
+    out, options = tmp_path / "out", ["--codec", "raw", "--test-fold", 1, "--network", "cnn-waveform"]
+    assert bench(sheet, out, *options) == 0
+    cells = cells_in(out)
+    assert bench(sheet, out, *options, "--task", "group", "--derived") == 0
+    assert cells_in(out) == cells
+    assert [row["label"] for row in read_csv(out / "predictions.csv")] == ["noise", "noise", "tone"]
+
+
 def test_an_ensemble_takes_its_members_cells_and_one_test_fold_scores_its_own_clips(sheet, tmp_path):
     out, (one, other) = tmp_path / "out", (write_backbone(tmp_path / name) for name in ("one", "other"))
     (other / "README.md").write_text("A folder counts by its content.")
@@ -182,6 +199,7 @@ def test_pooled_settings_share_a_network_and_networks_share_each_decoded_packet(
     ("options", "cause"),
     [
         (["--test-fold", "3"], "no fold is called '3'; there are 1, 2"),
+        (["--derived"], "needs a --task"),
         (["--task", "pollution"], "they have group"),
         (["--network", "cnn-compressed"], "use --codec twostage"),
         (["--codec", "mel:400"], "mel:400 holds none"),

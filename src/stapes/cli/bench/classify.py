@@ -36,6 +36,12 @@ def classify(
             help="Learn the labels' groups in their place: for ESC-50, pollution or group.",
         ),
     ] = None,
+    derived: Annotated[
+        bool,
+        typer.Option(
+            "--derived", help="With --task: learn the classes, and add up each group's probabilities."
+        ),
+    ] = False,
     test_folds: Annotated[
         list[str] | None,
         typer.Option("--test-fold", metavar="FOLD", help="A fold to score; by default all. Repeat it."),
@@ -70,6 +76,7 @@ def classify(
             weights=weights or [],
             reference=reference,
             task=task,
+            derived=derived,
             test_folds=test_folds or [],
             tuned_on=tuned_on,
             pooled=pooled,

@@ -13,7 +13,7 @@ from stapes.extras import require_extra
 from stapes.lab.classify.clips import usable_clips
 from stapes.lab.classify.dataset import for_task, make_dataset, own_folds
 from stapes.lab.classify.report import write_classification_report
-from stapes.lab.classify.results import result_rows, write_tables
+from stapes.lab.classify.results import in_groups, result_rows, write_tables
 from stapes.lab.classify.trials import Pair, lessons_for, run_trials
 from stapes.lab.outcome import Outcome
 from stapes.lab.packets import PacketCache
@@ -32,6 +32,7 @@ def bench_classify(
     weights: Sequence[str | Path] = (),
     reference: str | None = None,
     task: str | None = None,
+    derived: bool = False,
     test_folds: Sequence[str] = (),
     tuned_on: str | None = None,
     pooled: bool = False,
@@ -41,9 +42,10 @@ def bench_classify(
 ) -> Outcome:
     """Cross-validate classifiers through each codec, and write the tables and the report to `out`.
 
-    `task` names a grouping of the labels, whose groups are learned in their place. `test_folds` are the folds
-    to score, by default all. `tuned_on` names a fold on which settings were explored, to be reported apart
-    from the others. With `pooled`, one network learns from all the given settings of a codec.
+    `task` names a grouping of the labels, whose groups are learned in their place, or are `derived` from
+    learned classes. `test_folds` are the folds to score, by default all. `tuned_on` names a fold on which
+    settings were explored, to be reported apart from the others. With `pooled`, one network learns from all
+    the given settings of a codec.
     """
     if any(isinstance(given, str | Path) for given in (codecs, networks, weights, test_folds)):
         raise SettingError("codecs, networks, weights and test folds are each a list")
@@ -53,7 +55,8 @@ def bench_classify(
 
     pathways = make_pathways(codecs, [Path(file) for file in weights])
     compared_with = choose_reference(pathways, reference)
-    found = for_task(find_labelled(Path(labelled), fail), task)
+    everything = find_labelled(Path(labelled), fail)
+    found = for_task(everything, task, derived)
     folds = own_folds(found)
     _check_folds([*test_folds, *([] if tuned_on is None else [tuned_on])], folds)
     pairs = _pairs(networks, pathways, notice)
@@ -68,7 +71,14 @@ def bench_classify(
     if not trials:  # Earlier results are worth more than empty tables.
         fail("no cell has a result, so nothing is written")
         return outcome
-    settings = {"task": task or "classes", "preset": training.preset, "seed": training.seed}
+    if task and derived:
+        tested, trials = in_groups(tested, trials, everything.groupings[task])
+    settings = {
+        "task": task or "classes",
+        "derived": derived,
+        "preset": training.preset,
+        "seed": training.seed,
+    }
     outcome.rows = [
         row | settings for row in result_rows(tested, trials, compared_with, tuned_on, training.seed)
     ]

@@ -46,15 +46,23 @@ class Dataset:
         )
 
 
-def for_task(labelled: Labelled, task: str | None) -> Labelled:
-    """A task names a grouping. Its groups become the classes, and files outside them are left out."""
+def for_task(labelled: Labelled, task: str | None, derived: bool = False) -> Labelled:
+    """A task names a grouping. Files outside it are left out.
+
+    Its groups become the classes, unless they are to be `derived` from the classes afterwards.
+    """
     if task is None:
+        if derived:
+            raise SettingError("--derived needs a --task, whose groups it derives")
         return labelled
     if task not in labelled.groupings:
         known = ", ".join(labelled.groupings) or "none"
         raise SettingError(f"these labels have no grouping called {task!r} to be the task; they have {known}")
     groups = labelled.groupings[task]
-    return Labelled([replace(e, label=groups[e.label]) for e in labelled.entries if e.label in groups], {})
+    entries = [entry for entry in labelled.entries if entry.label in groups]
+    if len({groups[entry.label] for entry in entries}) < 2:
+        raise SettingError(f"the task {task!r} needs clips of two groups")
+    return Labelled(entries if derived else [replace(e, label=groups[e.label]) for e in entries], {})
 
 
 def own_folds(labelled: Labelled) -> list[str]:

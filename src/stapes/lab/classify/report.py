@@ -41,6 +41,10 @@ def write_classification_report(
         f"{', '.join(dataset.fold_names)}. Naming the commonest class every time would be right for "
         f"{first['majority']:.1%}. Preset {first['preset']}, seed {first['seed']}."
     )
+    if first["derived"]:
+        counts += (
+            " These are groups: the networks learned the classes in them, whose probabilities are added."
+        )
     networks = list(dict.fromkeys(row["network"] for row in rows))
     plots = []
     for network in networks:

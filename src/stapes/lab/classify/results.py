@@ -1,7 +1,7 @@
 """From each clip's scores to the rows of the tables."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +32,19 @@ class Trial:
     def named(self) -> Ints:
         named: Ints = self.logits.argmax(axis=1)
         return named
+
+
+def in_groups(
+    dataset: Dataset, trials: Sequence[Trial], groups: Mapping[str, str]
+) -> tuple[Dataset, list[Trial]]:
+    """Groups take the place of classes. A group's probability is the sum of its classes'."""
+    names, group_of = np.unique([groups[label] for label in dataset.labels], return_inverse=True)
+
+    def summed(logits: Floats) -> Floats:
+        return np.stack([np.logaddexp.reduce(logits.T[group_of == at]) for at in range(len(names))], axis=1)
+
+    grouped = replace(dataset, labels=names.tolist(), classes=group_of[dataset.classes])
+    return grouped, [replace(trial, logits=summed(trial.logits)) for trial in trials]
 
 
 def measures(true: Ints, named: Ints) -> dict[str, float]:
