@@ -54,7 +54,7 @@ def test_reading_resamples_levels_and_bounds_the_sound_and_names_bad_files(tmp_p
     assert ["bad.wav" in str(error) for error in errors] == [True]
     clips = sample_clips(training_sound, [tmp_path / "long.wav"], 15, 0, errors.append)
     assert [len(clip) for clip in clips] == [10 * RATE] * 2
-    assert all(0.84 * RMS < clip.std() <= RMS for clip in clips)
+    assert all(0.84 / 32 < clip.std() <= 1 / 32 for clip in clips)
 
 
 def test_a_clips_level_sets_its_gain_unless_a_peak_needs_the_room():
