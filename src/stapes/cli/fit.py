@@ -59,15 +59,16 @@ def fcm(
     from stapes.codecs.fcm.fit import fit
     from stapes.codecs.fcm.packet import FINGERPRINT_BYTES
     from stapes.codecs.fcm.plans import PLANS
+    from stapes.codecs.provenance import Sources
     from stapes.nn.loop import choose_device
 
-    plan, chosen = PLANS[training.preset], choose_device(training.device)
-    pictures = sample_clips(training_picture, paths, plan.sound_seconds, seed, batch.fail)
+    plan, chosen, sources = PLANS[training.preset], choose_device(training.device), Sources()
+    pictures = sample_clips(training_picture, paths, plan.sound_seconds, seed, batch.fail, sources.add)
     if not pictures:
         raise AudioError(f"{folder}: no recording in it holds sound to train on")
     network = load_backbone(backbone or plan.backbone)
     note(f"Training the {training.preset} preset on {counted(len(pictures), 'clip')}, on {chosen}.")
-    weights = fit(pictures, network, standard, plan, training)
+    weights = sources.recorded_in(fit(pictures, network, standard, plan, training))
     weights.save(output)
     fingerprint = weights.fingerprint[:FINGERPRINT_BYTES].hex()
     say(f"{output}: fcm weights {fingerprint}, with {standard.upper()} inside")
@@ -107,18 +108,19 @@ def twostage(
         paths = _training_files(folder, batch)
 
     from stapes.codecs.corpus import sample_clips
+    from stapes.codecs.provenance import Sources
     from stapes.codecs.twostage.corpus import training_sound
     from stapes.codecs.twostage.fit import fit
     from stapes.codecs.twostage.packet import FINGERPRINT_BYTES
     from stapes.codecs.twostage.plans import PLANS
     from stapes.nn.loop import choose_device
 
-    plan, chosen = PLANS[training.preset], choose_device(training.device)
-    clips = sample_clips(training_sound, paths, plan.sound_seconds, seed, batch.fail)
+    plan, chosen, sources = PLANS[training.preset], choose_device(training.device), Sources()
+    clips = sample_clips(training_sound, paths, plan.sound_seconds, seed, batch.fail, sources.add)
     if not clips:
         raise AudioError(f"{folder}: no recording in it holds sound to train on")
     note(f"Training the {training.preset} preset on {counted(len(clips), 'clip')}, on {chosen}.")
-    weights = fit(clips, plan, training)
+    weights = sources.recorded_in(fit(clips, plan, training))
     weights.save(output)
     say(f"{output}: twostage weights {weights.fingerprint[:FINGERPRINT_BYTES].hex()}")
     batch.finish()

@@ -26,6 +26,7 @@ def sample_clips(
     seconds: float,
     seed: int,
     on_error: Callable[[StapesError], None],
+    on_use: Callable[[Path], None] = lambda path: None,
 ) -> list[Floats]:
     """What `prepare` makes of about `seconds` of sound at most. A clip that it gives None for is left out.
 
@@ -35,6 +36,7 @@ def sample_clips(
     left = seconds
     for done, index in enumerate(track(np.random.default_rng(seed).permutation(len(paths)), "Reading")):
         kept_for_others = left - left / (len(paths) - done)
+        before = len(prepared)
         try:
             for clip in read_clips(paths[index]):
                 if (example := prepare(clip.sound)) is not None:
@@ -43,6 +45,8 @@ def sample_clips(
                         break
         except AudioError as error:
             on_error(error)
+        if len(prepared) > before:
+            on_use(paths[index])
         if left <= 0:
             break
     return prepared

@@ -1,6 +1,6 @@
 """The codecs that a bench compares, checked before any long work and in a form that travels to workers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -9,6 +9,7 @@ import numpy as np
 
 from stapes.archive import Archive
 from stapes.codecs.base import Codec
+from stapes.codecs.provenance import learned_count
 from stapes.codecs.registry import DEFAULT_SPEC, codec_class, make_codec, spec_options, split_spec
 from stapes.errors import MissingDependencyError, ModelError, SettingError
 from stapes.lab.fingerprint import code_of, key_of
@@ -74,6 +75,14 @@ def choose_reference(pathways: Sequence[Pathway], spec: str | None) -> Pathway:
     if spec:
         raise SettingError(f"the reference {spec!r} must also be given as a --codec")
     return pathways[0]
+
+
+def tell_of_learned_files(
+    pathways: Sequence[Pathway], scored: Sequence[Path], notice: Callable[[str], None]
+) -> None:
+    for name, weights in {pathway.name: pathway.codec.weights for pathway in pathways}.items():
+        if weights and (count := learned_count(weights, scored)):
+            notice(f"{name}'s rows are no clean test: its weights learned from {count} of the scored files")
 
 
 def _loaded(name: str) -> type[Codec]:

@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 from bench_data import read_csv
 from labelled_sounds import RATE, simulated, write_backbone, write_classes, write_sound
-from twostage_weights import tiny_weights
+from twostage_weights import TINY_PLAN, tiny_weights
 
 import stapes
 from stapes.cli.main import run
 from stapes.codecs.raw import RawCodec
 from stapes.codecs.twostage import TwoStageCodec
+from stapes.codecs.twostage.plans import PLANS
 from stapes.lab.classify.clips import usable_clips
 from stapes.lab.classify.dataset import Dataset, for_task, make_dataset
 from stapes.lab.classify.results import Trial, in_groups, measures, recording_weights
@@ -130,7 +131,9 @@ def test_intervals_draw_whole_recordings_and_weigh_folds_alike():
 
 
 def test_the_pollution_task_has_two_classes_from_22_of_esc50(recordings):
-    entries = for_task(find_labelled(recordings / "esc50", pytest.fail), "pollution").entries
+    notices = []
+    entries = for_task(find_labelled(recordings / "esc50", pytest.fail), "pollution", notices.append).entries
+    assert notices == [f"files left out as their class has no group in the task: {28 * 32}"]
     labels = [entry.label for entry in entries]
     assert (labels.count("related"), labels.count("unrelated"), len(labels)) == (9 * 32, 13 * 32, 22 * 32)
 
@@ -149,7 +152,35 @@ def test_derived_groups_come_from_the_network_that_learned_the_classes(sheet, tm
     cells = cells_in(out)
     assert bench(sheet, out, *options, "--task", "group", "--derived") == 0
     assert cells_in(out) == cells
-    assert [row["label"] for row in read_csv(out / "predictions.csv")] == ["noise", "noise", "tone"]
+    rows = read_csv(out / "predictions.csv")
+    assert [row["label"] for row in rows] == ["noise", "noise", "tone"]
+    assert {row["named"] for row in rows} <= {"noise", "tone"}
+    right = np.mean([row["named"] == row["label"] for row in rows])
+    assert float(read_csv(out / "results.csv")[0]["accuracy"]) == pytest.approx(right, abs=1e-4)
+
+
+@pytest.mark.parametrize("options", [[], ["--derived"]])
+def test_a_task_with_one_readable_group_is_refused(sheet, tmp_path, capsys, options):
+    for path in (sheet.parent / "whistle").iterdir():
+        path.write_text("not sound")
+    options = ["--codec", "raw", "--network", "cnn-waveform", "--task", "group", *options]
+    assert bench(sheet, tmp_path / "out", *options) == 2
+    assert "needs readable clips of two" in capsys.readouterr().err
+
+
+def test_the_benches_tell_when_the_codec_learned_the_scored_files(sheet, tmp_path, capsys, monkeypatch):
+    monkeypatch.setitem(PLANS, "quick", replace(TINY_PLAN, steps=2))
+    assert run(["fit", "twostage", str(sheet), "--fold", "1", "-o", str(tmp_path / "weights")]) == 0
+    codec = ["--codec", "twostage", "--weights", str(tmp_path / "weights")]
+    told = "its weights learned from 3 of the scored files"
+    for fold, leaks in (("2", False), ("1", True)):
+        assert bench(sheet, tmp_path / "out", *codec, "--network", "cnn-compressed", "--test-fold", fold) == 0
+        assert ("no clean test" in capsys.readouterr().err) == leaks
+    assert told in (tmp_path / "out" / "report.html").read_text()
+    assert (
+        run(["bench", "quality", str(sheet.parent), "-o", str(tmp_path / "out"), "--jobs", "1", *codec]) == 0
+    )
+    assert told in capsys.readouterr().err
 
 
 def test_an_ensemble_takes_its_members_cells_and_one_test_fold_scores_its_own_clips(sheet, tmp_path):

@@ -17,7 +17,7 @@ from stapes.lab.classify.results import in_groups, result_rows, write_tables
 from stapes.lab.classify.trials import Pair, lessons_for, run_trials
 from stapes.lab.outcome import Outcome
 from stapes.lab.packets import PacketCache
-from stapes.lab.pathways import Pathway, choose_reference, make_pathways
+from stapes.lab.pathways import Pathway, choose_reference, make_pathways, tell_of_learned_files
 from stapes.nn.training import Training
 from stapes.tasks.classify.labelled import Report, find_labelled
 from stapes.tasks.classify.networks import DEFAULT_NETWORK, make_network
@@ -56,7 +56,7 @@ def bench_classify(
     pathways = make_pathways(codecs, [Path(file) for file in weights])
     compared_with = choose_reference(pathways, reference)
     everything = find_labelled(Path(labelled), fail)
-    found = for_task(everything, task, derived)
+    found = for_task(everything, task, notice, derived)
     folds = own_folds(found)
     _check_folds([*test_folds, *([] if tuned_on is None else [tuned_on])], folds)
     pairs = _pairs(networks, pathways, notice)
@@ -65,14 +65,18 @@ def bench_classify(
     clips = usable_clips(found.entries, cache.folder, jobs, fail, notice)
     dataset = make_dataset(Path(labelled), clips, found.groupings, training.seed, notice)
     _check_folds(test_folds, dataset.fold_names)
+    groups = everything.groupings[task] if task and derived else None
+    if groups and len({groups[label] for label in dataset.labels}) < 2:
+        raise SettingError(f"{labelled}: the task {task!r} needs readable clips of two groups")
     tested = dataset.within(test_folds or dataset.fold_names)
+    tell_of_learned_files(pathways, [clip.path for clip in tested.clips], notice)
     lessons = {pathway: lessons_for(pathway, pathways if pooled else []) for pathway in pathways}
     trials = run_trials(dataset, tested, pairs, lessons, cache, training, jobs, fail)
     if not trials:  # Earlier results are worth more than empty tables.
         fail("no cell has a result, so nothing is written")
         return outcome
-    if task and derived:
-        tested, trials = in_groups(tested, trials, everything.groupings[task])
+    if groups:
+        tested, trials = in_groups(tested, trials, groups)
     settings = {
         "task": task or "classes",
         "derived": derived,

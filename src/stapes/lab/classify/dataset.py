@@ -46,7 +46,7 @@ class Dataset:
         )
 
 
-def for_task(labelled: Labelled, task: str | None, derived: bool = False) -> Labelled:
+def for_task(labelled: Labelled, task: str | None, notice: Report, derived: bool = False) -> Labelled:
     """A task names a grouping. Files outside it are left out.
 
     Its groups become the classes, unless they are to be `derived` from the classes afterwards.
@@ -60,8 +60,8 @@ def for_task(labelled: Labelled, task: str | None, derived: bool = False) -> Lab
         raise SettingError(f"these labels have no grouping called {task!r} to be the task; they have {known}")
     groups = labelled.groupings[task]
     entries = [entry for entry in labelled.entries if entry.label in groups]
-    if len({groups[entry.label] for entry in entries}) < 2:
-        raise SettingError(f"the task {task!r} needs clips of two groups")
+    if outside := len(labelled.entries) - len(entries):
+        notice(f"files left out as their class has no group in the task: {outside}")
     return Labelled(entries if derived else [replace(e, label=groups[e.label]) for e in entries], {})
 
 

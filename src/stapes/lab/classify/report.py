@@ -36,15 +36,14 @@ def write_classification_report(
     cache: PacketCache,
 ) -> None:
     first, sections = rows[0], [Section("Method", _METHOD)]
+    answers = f"{len(dataset.labels)} {'groups' if first['derived'] else 'classes'}"
     counts = (
-        f"{len(dataset.classes):,} test clips of {len(dataset.labels)} classes. Test folds: "
+        f"{len(dataset.classes):,} test clips of {answers}. Test folds: "
         f"{', '.join(dataset.fold_names)}. Naming the commonest class every time would be right for "
         f"{first['majority']:.1%}. Preset {first['preset']}, seed {first['seed']}."
     )
     if first["derived"]:
-        counts += (
-            " These are groups: the networks learned the classes in them, whose probabilities are added."
-        )
+        counts += " The networks learned the classes in the groups, whose probabilities are added."
     networks = list(dict.fromkeys(row["network"] for row in rows))
     plots = []
     for network in networks:
@@ -53,9 +52,7 @@ def write_classification_report(
             for row in rows
             if row["network"] == network
         ]
-        plot = rate_plot(
-            percents, "accuracy", "Accuracy (%)", f"{dataset.name}: {len(dataset.labels)} classes"
-        )
+        plot = rate_plot(percents, "accuracy", "Accuracy (%)", f"{dataset.name}: {answers}")
         name = slug(dataset.name) if len(networks) == 1 else f"{slug(dataset.name)}-{slug(network)}"
         with replacing(out / "plots" / f"{name}-accuracy.png") as file:
             file.write(plot)

@@ -12,7 +12,7 @@ from stapes.errors import SettingError
 from stapes.lab.cells import run_cells
 from stapes.lab.outcome import Outcome
 from stapes.lab.packets import PacketCache
-from stapes.lab.pathways import Pathway, choose_reference, make_pathways
+from stapes.lab.pathways import Pathway, choose_reference, make_pathways, tell_of_learned_files
 from stapes.lab.quality.cell import Measuring
 from stapes.lab.quality.metrics import Quality
 from stapes.lab.quality.report import write_quality_report
@@ -59,6 +59,7 @@ def bench_quality(
 
     groups = _usable(paths, jobs, outcome)
     clips = list(dict.fromkeys(clip for members in groups.values() for clip in members))
+    tell_of_learned_files(pathways, [clip.path for clip in clips], outcome.notice)
     measured = dict(_measured(pathways, clips, cache, jobs, outcome)) if clips else {}
     trials = {pathway: measured[pathway] for pathway in pathways if pathway in measured}
     if not trials or None not in measured:  # Earlier results are worth more than empty tables.
