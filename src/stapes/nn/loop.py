@@ -49,6 +49,7 @@ def train(
     depends_on: Iterable[object],
     validation: Callable[[], Iterable[Batch]] | None = None,
     description: str = "Training",
+    keep_checkpoint: bool = False,
 ) -> Network:
     """Build a network under the seed and train it. It returns on the CPU, in evaluation mode.
 
@@ -56,6 +57,7 @@ def train(
     tensors on the device. With `validation`, the weights with the least loss on it are returned.
     `depends_on` holds the data (arrays) and settings (anything with a stable `repr`) that the callables
     use: a checkpoint is resumed only if these, the recipe and the initial weights are the same.
+    `keep_checkpoint` is for a stage that others follow. Its caller removes the file.
     """
     device = choose_device(training.device)
     with _reproducible(device):
@@ -85,7 +87,7 @@ def train(
         network.load_state_dict(run.best_weights)
     if not all(parameter.isfinite().all() for parameter in network.parameters()):
         raise _diverged(run.epochs_done)
-    if checkpoint:
+    if checkpoint and not keep_checkpoint:
         checkpoint.remove()
     network.zero_grad()
     return network.cpu().eval()

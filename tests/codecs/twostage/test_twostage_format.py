@@ -18,6 +18,7 @@ from stapes.codecs.registry import make_codec
 from stapes.codecs.twostage.backends import MAX_VALUE, compress, decompress
 from stapes.codecs.twostage.libraries import Dictionary
 from stapes.errors import ModelError, PacketError
+from stapes.signal.rungs import Waveform
 
 VECTORS = json.loads(Path(__file__).with_name("vectors.json").read_text())
 WEIGHTS = Archive.load(Path(__file__).with_name("pinned.weights"))
@@ -51,6 +52,14 @@ def test_a_pinned_packet_decodes_as_the_docs_say(codec, spec):
     )
     np.testing.assert_allclose(sound, expected, atol=1e-3)
     assert sound.std() == pytest.approx(0.1 / 2**0.5, rel=0.2)
+
+
+def test_weights_of_this_version_hear_a_clip_at_an_rms_of_a_32nd():
+    """Stored weights learned at this level, and their steps are set against it."""
+    packet = make_codec("twostage:16", WEIGHTS).encode(
+        Waveform(np.tile(np.float32([0.25, -0.25]), 2205), 22_050)
+    )
+    assert struct.unpack_from("<b", packet, 11) == (4 * 3,)
 
 
 def test_a_pinned_packet_with_an_offset_decodes_as_the_docs_say(codec):

@@ -19,7 +19,7 @@ _STARTS = (
     ("decoder.0", 8, 1.0),
     ("decoder.2", 0.1, 0.0),
 )
-"""A layer, the factor on PyTorch's first weights, and the largest first bias."""
+"""A layer, the factor on PyTorch's first weights, and the largest first bias. Others start as usual."""
 
 
 class Autoencoder(nn.Module):

@@ -11,9 +11,12 @@ from stapes.signal.grid import bin_weights, mel_edges
 _NOISE = 0.02  # Stands for the quantiser. The latent's scale is free, so it only sets where training starts.
 _BANDS, _FRAME = 9, 128
 _FAINTEST_BAND = 1e-3  # Of a clip's power.
+_LATENT_GAIN, _USUAL_LEVEL = 4, 3  # They bring the reader's input and output near 1.
 
 
 class Objective(nn.Module):
+    """Holds all that learns, and gives the loss on windows of sound."""
+
     def __init__(self, plan: Plan) -> None:
         super().__init__()
         self._plan = plan
@@ -22,30 +25,30 @@ class Objective(nn.Module):
 
     def forward(self, windows: Tensor) -> Tensor:
         latent = self.autoencoder.encode(windows)
-        others: Tensor | float = 0.0
+        penalties: Tensor | float = 0.0
         if self._plan.rate_weight:
-            others += self._plan.rate_weight * _rate(latent)
+            penalties += self._plan.rate_weight * _rate(latent)
             latent = latent + _NOISE * torch.randn_like(latent)
         if self._plan.band_weight:
-            others += self._plan.band_weight * self.reader(latent, windows)
+            penalties += self._plan.band_weight * self.reader.error(latent, windows)
         error = (self.autoencoder.decode(latent) - windows)[:, LEAD:-OVERHANG]
-        return (error / RMS).square().mean() + others
+        return (error / RMS).square().mean() + penalties
 
 
 def _rate(latent: Tensor) -> Tensor:
-    """Left to the error alone, a latent may stress some frequencies over others, and so waste bits."""
+    """Left to the error alone, a latent may stress some frequencies over penalties, and so waste bits."""
     taper = torch.hann_window(latent.shape[1], device=latent.device)
     spectrum = torch.fft.rfft(latent * taper / taper.norm())
     return torch.log1p(torch.view_as_real(spectrum / _NOISE).square().sum(-1)).mean()
 
 
 class _BandReader(nn.Module):
-    """Guesses the sound's level in each mel band from the latent, and gives its error. It is not exported.
+    """Guesses the sound's level in each mel band from the latent. It is not exported.
 
     The squared error alone keeps only the band below 1.4 kHz, so birdsong would become silence.
     """
 
-    weights: Tensor
+    bins_to_bands: Tensor
 
     def __init__(self) -> None:
         super().__init__()
@@ -54,13 +57,13 @@ class _BandReader(nn.Module):
             *(nn.AdaptiveAvgPool1d(1), nn.Flatten(), nn.LayerNorm(32)),
             *(nn.Linear(32, 64), nn.GELU(), nn.Linear(64, _BANDS)),
         )
-        weights = bin_weights(mel_edges(_BANDS, 0, RATE / 2), RATE, _FRAME)
-        self.register_buffer("weights", torch.tensor(weights))
+        bins_to_bands = bin_weights(mel_edges(_BANDS, 0, RATE / 2), RATE, _FRAME)
+        self.register_buffer("bins_to_bands", torch.tensor(bins_to_bands))
 
-    def forward(self, latent: Tensor, windows: Tensor) -> Tensor:
+    def error(self, latent: Tensor, windows: Tensor) -> Tensor:
         taper = torch.hann_window(_FRAME, device=windows.device)
         frames = (windows / RMS).unfold(1, _FRAME, _FRAME // 4) * taper / taper.norm()
-        power = torch.fft.rfft(frames).abs().square().mean(dim=1) @ self.weights / (_FRAME / 2)
+        power = torch.fft.rfft(frames).abs().square().mean(dim=1) @ self.bins_to_bands / (_FRAME / 2)
         levels = torch.log1p(power / _FAINTEST_BAND)
-        guesses: Tensor = 3 * (self.layers(4 * latent[:, None]) + 1)  # The factors suit the first weights.
+        guesses: Tensor = _USUAL_LEVEL * (1 + self.layers(_LATENT_GAIN * latent[:, None]))
         return (guesses - levels).square().mean()

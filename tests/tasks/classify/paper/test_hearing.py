@@ -55,6 +55,23 @@ def test_crops_leave_out_pauses():
     assert all(random_crop(bursts, 10_000, rng).max() > 0.4 for _ in range(20))
 
 
+@given(st.integers(0, 2**32), st.sampled_from([1, 300, 20_000]))
+def test_a_random_crop_is_the_clip_at_another_speed_and_gain_with_silence_around_it(seed, length):
+    ramp = samples_of(np.linspace(0.5, 1, length))
+    crop = random_crop(ramp, 2_000, np.random.default_rng(seed))
+    sounding = np.flatnonzero(crop)
+    assert crop.shape == (2_000,) and crop.dtype == np.float32 and 0 <= crop.min() <= crop.max() < 2
+    assert len(sounding) == sounding[-1] - sounding[0] + 1 <= 1.25 * length + 3
+    assert len(sounding) >= min(length / 1.25, 490)
+    np.testing.assert_allclose(np.diff(crop[sounding[2:-2]], 2), 0, atol=2e-4)
+
+
+def test_a_random_crop_finds_a_lone_click():
+    click = np.zeros(100_000, np.int16)
+    click[77_777] = 32_767
+    assert all(random_crop(click, 100, np.random.default_rng(seed)).any() for seed in range(10))
+
+
 def test_a_mixture_is_shared_out_by_a_weighted_loudness():
     """A-weighting is 19.1 dB lower at 100 Hz than at 1 kHz."""
     spectrum = np.abs(np.fft.rfft(mixed(tone(100), 0.01 * tone(1000), 0.25, 20_000)))

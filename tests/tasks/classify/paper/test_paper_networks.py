@@ -5,6 +5,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -91,6 +92,29 @@ def test_acdnet_trains_and_scores_by_either_recipe(monkeypatch, preset):
     graph = Graph(network.fit([[each] for each in heard], np.arange(3), 3, Training(preset)))
     logits, embedding = network.outputs(graph, heard[0])
     assert np.exp(logits).sum() == pytest.approx(1, abs=1e-5) and embedding.shape == (512,)
+
+
+def test_a_kill_while_acdnet_widens_resumes_the_narrow_one_near_its_end(monkeypatch, tmp_path):
+    quick = shortened(fitting.QUICK["acdnet"], 2, 3)
+    monkeypatch.setattr(fitting, "_FEWEST_STEPS_AN_EPOCH", 1)
+    monkeypatch.setitem(fitting.QUICK, "acdnet", replace(quick, widening=replace(quick.widening, epochs=1)))
+    network, training = make_network("acdnet"), Training(checkpoint=tmp_path / "checkpoint")
+    lesson = [[each] for each in heard_by(network, 0)], np.arange(3), 3, training
+    with monkeypatch.context() as killing, pytest.raises(KeyboardInterrupt):
+        killing.setattr(fitting, "widened", Mock(side_effect=KeyboardInterrupt))
+        network.fit(*lesson)
+    monkeypatch.setattr(fitting, "balanced_order", epochs := Mock(wraps=fitting.balanced_order))
+    network.fit(*lesson)
+    assert epochs.call_count == 1 + 1 and not training.checkpoint.exists()
+
+
+def test_the_fitted_filters_stay_frozen_and_all_else_learns():
+    networks = [layers(2) for layers in fitting.LAYERS.values()]
+    for network in networks:
+        start_as_filter_bank(network, 20_000, np.ones(257))
+    for network in (*networks, widened(networks[0], 2)):
+        for name, weights in network.named_parameters():
+            assert weights.requires_grad != name.startswith(("spectral.", "features.0."))
 
 
 def test_acdnet_starts_as_a_bank_of_filters_from_low_to_high():

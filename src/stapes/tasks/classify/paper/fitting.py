@@ -1,7 +1,7 @@
 """Training ACDNet and the 1-D CNNs."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 
@@ -26,7 +26,7 @@ from stapes.tasks.classify.paper.starts import (
 )
 
 _FEWEST_STEPS_AN_EPOCH = 4
-_NARROW_WIDTHS = (16, 16, 32, 64, 128)  # A seventh of ACDNet's work.
+_NARROW_WIDTHS = (16, 16, 32, 64, 128)  # A step takes a seventh of the whole one's time.
 
 
 @dataclass(frozen=True)
@@ -99,10 +99,11 @@ def fit_on_crops(
             start_as_filter_bank(network, rate, typical_spectrum(chain.from_iterable(clips)))
         return network
 
-    learn = partial(
-        train, training=training, batches=batches, steps=steps, loss=loss, depends_on=[clips, labels, plan]
-    )
-    network = learn(untrained, plan.recipe)
-    if plan.widening:
-        network = learn(partial(widened, network, classes), plan.widening)
+    learn = partial(train, batches=batches, steps=steps, loss=loss, depends_on=[clips, labels, plan])
+    network = learn(untrained, plan.recipe, training, keep_checkpoint=bool(plan.widening))
+    if plan.widening:  # A kill in this short stage resumes near the end of the narrow one.
+        briefly = replace(training, checkpoint=None)
+        network = learn(partial(widened, network, classes), plan.widening, briefly, description="Widening")
+        if training.checkpoint:
+            training.checkpoint.unlink(missing_ok=True)
     return export(Halves(network, plan.crop) if plan.crop else network, torch.zeros(1, scored_crop))
