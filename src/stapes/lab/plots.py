@@ -34,6 +34,7 @@ _SPARE_STYLES = [
     ("#666666", "x"),
     ("#A6761D", "+"),
 ]
+_NARROW_LABEL_LETTERS = 18
 _TITLE_LETTERS = 48  # Matplotlib's own wrapping reads dollar signs whatever the settings say.
 _SETTINGS: Any = {
     "text.parse_math": False,
@@ -91,8 +92,9 @@ def rate_plot(
         axes.xaxis.set_minor_formatter(NullFormatter())
         axes.grid(color="0.92")
         axes.set_axisbelow(True)
+        columns = 3 if max(map(len, handles)) <= _NARROW_LABEL_LETTERS else 2
         figure.legend(
-            handles.values(), handles.keys(), loc="outside lower center", ncols=3, frameon=False, fontsize=10
+            handles.values(), handles, loc="outside lower center", ncols=columns, frameon=False, fontsize=10
         )
         return png(figure)
 
