@@ -36,7 +36,7 @@ class Objective(nn.Module):
 
 
 def _rate(latent: Tensor) -> Tensor:
-    """Left to the error alone, a latent may stress some frequencies over penalties, and so waste bits."""
+    """Left to the error alone, a latent may stress some frequencies over others, and so waste bits."""
     taper = torch.hann_window(latent.shape[1], device=latent.device)
     spectrum = torch.fft.rfft(latent * taper / taper.norm())
     return torch.log1p(torch.view_as_real(spectrum / _NOISE).square().sum(-1)).mean()
