@@ -1,4 +1,8 @@
+import fcntl
+import os
+import sqlite3
 import sys
+from concurrent.futures import ThreadPoolExecutor, wait
 from subprocess import PIPE, Popen
 
 import pytest
@@ -55,6 +59,20 @@ def test_processes_that_start_together_share_one_schema(request, tmp_path, kind)
     for process in processes:
         process.stdin.write(b"go\n")
     assert first.communicate()[0] == second.communicate()[0] != b""
+
+
+def test_a_new_sqlite_file_waits_for_another_process_that_is_setting_it_up(tmp_path):
+    """The switch to a write-ahead log fails at once on a locked file, whatever the timeout."""
+    folder, other = os.open(tmp_path, os.O_RDONLY), sqlite3.connect(tmp_path / "stapes.db")
+    fcntl.flock(folder, fcntl.LOCK_EX)
+    other.execute("BEGIN IMMEDIATE")
+    with ThreadPoolExecutor() as pool:
+        opening = pool.submit(Database.open, tmp_path)
+        wait([opening], timeout=0.5)
+        other.close()
+        os.close(folder)
+    with opening.result() as database:
+        assert database.identity
 
 
 def test_a_folder_that_belongs_to_postgresql_gets_no_sqlite_by_mistake(postgres, tmp_path):

@@ -42,6 +42,7 @@ class Database:
         address = _address(folder, url, create)
         database = cls(folder, _engine(address, durable))
         try:
+            database._start_log()
             database._migrate()
         except DBAPIError as error:
             database.close()
@@ -101,6 +102,12 @@ class Database:
         """Tells this installation from others, as on a broker or in a browser."""
         with self.read() as connection:
             return str(connection.scalar(select(facts.c.value).where(facts.c.name == "identity")))
+
+    def _start_log(self) -> None:
+        """A new file's first connection turns on the write-ahead log. For that, SQLite waits for no lock."""
+        if self.is_sqlite and not (self.folder / SQLITE_FILE).stat().st_size:
+            with self._in_turn():
+                self.read().close()
 
     def _migrate(self) -> None:
         with self.read() as connection:
