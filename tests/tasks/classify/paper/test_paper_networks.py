@@ -119,8 +119,8 @@ def test_the_fitted_filters_stay_frozen_and_all_else_learns():
 
 def test_acdnet_starts_as_a_bank_of_filters_from_low_to_high():
     envelopes = envelopes_of([2100, 4100, 7100], np.ones(257))
-    assert envelopes.argmax(dim=1).tolist() == pytest.approx([32, 45, 56], abs=3)
-    assert envelopes[2, :32].max() < envelopes[2].max() / 10
+    assert envelopes.argmax(dim=1).tolist() == pytest.approx([32, 45, 56], abs=2)
+    assert envelopes[2, :32].max() < envelopes[2].max() / 30
 
 
 def test_the_filters_tell_low_tones_apart_where_the_sound_has_no_high_ones():
