@@ -6,13 +6,18 @@ on the container: FLAC and Ogg stamp the time on what follows, MP4 lists every p
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import av
 from av.container import InputContainer
 
 from stapes.errors import AudioError
 from stapes.signal.wave_header import understates_length
+
+ANY_TAGS: dict[str, Any] = (
+    {"metadata_errors": "surrogateescape"} if int(av.__version__.partition(".")[0]) < 19 else {}
+)
+"""Lets `av.open` take tags that are not UTF-8. From version 19 PyAV always does, and has no such argument."""
 
 # With no playlist format listed and no protocol allowed, a file cannot make FFmpeg open another.
 _OPTIONS = {"format_whitelist": "wav,flac,ogg,mp3,mov", "protocol_whitelist": "none"}
@@ -37,7 +42,7 @@ def open_container(file: BinaryIO, size: int) -> Iterator[InputContainer]:
     wave = {"ignore_length": str(int(understates_length(file))), "max_size": str(_WAVE_PACKET_BYTES)}
     file.seek(0)
     try:
-        container = av.open(file, "r", container_options=_OPTIONS | wave, metadata_errors="replace")
+        container = av.open(file, "r", container_options=_OPTIONS | wave, **ANY_TAGS)
     except (av.FFmpegError, OSError) as error:  # A damaged header can also ask for an impossible seek.
         raise AudioError("not a WAV, FLAC, Ogg, MP3 or M4A recording, or its header is damaged") from error
     with container:
