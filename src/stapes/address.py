@@ -66,9 +66,25 @@ class Address:
         return f"{self.scheme}://{f'[{self.host}]' if ':' in self.host else self.host}:{self.port}"
 
 
-def tls_context(authority: Path | None) -> ssl.SSLContext:
-    """A client's, which trusts this certificate authority alone, or else the system's."""
+def tls_context(
+    authority: Path | None, certificate: Path | None = None, key: Path | None = None
+) -> ssl.SSLContext:
+    """A client's, which trusts this certificate authority alone, or else the system's.
+
+    It shows `certificate` to a server that asks for one. The key may be in the same file.
+    """
     try:
-        return ssl.create_default_context(cafile=authority)
+        context = ssl.create_default_context(cafile=authority)
     except OSError as error:
         raise SettingError(f"{authority}: cannot read a PEM certificate: {error.strerror}") from error
+    if certificate is None:
+        if key is not None:
+            raise SettingError(f"the key {key} needs its client certificate")
+        return context
+    try:
+        context.load_cert_chain(certificate, key, "")
+    except OSError as error:
+        raise SettingError(
+            f"cannot use {certificate} and its key (PEM, with no password): {error.strerror}"
+        ) from None
+    return context
