@@ -7,7 +7,6 @@ import pkgutil
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
 from importlib.machinery import ModuleSpec
@@ -23,15 +22,8 @@ def key_of(*facts: object) -> str:
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:32]
 
 
-@dataclass(frozen=True)
-class Code:
-    key: str
-    libraries: frozenset[str]
-    """The installed packages that it imports, at once or inside a function."""
-
-
 @cache
-def code_of(definition: type) -> Code:
+def code_key(definition: type) -> str:
     """Fingerprint a class's module and all that it imports, without running any of it.
 
     Its own package, Stapes and loose modules count by their source, libraries by their version. The answer
@@ -58,7 +50,7 @@ def code_of(definition: type) -> Code:
             waiting += imports
         else:
             found[name] = hashlib.sha256(path.read_bytes()).hexdigest()
-    return Code(key_of(definition.__qualname__, found, libraries), frozenset(libraries))
+    return key_of(definition.__qualname__, found, libraries)
 
 
 def _locate(name: str) -> ModuleSpec | None:

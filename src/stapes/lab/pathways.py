@@ -12,7 +12,7 @@ from stapes.codecs.base import Codec
 from stapes.codecs.provenance import learned_count
 from stapes.codecs.registry import DEFAULT_SPEC, codec_class, make_codec, spec_options, split_spec
 from stapes.errors import MissingDependencyError, ModelError, SettingError
-from stapes.lab.fingerprint import code_of, key_of
+from stapes.lab.fingerprint import code_key, key_of
 from stapes.lab.runner import Failure
 from stapes.signal.rungs import Waveform
 
@@ -104,9 +104,7 @@ def _probe(pathway: Pathway) -> None:
 
 def _key(codec: Codec) -> str:
     weights = codec.weights and codec.weights.fingerprint.hex()
-    return key_of(
-        codec.name, codec.version, codec.value, codec.description, weights, code_of(type(codec)).key
-    )
+    return key_of(codec.name, codec.version, codec.value, codec.description, weights, code_key(type(codec)))
 
 
 @lru_cache(maxsize=4)

@@ -11,7 +11,7 @@ from typing import cast
 from stapes.archive import Archive
 from stapes.codecs.base import Codec
 from stapes.errors import ModelError, SettingError, StapesError
-from stapes.lab.fingerprint import code_of
+from stapes.lab.fingerprint import code_key
 from stapes.lab.packets import PacketCache
 from stapes.lab.pathways import Pathway
 from stapes.lab.recordings import Recording
@@ -26,7 +26,7 @@ class Hearing:
     cache: PacketCache
 
     def heard(self, pathway: Pathway, recording: Recording) -> Heard:
-        if code_of(type(self.network)).key != self.code:
+        if code_key(type(self.network)) != self.code:
             raise SettingError("a worker has other code for the network: start again")
         try:
             codec, packet = pathway.codec, self.cache.packet(pathway, recording)

@@ -13,7 +13,7 @@ from stapes.lab.classify.cell import Learning, Scoring
 from stapes.lab.classify.dataset import Dataset
 from stapes.lab.classify.hearing import Hearing
 from stapes.lab.classify.results import Trial
-from stapes.lab.fingerprint import code_of, key_of
+from stapes.lab.fingerprint import code_key, key_of
 from stapes.lab.packets import PacketCache
 from stapes.lab.pathways import Pathway, make_pathways
 from stapes.lab.runner import Failure
@@ -51,7 +51,7 @@ def run_trials(
     lessons = _coded(lessons, dataset if len(folds) > 1 else taught[folds[0]], tested, cache, jobs, fail)
     pairs = [(network, pathway) for network, pathway in pairs if pathway in lessons]
     hearings = {
-        member: Hearing(_anywhere(member), code_of(type(member)).key, cache)
+        member: Hearing(_anywhere(member), code_key(type(member)), cache)
         for network, _ in pairs
         for member in network.members
     }

@@ -12,7 +12,7 @@ from typing import Any
 from stapes.errors import SettingError
 from stapes.extras import require_extra
 from stapes.lab.cells import Cell, run_cells
-from stapes.lab.detect.cell import detection_cell, is_neural
+from stapes.lab.detect.cell import detection_cell
 from stapes.lab.detect.controls import control_rows
 from stapes.lab.detect.datasets import Dataset, make_dataset
 from stapes.lab.detect.judging import decide, measure
@@ -54,7 +54,7 @@ def bench_detect(
     pathways = make_pathways(codecs, [Path(file) for file in weights])
     compared_with = choose_reference(pathways, reference)
     pairs = _pairs(pathways, detectors, notice)
-    if neural := [detector.name for _, detector in pairs if is_neural(detector)]:
+    if neural := [detector.name for _, detector in pairs if detector.neural]:
         require_extra("train", f"the {neural[0]} detector")
         check_device(training.device, jobs)
     machines = find_machines([Path(folder) for folder in folders], fail)

@@ -13,7 +13,7 @@ from stapes.archive import Archive
 from stapes.errors import ModelError, SettingError, StapesError
 from stapes.lab.cells import Cell
 from stapes.lab.detect.datasets import Section
-from stapes.lab.fingerprint import code_of, key_of
+from stapes.lab.fingerprint import code_key, key_of
 from stapes.lab.packets import PacketCache
 from stapes.lab.pathways import Pathway
 from stapes.lab.recordings import Recording
@@ -25,15 +25,11 @@ _KIND, _VERSION = "detection-scores", 1  # A change to what `_Job` computes need
 _CLIPS_AT_ONCE = 64
 
 
-def is_neural(detector: type[Detector[Any]]) -> bool:
-    return "torch" in code_of(detector).libraries
-
-
 def detection_cell(
     section: Section, pathway: Pathway, detector: type[Detector[Any]], training: Training, cache: PacketCache
 ) -> Cell:
     """Its result has the arrays `score` and `held_out`, and each of the detector's `parts` as `part.NAME`."""
-    code = code_of(detector).key
+    code = code_key(detector)
     clips = [[clip.key for clip in part] for part in (section.train, section.test)]
     options = [training.preset, training.device, training.seed]
     job = _Job(section.train, section.test, pathway, detector, code, cache)
@@ -52,11 +48,11 @@ class _Job:
     cache: PacketCache
 
     def run(self, training: Training, checkpoint: Path) -> Archive:
-        if code_of(self.detector).key != self.code:
+        if code_key(self.detector) != self.code:
             raise SettingError(
                 "the detector's code changed during the run, or differs on a worker: run again"
             )
-        with one_torch_thread() if is_neural(self.detector) else nullcontext():
+        with one_torch_thread() if self.detector.neural else nullcontext():
             fitted = self.detector.fit(self._heard(self.train), replace(training, checkpoint=checkpoint))
             batches = []
             for at in range(0, len(self.test), _CLIPS_AT_ONCE):

@@ -15,7 +15,6 @@ from stapes.lab.detect.metrics import areas, harmonic_mean
 from stapes.lab.tables import Row
 from stapes.tasks.detect.base import Detector
 from stapes.tasks.detect.fusion import CrossFit, cross_fit
-from stapes.tasks.detect.paper import PaperDetector
 from stapes.tasks.detect.threshold import default_rate, threshold
 
 FALSE_ALARM_RATE = 0.05
@@ -51,10 +50,10 @@ def at_threshold(score: Floats, held_out: Floats) -> Verdicts:
 def decide(section: Section, detector: type[Detector[Any]], result: Archive, seed: int) -> Verdicts:
     """Scores and decisions owe nothing to test labels. Only `tuned` does, and never to a clip's own."""
     verdicts = at_threshold(result.arrays["score"], result.arrays["held_out"])
-    if not issubclass(detector, PaperDetector) or min(section.healthy.sum(), section.faulty.sum()) < 2:
+    if detector.fused_terms is None or min(section.healthy.sum(), section.faulty.sum()) < 2:
         return verdicts
     labelled = section.healthy | section.faulty
-    error, distance = (result.arrays[f"part.{term}"][labelled] for term in (detector.error_term, "distance"))
+    error, distance = (result.arrays[f"part.{term}"][labelled] for term in detector.fused_terms)
     fit = cross_fit(error, distance, section.faulty[labelled], seed)
     decisions, clipped = np.zeros(len(labelled), bool), np.zeros(len(labelled))
     decisions[labelled], clipped[labelled] = fit.decisions, fit.clipped

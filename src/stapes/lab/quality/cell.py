@@ -9,7 +9,7 @@ import numpy as np
 from stapes.archive import Archive
 from stapes.errors import RungError
 from stapes.lab.cells import Cell
-from stapes.lab.fingerprint import code_of, key_of
+from stapes.lab.fingerprint import code_key, key_of
 from stapes.lab.packets import PacketCache
 from stapes.lab.pathways import Pathway
 from stapes.lab.quality.metrics import Quality
@@ -28,7 +28,7 @@ class Measuring:
     def cell(self) -> Cell:
         """Its result has the array `measures`: clips by the fields of `Quality`."""
         clips = [recording.key for recording in self.recordings]
-        return Cell(key_of(code_of(Measuring).key, self.pathway and self.pathway.key, clips), self._run)
+        return Cell(key_of(code_key(Measuring), self.pathway and self.pathway.key, clips), self._run)
 
     def _run(self, checkpoint: Path) -> Archive:
         measures = [Quality.of(recording.read(), self._heard(recording)) for recording in self.recordings]

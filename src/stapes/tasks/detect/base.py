@@ -25,6 +25,10 @@ _DETECTORS = {
 
 class Detector(ABC, Generic[Heard]):
     name: ClassVar[str]
+    neural: ClassVar[bool] = False
+    """Whether `fit` needs PyTorch."""
+    fused_terms: ClassVar[tuple[str, str] | None] = None
+    """The two `parts` that the score fuses, if it is such a fusion: an error and a distance."""
 
     held_out: Floats
     """Scores of healthy clips from a detector that was not fitted on them. They set the threshold."""

@@ -28,6 +28,7 @@ _KIND, _VERSION = "dcase-detector", 1
 @dataclass(eq=False)
 class DcaseDetector(StoredDetector[Floats]):
     name = "dcase"
+    neural = True
 
     exported: NDArray[np.uint8]
     held_out: Floats

@@ -33,7 +33,8 @@ _VERSION = 1
 @dataclass(eq=False)
 class PaperDetector(StoredDetector[Picture]):
     name = "paper"
-    error_term: ClassVar[str] = "error"
+    neural = True
+    fused_terms: ClassVar[tuple[str, str]] = ("error", "distance")
 
     exported: NDArray[np.uint8]
     weights: str | None
@@ -88,7 +89,7 @@ class PaperDetector(StoredDetector[Picture]):
         return _scaled(_terms(self._graph, self.healthy, (clip.values() for clip in clips)), self.validation)
 
     def _fused(self, parts: dict[str, Floats]) -> Floats:
-        return unclipped_fusion(parts[self.error_term], parts["distance"])
+        return unclipped_fusion(*(parts[term] for term in self.fused_terms))
 
     def to_archive(self) -> Archive:
         arrays = {"network": self.exported, "validation": self.validation, **self.healthy._asdict()}
@@ -112,7 +113,7 @@ class PaperTopDetector(PaperDetector):
     """The same network, with the error pooled over a clip's worst frames: for faults that are brief."""
 
     name = "paper-top"
-    error_term = "top_error"
+    fused_terms = ("top_error", "distance")
 
 
 def _require_kind(clips: Iterable[Picture], weights: str | None) -> None:
