@@ -6,7 +6,8 @@ from stapes.edge.lorawan import REGIONS, region, safe_spacing
 from stapes.edge.planning import DataPlan, Packets, plan_data, plan_radio
 from stapes.errors import SettingError
 
-EVERY_RATE = [(place, rate) for place in REGIONS for rate in place.rates]
+PLACES = [*REGIONS, *(place.without_dwell() for place in REGIONS if place.lifted)]
+EVERY_RATE = [(place, rate) for place in PLACES for rate in place.rates]
 
 
 @pytest.mark.parametrize(
@@ -29,13 +30,18 @@ def test_payloads_match_the_regional_parameters():
     assert [rate.payload for rate in region("US_902_928").rates] == [11, 53, 125, 222, 222]
     assert [rate.number for rate in region("AS923-2").rates] == [2, 3, 4, 5, 6, 7]
     assert region("US915").rate("sf8 bw500").number == 4
+    assert [rate.payload for rate in region("CN_470_510").rates] == [23, 86, 164, 222, 222, 222, 222]
+    assert [rate.payload for rate in region("AU915").without_dwell().rates] == [51] * 3 + [115] + [222] * 3
+    for name in ("EU_433", "RU864-870"):
+        assert (region(name).rates, region(name).duty_cycle) == (region("EU868").rates, 0.01)
 
 
 def test_a_payload_under_222_bytes_is_the_most_that_the_dwell_time_allows():
     for place, rate in EVERY_RATE:
         if place.dwell:
             assert rate.airtime(rate.payload) <= place.dwell
-            assert rate.payload == 222 or rate.airtime(rate.payload + 1) > place.dwell
+            is_full = rate.payload == 222 or rate.airtime(rate.payload + 1) > place.dwell
+            assert is_full or (place.name, rate.number) == ("CN470", 3)  # Its makers differ: 164 or 184.
 
 
 @pytest.mark.parametrize("fair_use", [True, False])

@@ -28,6 +28,9 @@ def plan(
     fair_use: Annotated[
         bool, typer.Option(help="Keep to The Things Network's 30 s of airtime a day.")
     ] = True,
+    dwell_time: Annotated[
+        bool, typer.Option(help="Keep to the region's limit on a frame's airtime, which some networks lift.")
+    ] = True,
     allowance: Annotated[
         str | None, typer.Option(metavar="SIZE", help="Data a month, such as 5MB; or such as 500MB/10years.")
     ] = None,
@@ -59,6 +62,7 @@ def plan(
     found: RadioPlan | DataPlan
     if region is not None and allowance is None:
         place = lorawan.region(region)
+        place = place.offering(data_rate or "") if dwell_time else place.without_dwell()
         rate = place.rates[0] if data_rate is None else place.rate(data_rate)
         found = plan_radio(place, rate, packets, clip, interval, fair_use)
         figures, lines, words = _radio_report(found, fair_use)
@@ -104,10 +108,11 @@ def _radio_report(plan: "RadioPlan", fair_use: bool) -> _Report:
         "spacing": plan.spacing,
         "limited_by": plan.limited_by,
     }
+    dwell = "; only on a network without the dwell time" if region.lifted else ""
     lines = {
         "Link": f"{region.name} DR{rate.number} ({rate.name}), up to {rate.payload} bytes a frame",
         "Airtime": f"{airtime:.3f} s a frame"
-        + (f"; the dwell time is {region.dwell:g} s" if region.dwell else ""),
+        + (f"; the dwell time is {region.dwell:g} s" if region.dwell else dwell),
         "Duty cycle": f"{duty:.3%}" + (f" of {region.duty_cycle:.0%} allowed" if region.duty_cycle else ""),
         "Each day": f"{daily:.1f} s on the air"
         + (f", of {FAIR_USE_SECONDS} s of fair use" if fair_use else ""),

@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from stapes.errors import SettingError
 
@@ -25,6 +25,11 @@ class DataRate:
     def name(self) -> str:
         return f"SF{self.spreading}BW{self.kilohertz}" if self.spreading else "FSK"
 
+    def is_called(self, typed: str) -> bool:
+        """By number or by spreading factor: `5`, `DR5`, `SF7` or `SF7BW125`."""
+        wanted = re.sub(r"[\s_/-]|KHZ", "", typed.upper())
+        return wanted in (str(self.number), f"DR{self.number}", self.name, self.name.partition("BW")[0])
+
     def airtime(self, payload: int) -> float:
         """Semtech's formula, for a preamble of 8 symbols, an explicit header, a CRC and coding rate 4/5."""
         length = payload + FRAME_BYTES
@@ -43,12 +48,22 @@ class Region:
     """Slowest first, without those that the dwell time forbids."""
     duty_cycle: float | None = None
     dwell: float | None = None
+    lifted: tuple[DataRate, ...] = ()
+    """The rates on a network without the dwell time, if the region has such networks."""
+
+    def without_dwell(self) -> "Region":
+        if self.dwell and not self.lifted:
+            raise SettingError(f"no network in {self.name} can lift the dwell time")
+        return replace(self, rates=self.lifted or self.rates, dwell=None)
+
+    def offering(self, typed: str) -> "Region":
+        """A device at a rate that the dwell time forbids must be on a network that has lifted it."""
+        within, lifted = (any(rate.is_called(typed) for rate in rates) for rates in (self.rates, self.lifted))
+        return self.without_dwell() if lifted and not within else self
 
     def rate(self, typed: str) -> DataRate:
-        """By number or by spreading factor: `5`, `DR5`, `SF7` or `SF7BW125`."""
-        wanted = re.sub(r"[\s_/-]|KHZ", "", typed.upper())
         for rate in self.rates:
-            if wanted in (str(rate.number), f"DR{rate.number}", rate.name, rate.name.partition("BW")[0]):
+            if rate.is_called(typed):
                 return rate
         known = ", ".join(f"DR{rate.number} ({rate.name})" for rate in self.rates)
         limit = f" within its dwell time of {self.dwell * 1000:g} ms" if self.dwell else ""
@@ -63,18 +78,31 @@ def _rates(first: int, payloads: dict[int, int]) -> tuple[DataRate, ...]:
 _UNHURRIED = _rates(0, {12: 51, 11: 51, 10: 51, 9: 115, 8: MAX_PAYLOAD, 7: MAX_PAYLOAD})
 _WITHIN_DWELL = {10: 11, 9: 53, 8: 125, 7: MAX_PAYLOAD}
 _WIDE, _FSK = DataRate(6, 7, MAX_PAYLOAD, 250), DataRate(7, None, MAX_PAYLOAD)
+_EUROPEAN = (*_UNHURRIED, _WIDE, _FSK)
+_AUSTRALIAN_WIDE = DataRate(6, 8, MAX_PAYLOAD, 500)
+_CHINESE = _rates(1, {11: 23, 10: 86, 9: 164, 8: MAX_PAYLOAD, 7: MAX_PAYLOAD})
 REGIONS = (
-    Region("EU868", (*_UNHURRIED, _WIDE, _FSK), duty_cycle=0.01),
+    Region("EU868", _EUROPEAN, duty_cycle=0.01),
     Region("US915", (*_rates(0, _WITHIN_DWELL), DataRate(4, 8, MAX_PAYLOAD, 500)), dwell=0.4),
-    Region("AU915", (*_rates(2, _WITHIN_DWELL), DataRate(6, 8, MAX_PAYLOAD, 500)), dwell=0.4),
-    Region("AS923", (*_rates(2, _WITHIN_DWELL), _WIDE, _FSK), duty_cycle=0.01, dwell=0.4),
+    Region(
+        "AU915",
+        (*_rates(2, _WITHIN_DWELL), _AUSTRALIAN_WIDE),
+        dwell=0.4,
+        lifted=(*_UNHURRIED, _AUSTRALIAN_WIDE),
+    ),
+    Region("AS923", (*_rates(2, _WITHIN_DWELL), _WIDE, _FSK), duty_cycle=0.01, dwell=0.4, lifted=_EUROPEAN),
+    Region("CN470", (*_CHINESE, DataRate(6, 7, MAX_PAYLOAD, 500), _FSK), dwell=1, lifted=_UNHURRIED),
+    Region("EU433", _EUROPEAN, duty_cycle=0.01),
     Region("IN865", (*_UNHURRIED, _FSK)),
     Region("KR920", _UNHURRIED),
+    Region("RU864", _EUROPEAN, duty_cycle=0.01),
 )
 _BANDS = {
     "EU863870": "EU868",
     "US902928": "US915",
     "AU915928": "AU915",
+    "CN470510": "CN470",
+    "RU864870": "RU864",
     "IN865867": "IN865",
     "KR920923": "KR920",
     **{f"AS923{group}": "AS923" for group in "1234"},
