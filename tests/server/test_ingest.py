@@ -9,7 +9,7 @@ from server.serving import SECONDS, Machine, batch, healthy, rows
 import stapes
 from stapes.codecs.container import Record, read_records, to_bytes
 from stapes.protocol import MAX_RECORDS, ProtocolError
-from stapes.server import ingest, schema, tidying
+from stapes.server import ingest, schema, set_aside, tidying
 from stapes.server.errors import TooLargeError
 from stapes.server.sensors import try_to_claim
 
@@ -50,6 +50,24 @@ def test_bad_records_are_set_aside_and_hold_up_nothing(each_database):
 def test_a_body_that_is_no_stapes_file_is_refused_with_the_cause(database):
     with pytest.raises(ProtocolError, match="stapes encode"):
         counts(Machine(database), b"RIFF....WAVEfmt ")
+    assert rows(database, schema.set_aside) == []
+
+
+@pytest.mark.parametrize("kind", ["packets", "replay"])
+def test_a_recording_behind_a_record_is_not_kept(each_database, kind):
+    machine = Machine(each_database)
+    ingest.take(each_database, machine.id, kind, batch(healthy(0, 1)) + b"RIFF" + bytes(99_996))
+    (kept,) = rows(each_database, schema.set_aside, schema.set_aside.c.reason.contains("100,000 bytes"))
+    assert kept.data == b"RIFF" + bytes(1_020)
+
+
+def test_what_is_set_aside_never_outgrows_its_bytes(each_database, monkeypatch):
+    monkeypatch.setattr(set_aside, "MOST_BYTES", 25_000)
+    other, machine = Machine(each_database, "other"), Machine(each_database)
+    counts(other, batch([b"\x00"]))
+    for last in b"abcd":
+        counts(machine, batch([bytes(10_000) + bytes([last])]))
+    assert [row.data[-1:] for row in rows(each_database, schema.set_aside)] == [b"\x00", b"c", b"d"]
 
 
 def test_a_small_packet_cannot_ask_for_a_long_decoding(database):
@@ -96,7 +114,7 @@ def test_ingest_does_not_wait_for_a_sensor_that_is_being_scored(each_database):
 
 
 def test_only_the_newest_set_aside_records_are_kept(each_database, monkeypatch):
-    monkeypatch.setattr(tidying, "MOST_SET_ASIDE", 2)
+    monkeypatch.setattr(set_aside, "MOST_ROWS", 2)
     counts(Machine(each_database), batch([b"\x00a", b"\x00b", b"\x00c"]))
     tidying.tidy_up(each_database, time.time())
     assert [row.data[-1:] for row in rows(each_database, schema.set_aside)] == [b"b", b"c"]

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from stapes.codecs.container import MAGIC, Record, pack_record, scan
+from stapes.codecs.container import MAGIC, Damage, Record, pack_record, scan
 from stapes.codecs.extent import Extent
 from stapes.codecs.registry import packet_class
 from stapes.errors import PacketError, StapesError
@@ -12,6 +12,9 @@ from stapes.server.errors import TooLargeError
 LONGEST_SECONDS = 180
 MOST_SAMPLES = 18_000_000
 """These two bound what one packet can cost to decode. A digest costs the same at any length."""
+
+SAMPLE_BYTES = 1_024
+"""So much is kept of bytes that are no whole record. They may be a recording."""
 
 _WITH_EXTENT = ("raw", "opus", "aac", "vvc", "hevc", "fcm", "twostage")
 _SYNC, _MOST_SYNCS = b"\xd3\x1e", 20 * MAX_RECORDS
@@ -70,10 +73,16 @@ def read_message(body: bytes) -> tuple[list[Admitted], list[Refused]]:
             else:
                 refused.append(outcome)
         elif item.end > item.start:
-            refused.append(Refused(item.cause, body[item.start : item.end]))
+            refused.append(_sampled(item, body))
         if len(admitted) + len(refused) > MAX_RECORDS:
             raise too_many
     return admitted, refused
+
+
+def _sampled(damage: Damage, body: bytes) -> Refused:
+    size = damage.end - damage.start
+    cut = f" ({size:,} bytes, of which the first are kept)" if size > SAMPLE_BYTES else ""
+    return Refused(damage.cause + cut, body[damage.start : damage.start + min(size, SAMPLE_BYTES)])
 
 
 def is_stapes_file(body: bytes) -> bool:

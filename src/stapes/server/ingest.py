@@ -1,9 +1,7 @@
 """Storing what sensors send. A reply is made only after the commit, and nothing here waits for scoring."""
 
-import hashlib
 import time
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import asdict
 from functools import cache
 from typing import Any
@@ -16,8 +14,8 @@ from stapes.protocol import MAX_WANTED, REPLAY_CODECS, Heartbeat, Kind, Protocol
 from stapes.server.admission import Admitted, Refused, dated, is_stapes_file, read_message
 from stapes.server.database import Database, upsert
 from stapes.server.liveness import FIRST_GAP, next_gap
-from stapes.server.names import plain
-from stapes.server.schema import clips, contacts, replays, set_aside, signed, unsigned
+from stapes.server.schema import clips, contacts, replays, signed, unsigned
+from stapes.server.set_aside import put_aside
 
 Location = tuple[float, float]
 """Latitude and longitude, in degrees."""
@@ -43,11 +41,10 @@ def take(database: Database, sensor_id: int, kind: Kind, body: bytes) -> Reply:
 
 def take_packets(database: Database, sensor_id: int, body: bytes, location: Location | None = None) -> Reply:
     admitted, refused = read_message(body)
-    with database.write() as connection:
-        reply = store(connection, sensor_id, admitted, refused, location)
     if not admitted and not is_stapes_file(body):
         raise ProtocolError("the body is not a .stapes file: make one with stapes encode")
-    return reply
+    with database.write() as connection:
+        return store(connection, sensor_id, admitted, refused, location)
 
 
 def store(
@@ -58,6 +55,25 @@ def store(
     location: Location | None = None,
 ) -> Reply:
     now = time.time()
+    contact = _contact(connection, sensor_id, now)
+    new, others = _add_clips(connection, sensor_id, admitted, now, location)
+    put_aside(connection, sensor_id, refused + others)
+    counts = new, len(admitted) - new - len(others), len(refused) + len(others)
+    return _reply(connection, sensor_id, *counts, contact=contact, **({"clip_at": now} if new else {}))
+
+
+def store_late(connection: Connection, sensor_id: int, clip: Admitted, received_at: float) -> None:
+    """Store a clip that arrived earlier. It is a sign of life then, not now."""
+    contact = _contact(connection, sensor_id, received_at)
+    _add_clips(connection, sensor_id, [clip], received_at, None)
+    times = {name: max(getattr(contact, name) or 0, received_at) for name in ("seen_at", "clip_at")}
+    connection.execute(_TOUCH, {"sensor": sensor_id, **times})
+
+
+def _add_clips(
+    connection: Connection, sensor_id: int, admitted: list[Admitted], now: float, location: Location | None
+) -> tuple[int, list[Refused]]:
+    """How many are new, and those whose identity belongs to other bytes."""
     latitude, longitude = location or (None, None)
     rows: dict[tuple[int, int], dict[str, Any]] = {}
     for when, (record, codec, seconds) in dated(admitted, now):
@@ -78,7 +94,6 @@ def store(
             "pending": True,
         }
         rows.setdefault((signed(record.stream), record.sequence), row)
-    contact = _contact(connection, sensor_id, now)
     new = set()
     if rows:
         inserted = connection.execute(_adding_clips(connection.dialect.name), list(rows.values()))
@@ -93,22 +108,7 @@ def store(
         for record, _, _ in admitted
         if kept.get((signed(record.stream), record.sequence)) != record.packet
     ]
-    put_aside(connection, sensor_id, refused + others)
-    counts = len(new), len(admitted) - len(new) - len(others), len(refused) + len(others)
-    return _reply(connection, sensor_id, *counts, contact=contact, **({"clip_at": now} if new else {}))
-
-
-def put_aside(
-    connection: Connection, sensor_id: int | None, refused: Sequence[Refused], dev_eui: str | None = None
-) -> None:
-    """Bytes that were set aside before are not kept twice."""
-    source = {"sensor_id": sensor_id, "dev_eui": dev_eui, "received_at": time.time()}
-    rows = []
-    for reason, data in refused:
-        fingerprint = hashlib.sha256(f"{sensor_id} {dev_eui} ".encode() + data).hexdigest()
-        rows.append({**source, "reason": plain(reason), "data": data, "fingerprint": fingerprint})
-    if rows:
-        connection.execute(upsert(connection, set_aside).on_conflict_do_nothing(), rows)
+    return len(new), others
 
 
 @cache

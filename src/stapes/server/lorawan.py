@@ -11,10 +11,11 @@ from stapes.protocol import ProtocolError, Reply
 from stapes.server import fleet
 from stapes.server.admission import Admitted, Refused, described, is_credible
 from stapes.server.database import Database
-from stapes.server.ingest import put_aside, store
+from stapes.server.ingest import store
 from stapes.server.names import MAX_NAME, plain, tidy
 from stapes.server.schema import sensors
 from stapes.server.sensors import get_sensor, save
+from stapes.server.set_aside import put_aside
 from stapes.server.uplinks import Uplink, parse_uplink
 
 _SAME_FRAME_SECONDS = 600

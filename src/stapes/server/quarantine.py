@@ -15,11 +15,10 @@ from stapes.codecs.container import pack_record
 from stapes.server.admission import Refused
 from stapes.server.clips import RECORD, Clip, record_of
 from stapes.server.database import Database
-from stapes.server.ingest import put_aside
 from stapes.server.schema import clips
 from stapes.server.sensors import get_sensor, save
+from stapes.server.set_aside import HARMFUL, put_aside
 
-HARMFUL = "the packet crashes or hangs its decoder, so it was set aside"
 HAND_BYTES = 16
 PATIENCE_SECONDS = 30
 _TIMES_ITS_LENGTH = 3

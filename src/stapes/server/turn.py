@@ -11,10 +11,10 @@ from stapes.server.baseline import Gathering, settled
 from stapes.server.clips import SELECTION, Clip, Finding, one_turn, packets_of, save_findings
 from stapes.server.models import Library, common_classifier, store_model
 from stapes.server.names import plain
-from stapes.server.quarantine import HARMFUL
 from stapes.server.rollups import roll_up
 from stapes.server.schema import clips
 from stapes.server.sensors import Sensor, save
+from stapes.server.set_aside import HARMFUL
 from stapes.tasks.detect.learning import codec_of, learn_model
 from stapes.tasks.detect.model import Model
 from stapes.tasks.detect.nearest import NearestDetector

@@ -4,8 +4,9 @@ from server.serving import Machine, dead
 from server.viewing import alarming, client_of, names, watched, words
 from sqlalchemy import insert
 
-from stapes.server import actions, fleet, ingest, schema
+from stapes.server import actions, fleet, schema
 from stapes.server.admission import Refused
+from stapes.server.set_aside import put_aside
 
 
 def test_the_worst_come_first_and_an_alarm_outlasts_its_sensors_silence(each_database):
@@ -44,7 +45,7 @@ def test_a_failing_webhook_and_an_unknown_device_are_told_above_the_fleet(databa
     channel = {"fingerprint": "f", "kind": "webhook", "name": "the chat", "busy_until": 0, "failures": 3}
     with database.write() as connection:
         connection.execute(insert(schema.channels).values(**channel, seen_at=time.time(), error="status 500"))
-        ingest.put_aside(connection, None, [Refused("unknown", b"x")], "70b3d57ed0061234")
+        put_aside(connection, None, [Refused("unknown", b"x")], "70b3d57ed0061234")
     said = words(client.get("/"))
     assert "Alarms are not reaching the chat. Status 500" in said and "70b3d57ed0061234" in said
     client.post("/add", data={"name": "north", "dev_eui": "70-B3-D5-7E-D0-06-12-34"})
