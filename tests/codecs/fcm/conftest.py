@@ -3,12 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import timm
-import torch
-from safetensors.torch import save_file
 
-from stapes.codecs.fcm.backbone import load_backbone
-from stapes.codecs.fcm.fit import fit
 from stapes.codecs.fcm.geometry import unit_scaled
 from stapes.codecs.fcm.plans import PLANS, Widths
 from stapes.nn.training import Training
@@ -34,6 +29,10 @@ def machine():
 @pytest.fixture(scope="session")
 def backbone_folder(tmp_path_factory):
     """A tiny ResNet with random weights, saved as the model hub keeps one."""
+    import timm
+    import torch
+    from safetensors.torch import save_file
+
     folder = tmp_path_factory.mktemp("backbone")
     torch.manual_seed(0)
     network = timm.create_model("test_resnet")
@@ -62,5 +61,8 @@ def pictures(machine):
 
 @pytest.fixture(scope="session")
 def weights(pictures, backbone_folder, tiny_plan):
+    from stapes.codecs.fcm.backbone import load_backbone
+    from stapes.codecs.fcm.fit import fit
+
     plan = replace(tiny_plan, start_batches=12)
     return fit(pictures, load_backbone(str(backbone_folder)), "hevc", plan, Training())
