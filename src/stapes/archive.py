@@ -43,6 +43,8 @@ class Archive:
         """Refuse an archive of another kind, or one from a later release."""
         if self.kind != kind:
             raise ModelError(f"this is a Stapes file of kind {self.kind!r}, where {kind!r} is needed")
+        if self.version < 1:
+            raise ModelError(f"this {kind} file is damaged: it claims version {self.version}")
         if self.version > newest_version:
             raise ModelError(f"this {kind} file has version {self.version}: upgrade Stapes to open it")
 

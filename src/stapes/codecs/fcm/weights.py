@@ -1,5 +1,6 @@
 """The trained networks, run on a clip of any length without PyTorch."""
 
+import operator
 from collections.abc import Callable
 from functools import cached_property, lru_cache
 
@@ -27,12 +28,14 @@ class Weights:
         archive.expect(KIND, VERSION)
         try:
             self.inner = INNER_CODECS[INNER_CODECS.index(archive.facts["inner"])]
-            self.zoom = Zoom(*map(int, archive.facts["zoom"]))
+            self.zoom = Zoom(*map(operator.index, archive.facts["zoom"]))
             self._exported = {name: archive.arrays[name] for name in ("encoder", "decoder", "head")}
             gains = np.array([archive.arrays["gain"], archive.arrays["inverse_gain"]], np.float32)
             _, levels, self._channels = gains.shape
             if levels != len(LEVEL_QPS) or not self._channels or not set(self.zoom) <= {1, 2}:
                 raise ValueError("its sizes do not fit")
+            if not np.isfinite(gains).all():
+                raise ValueError("its gains are not finite")
         except (KeyError, OverflowError, TypeError, ValueError) as error:
             raise ModelError(f"the fcm weights are damaged ({error})") from error
         self._gain, self._inverse_gain = gains[..., None, None]

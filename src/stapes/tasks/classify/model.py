@@ -16,15 +16,24 @@ from stapes.codecs.base import Codec
 from stapes.codecs.registry import decoder_for, packet_class
 from stapes.errors import ModelError, PacketError
 from stapes.nn.runtime import Graph
-from stapes.signal.rungs import DEAD_DB, Waveform
+from stapes.signal.rungs import DEAD_DB, MAX_CLIP_SECONDS, Waveform
 from stapes.tasks.classify.calibration import Calibration, at_setting, softmax, strangeness
 from stapes.tasks.classify.groups import Groupings
 from stapes.tasks.classify.networks import Network, make_network
-from stapes.tasks.opening import opening_model, stored_codec
+from stapes.tasks.opening import (
+    damaged,
+    opening_model,
+    stored_codec,
+    stored_count,
+    stored_number,
+    stored_text,
+)
 
 KIND = "classifier"
 TOP = 5
 _VERSION = 1
+_HIGHEST_SETTING = 1 << 32
+_TEMPERATURE_RANGE = (1e-3, 1e3)
 
 
 class Guess(NamedTuple):
@@ -139,19 +148,34 @@ class Classifier:
         archive.expect(KIND, _VERSION)
         facts, arrays = archive.facts, archive.arrays
         with opening_model():
+            labels, exemplars = facts["labels"], arrays["exemplars"].astype(np.float32)
+            if not isinstance(labels, list) or not 2 <= len(labels) == len(set(labels)):
+                raise damaged("its labels are not a list of two or more different names")
+            if not isinstance(facts["network"], str):  # It is empty for a backbone in the current folder.
+                raise damaged("its network has no name")
+            if exemplars.ndim != 2 or not exemplars.size or not np.isfinite(exemplars).all():
+                raise damaged("its exemplars are not a table of finite numbers")
             model = cls(
                 stored_codec(archive),
-                make_network(facts["network"], facts["family"]),
-                [str(label) for label in facts["labels"]],
-                {name: dict(grouping) for name, grouping in facts["groupings"].items()},
+                make_network(facts["network"], stored_text(facts["family"], "family")),
+                [stored_text(label, "label") for label in labels],
+                {
+                    name: {label: stored_text(group, "group") for label, group in grouping.items()}
+                    for name, grouping in facts["groupings"].items()
+                },
                 [
-                    Calibration(int(each["setting"]), float(each["temperature"]), float(each["strangest"]))
+                    Calibration(
+                        stored_count(each, "setting", _HIGHEST_SETTING),
+                        stored_number(each, "temperature", *_TEMPERATURE_RANGE),
+                        stored_number(each, "strangest"),
+                    )
                     for each in facts["calibrations"]
                 ],
-                float(facts["shortest"]),
+                stored_number(facts, "shortest", 0, MAX_CLIP_SECONDS),
                 arrays["graph"],
-                arrays["exemplars"].astype(np.float32),
+                exemplars,
             )
-            at_setting(model.calibrations, 1)
+            if not model.calibrations:
+                raise damaged("it has no calibration")
         _ = model._graph  # A damaged graph or a missing extra shows now, and not once for every clip.
         return model

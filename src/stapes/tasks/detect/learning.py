@@ -20,9 +20,7 @@ from stapes.tasks.detect.base import Detector, StoredDetector
 from stapes.tasks.detect.conditions import SILENT, Conditions
 from stapes.tasks.detect.model import Model, common_size, digest_packet, digest_size
 from stapes.tasks.detect.nearest import FEWEST_CLIPS, MOST_CLIPS, thinned
-from stapes.tasks.detect.threshold import default_rate, scores_needed
-
-LOWEST_RATE, HIGHEST_RATE = 0.001, 0.5
+from stapes.tasks.detect.threshold import HIGHEST_RATE, LOWEST_RATE, default_rate, scores_needed
 
 
 @dataclass(frozen=True)

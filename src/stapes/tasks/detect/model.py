@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
+from math import log10
 from pathlib import Path
 from statistics import median_high
 from typing import Any, Literal, NamedTuple, Self
@@ -16,13 +17,31 @@ from stapes.codecs.digest import MAX_BYTES, MIN_BYTES, DigestCodec
 from stapes.codecs.raw import RawCodec
 from stapes.codecs.registry import packet_class
 from stapes.errors import ModelError, PacketError, SettingError, StapesError
-from stapes.signal.rungs import DEAD_DB, Digest
+from stapes.signal.reading import LONGEST_CLIP_SECONDS
+from stapes.signal.rungs import (
+    DEAD_DB,
+    FLOOR_DB,
+    MAX_AMPLITUDE,
+    MAX_CLIP_SECONDS,
+    MAX_RATE,
+    MIN_CLIP_SECONDS,
+    MIN_RATE,
+    Digest,
+)
 from stapes.tasks.detect.base import StoredDetector, detector_class
 from stapes.tasks.detect.changes import Change, find_changes
 from stapes.tasks.detect.conditions import SILENT, Conditions
-from stapes.tasks.detect.nearest import NearestDetector
-from stapes.tasks.detect.threshold import threshold
-from stapes.tasks.opening import opening_model, stored_codec
+from stapes.tasks.detect.nearest import FEWEST_CLIPS, NearestDetector
+from stapes.tasks.detect.stored import stored_array
+from stapes.tasks.detect.threshold import HIGHEST_RATE, LOWEST_RATE, scores_needed, threshold
+from stapes.tasks.opening import (
+    damaged,
+    opening_model,
+    stored_codec,
+    stored_count,
+    stored_number,
+    stored_text,
+)
 
 KIND = "detector"
 _VERSION = 1
@@ -88,6 +107,19 @@ def common_size(digests: Sequence[bytes]) -> int:
 def _cut(digests: Sequence[bytes], size: int) -> list[Digest]:
     """Those that reach this size, as they are at it."""
     return [_DIGESTS.decode_body(packet[1:size]) for packet in digests if digest_size(packet) >= size]
+
+
+def _stored_digests(archive: Archive) -> tuple[list[bytes], list[bytes]]:
+    """The healthy digests and the added ones."""
+    lengths = stored_array(archive, "lengths", np.uint8, None)
+    joined = stored_array(archive, "healthy", np.uint8, int(lengths.sum()))
+    digests = [packet.tobytes() for packet in np.split(joined, np.cumsum(lengths, dtype=int)[:-1])]
+    added = stored_count(archive.facts, "added", len(digests)) if "added" in archive.facts else 0
+    if (first_added := len(digests) - added) < FEWEST_CLIPS:
+        raise damaged(f"it holds {first_added} healthy clips, where a model has at least {FEWEST_CLIPS}")
+    for packet in digests[first_added:]:  # A model reads the others when it is made.
+        digest_size(packet)
+    return digests[:first_added], digests[first_added:]
 
 
 class Model:
@@ -189,21 +221,23 @@ class Model:
         archive.expect(KIND, _VERSION)
         facts, arrays = archive.facts, archive.arrays
         with opening_model():
-            ends = np.cumsum(arrays["lengths"], dtype=int)
-            digests = [packet.tobytes() for packet in np.split(arrays["healthy"], ends[:-1])]
-            first_added = len(digests) - int(facts.get("added", 0))
-            detector, network = detector_class(facts["detector"]), None
+            healthy, added = _stored_digests(archive)
+            codec, network = stored_codec(archive), None
+            detector = detector_class(stored_text(facts["detector"], "detector"))
+            if not detector.accepts(codec):
+                raise damaged(f"the {detector.name} detector cannot hear {codec.name} packets")
             if issubclass(detector, StoredDetector):
                 network = detector.from_archive(Archive.from_bytes(arrays["network"].tobytes()))
-            return cls(
-                stored_codec(archive),
-                digests[:first_added],
-                Conditions(**{name: float(value) for name, value in facts["conditions"].items()}),
-                float(facts["false_alarms"]),
-                float(facts["clip_seconds"]),
-                network,
-                digests[first_added:],
+            false_alarms = stored_number(facts, "false_alarms", LOWEST_RATE, HIGHEST_RATE)
+            if scores_needed(false_alarms) > len(healthy):
+                raise damaged(f"{len(healthy)} clips cannot support its false_alarms of {false_alarms:g}")
+            clip_seconds = stored_number(facts, "clip_seconds", MIN_CLIP_SECONDS, LONGEST_CLIP_SECONDS)
+            conditions = Conditions(
+                stored_number(facts["conditions"], "seconds", MIN_CLIP_SECONDS / 2, 2 * MAX_CLIP_SECONDS),
+                stored_number(facts["conditions"], "bandwidth", MIN_RATE / 4, MAX_RATE / 2),
+                stored_number(facts["conditions"], "silent_below", FLOOR_DB, 20 * log10(MAX_AMPLITUDE)),
             )
+            return cls(codec, healthy, conditions, false_alarms, clip_seconds, network, added)
 
     def nearest(self, size: int) -> NearestDetector:
         """The detector for digests of this size, fitted when first needed."""

@@ -1,4 +1,4 @@
-"""Checked reading of a neural detector's arrays, so that a damaged model is refused when it is opened."""
+"""Checked reading of a detector's arrays, so that a damaged model is refused when it is opened."""
 
 from typing import Any
 

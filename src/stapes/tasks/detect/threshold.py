@@ -10,6 +10,7 @@ import numpy as np
 
 from stapes.arrays import Floats
 
+LOWEST_RATE, HIGHEST_RATE = 0.001, 0.5
 LOWEST_DEFAULT_RATE = 0.01
 _ROUNDING = 1e-9
 
