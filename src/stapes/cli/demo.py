@@ -1,8 +1,9 @@
 """`stapes demo`: the whole path on simulated sound, with no data, network or PyTorch."""
 
 import signal
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,6 +12,9 @@ from stapes.errors import SettingError
 from stapes.extras import require_extra
 from stapes.progress import track
 from stapes.server.settings import DEFAULT_PORT
+
+if TYPE_CHECKING:
+    from stapes.arrays import Floats
 
 _SECONDS = 10
 _HEALTHY_CLIPS = 60
@@ -49,16 +53,15 @@ def demo(
 def _one_pump(output: Path) -> None:
     import numpy as np
 
-    from stapes.api import encode, learn
+    from stapes.api import learn
     from stapes.signal.simulate import RATE, Pump
     from stapes.tasks.detect.chart import Chart
 
     Chart.check_suffix(output)
     random = np.random.default_rng(0)
-    say(f"A simulated pump, heard in clips of {_SECONDS} s ({2 * _SECONDS * RATE:,} bytes each as PCM).")
-    healthy = [
-        encode(Pump().record(_SECONDS, random), RATE) for _ in track(range(_HEALTHY_CLIPS), "Encoding")
-    ]
+    say(f"A simulated pump, recorded to WAV, in clips of {_SECONDS} s ({2 * _SECONDS * RATE:,} bytes each).")
+    sounds = (Pump().record(_SECONDS, random) for _ in track(range(_HEALTHY_CLIPS), "Recording"))
+    (healthy,) = _packets_through_file(sounds, "digest:51")
     model = learn(healthy)
     say(
         f"Learned from {len(healthy)} healthy packets, {sum(map(len, healthy)):,} bytes in all. "
@@ -67,11 +70,12 @@ def _one_pump(output: Path) -> None:
     say("")
     say("clip  the pump is    Stapes  Opus 6k  score  verdict")
     chart = Chart(model)
-    for number, wear in enumerate(_STORY, 1):
-        sound = (
-            np.zeros(_SECONDS * RATE) if wear is None else Pump(bearing_wear=wear).record(_SECONDS, random)
-        )
-        packet, opus = encode(sound, RATE), encode(sound, RATE, "opus:6000")
+    sounds = (
+        np.zeros(_SECONDS * RATE) if wear is None else Pump(bearing_wear=wear).record(_SECONDS, random)
+        for wear in _STORY
+    )
+    story = zip(_STORY, *_packets_through_file(sounds, "digest:51", "opus:6000"), strict=True)
+    for number, (wear, packet, opus) in enumerate(story, 1):
         verdict = model.check(packet)
         truth = "switched off" if wear is None else f"{wear:.0%} worn" if wear else "healthy"
         score = "" if verdict.state == "silent" else f"{verdict.score:.1f}"
@@ -80,3 +84,21 @@ def _one_pump(output: Path) -> None:
     chart.save(output, "A simulated pump whose bearing wears out, from 51 bytes a clip")
     say("")
     say(f"Wrote {output}.")
+
+
+def _packets_through_file(sounds: Iterable["Floats"], *specs: str) -> list[list[bytes]]:
+    """Write the sounds to one WAV file, and encode that with each codec, as `stapes encode` would."""
+    import wave
+    from tempfile import TemporaryDirectory
+
+    from stapes.codecs.inputs import records_of
+    from stapes.codecs.registry import make_codec
+    from stapes.signal.simulate import RATE
+
+    with TemporaryDirectory(prefix="stapes-demo-") as folder:
+        path = Path(folder, "pump.wav")
+        with wave.open(str(path), "wb") as file:
+            file.setparams((1, 2, RATE, 0, "NONE", ""))
+            for sound in sounds:
+                file.writeframes((32_767 * sound.clip(-1, 1)).round().astype("int16").tobytes())
+        return [[record.packet for record in records_of(path, make_codec(spec), _SECONDS)] for spec in specs]
