@@ -157,3 +157,10 @@ def test_the_demo_finds_the_fault_and_saves_its_picture(capsys):
     assert all(line.endswith("healthy") for line in lines if " healthy   " in line)
     assert "impacts or beats at 87" in next(line for line in lines if "100% worn" in line)
     assert imread("stapes-demo.png").std() > 0.05
+
+
+@pytest.mark.parametrize(
+    ("inputs", "status"), [("later/fine.wav later/off.wav", 0), ("later", 3), ("later absent.wav", 1)]
+)
+def test_check_can_tell_a_script_that_it_flagged_a_clip(inputs, status):
+    assert stapes(f"check model {inputs} --fail-if-flagged") == status

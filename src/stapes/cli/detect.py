@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from stapes.tasks.detect.model import Verdict
 
 _LEFT_OUT_NAMED = 10
+_FLAGGED_STATUS = 3
 
 
 def learn(
@@ -113,6 +114,9 @@ def check(
         Path | None,
         typer.Option(metavar="FILE", help="Draw the scores and the worst clip: .png, .svg or .pdf."),
     ] = None,
+    fail_if_flagged: Annotated[
+        bool, typer.Option("--fail-if-flagged", help="Exit with status 3 if a clip is flagged.")
+    ] = False,
 ) -> None:
     """Flag the clips that do not sound healthy, and say what changed."""
     from stapes.codecs.inputs import records_of
@@ -148,6 +152,8 @@ def check(
         if plot is not None:
             chart.save(plot)
     batch.finish()
+    if fail_if_flagged and counts["anomaly"]:
+        raise typer.Exit(_FLAGGED_STATUS)
 
 
 def _row(path: Path, record: "Record", verdict: "Verdict") -> dict[str, Any]:
