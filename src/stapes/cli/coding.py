@@ -67,7 +67,9 @@ def _encoded(batch: Batch, source: Source, codec: "Codec", clip: float) -> Itera
 
 
 def decode(
-    file: Annotated[Path, typer.Argument(metavar="FILE", readable=False, help="A .stapes file.")],
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", readable=False, help="A .stapes file, or one packet.")
+    ],
     out: Annotated[Path, typer.Option("-o", "--out", metavar="OUT", help="A .wav, .npy or .png file.")],
     weights: options.Weights = None,
 ) -> None:

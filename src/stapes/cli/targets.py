@@ -7,7 +7,7 @@ from pathlib import Path
 from stapes.cli.batch import Batch, Source
 from stapes.cli.overwriting import check_replaceable
 from stapes.codecs.container import SUFFIX
-from stapes.codecs.inputs import holds_packets
+from stapes.codecs.inputs import is_stapes_file
 from stapes.errors import SettingError
 from stapes.signal.reading import AUDIO_SUFFIXES
 
@@ -39,7 +39,7 @@ def plan_targets(
     for _, path in plan:
         if os.path.realpath(path) in kept:
             raise SettingError(f"the output {path} would replace an input: choose another -o")
-        check_replaceable(path, f"a {SUFFIX} file", holds_packets)
+        check_replaceable(path, f"a {SUFFIX} file", is_stapes_file)
     return plan
 
 

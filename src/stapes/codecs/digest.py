@@ -170,5 +170,11 @@ class DigestCodec(Codec):
         return MAX_BYTES if read_fields(body)["whole"] else 1 + len(body)
 
     @classmethod
+    def description_of(cls, body: bytes) -> str:
+        """A digest that ended before its budget did, as one of silence does, does not tell that budget."""
+        size = 1 + len(body)
+        return f"{cls.name}:{size}" if cls.value_of(body) == size else cls.name
+
+    @classmethod
     def seconds(cls, body: bytes) -> float:
         return _seconds(int(read_fields(body)["duration"]))

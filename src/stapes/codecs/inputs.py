@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from stapes.codecs import container
+from stapes.codecs.bare import bare_record
 from stapes.codecs.base import Codec
 from stapes.codecs.container import Record
 from stapes.codecs.header import header
@@ -47,6 +48,14 @@ def records_of(
 
 
 def holds_packets(path: Path) -> bool:
+    """Whether this is a `.stapes` file or a bare packet."""
+    if is_stapes_file(path):
+        return True
+    with opened(path) as file:
+        return Path(path).suffix.lower() not in AUDIO_SUFFIXES and bare_record(file) is not None
+
+
+def is_stapes_file(path: Path) -> bool:
     """Whether this is a `.stapes` file, by its name or its first bytes."""
     if Path(path).suffix.lower() == container.SUFFIX:
         return True
@@ -55,8 +64,12 @@ def holds_packets(path: Path) -> bool:
 
 
 def stored_records(path: Path) -> Iterator[Record]:
-    """The intact records of a `.stapes` file; then a `PacketError`, if it is damaged."""
+    """The intact records of a `.stapes` file, or a bare packet's one; then a `PacketError`, if damaged."""
     with opened(path, PacketError) as file:
+        if record := bare_record(file):
+            yield record
+            return
+        file.seek(0)
         try:
             yield from container.read_records(file)
         except PacketError as error:

@@ -1,5 +1,6 @@
 """The clips of a `.stapes` file, put in order on one time axis and decoded one at a time."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -108,8 +109,13 @@ def _laid_out(streams: dict[int, dict[int, _Stored]]) -> Iterator[tuple[Slot, _S
     end, rows = 0.0, 0
     for packets in streams.values():
         origin, first_row = end, rows
-        if packets[first := min(packets)].start > LONGEST_LEAD_IN:
-            origin, first_row = origin - packets[first].start, first_row - first
+        first = min(packets)
+        lead_in = packets[first].start
+        if lead_in > LONGEST_LEAD_IN:
+            origin, lead_in = origin - lead_in, 0.0
+        # A sequence number need not count from 0: a LoRaWAN frame is a stream of its own, with the device's
+        # counter. So no more clips count as lost than fit before the first, at half its length each.
+        first_row -= first - min(first, math.ceil(2 * lead_in / packets[first].seconds))
         for sequence, stored in sorted(packets.items()):
             start = origin + stored.start
             if start < end - _ROUNDING_SECONDS:  # Clips that overlap are laid end to end.
