@@ -20,7 +20,7 @@ def _own(file: str, name: str) -> int:
 
 
 def writes(store: Store, clips: int = 600) -> None:
-    outbox, before = Outbox(store, 10**8, Clock()), _own("io", "wchar")
+    outbox, before = Outbox(store, 10**8, Clock(), "0" * 12), _own("io", "wchar")
     for sequence in range(clips):
         outbox.add([Entry(Record(bytes(51), 1, sequence, None, 0, 10))])
         if sequence % 6 == 5:

@@ -50,10 +50,10 @@ def test_an_answer_is_proven_only_for_its_own_message_and_token():
 
 
 def test_messages_survive_the_trip_and_the_largest_reply_fits():
-    beat = Heartbeat(300, "stalled", 60, 5, 7, "1.0", ("mel", "opus"))
+    beat = Heartbeat(300, "stalled", 60, 5, 7, "1.0", ("mel", "opus"), ("f" * 16,) * 64)
     assert Heartbeat.parse(beat.to_bytes()) == beat
     wanted = (Wanted(2**64 - 1, 2**32 - 1, "opus"),) * 16
-    reply = Reply(1.7e9, 1, 2, 3, wanted, 400, "\N{BELL}" * 200)
+    reply = Reply(1.7e9, 1, 2, 3, wanted, 400, "\N{BELL}" * 200, "\N{BELL}" * 200, beat.earlier)
     assert Reply.parse(reply.to_bytes()) == reply
     assert len(replace(reply, wanted=wanted * 9, error=reply.error * 9).to_bytes()) <= MAX_REPLY_BYTES
 

@@ -22,6 +22,7 @@ REPLAY_CODECS = ("mel", "opus")
 MAX_BODY_BYTES: dict[Kind, int] = {"packets": 16 << 20, "heartbeat": 4096, "replay": 4 << 20}
 MAX_RECORDS = 10_000
 MAX_WANTED = 16
+MAX_EARLIER = 64
 MAX_REPLY_BYTES = 8192
 MAX_INTERVAL = 31 * 86_400
 MAX_TEXT = 200
@@ -85,6 +86,8 @@ class Heartbeat:
     version: str = ""
     replay: tuple[str, ...] = ()
     """The codecs in which the owner lets a clip be asked for again."""
+    earlier: tuple[str, ...] = ()
+    """The ids of other tokens, and streams, whose clips wait. The sensor asks which are its own."""
 
     def to_bytes(self) -> bytes:
         return _dump(asdict(self), always="interval")
@@ -104,6 +107,7 @@ class Heartbeat:
             _count(fields, "dropped"),
             _text(fields, "version"),
             tuple(codec for codec in REPLAY_CODECS if codec in allowed),
+            _ids(fields, "earlier"),
         )
 
 
@@ -127,6 +131,10 @@ class Reply:
     status: int = 200
     """As in HTTP, over either transport."""
     error: str = ""
+    sensor: str = ""
+    """The sensor's name, in reply to a heartbeat."""
+    own: tuple[str, ...] = ()
+    """Those of a heartbeat's `earlier` that are this sensor's."""
 
     def to_bytes(self) -> bytes:
         wanted = [{**asdict(clip), "stream": f"{clip.stream:016x}"} for clip in self.wanted[:MAX_WANTED]]
@@ -148,6 +156,8 @@ class Reply:
             wanted=tuple(map(_wanted, _get(fields, "wanted", list, [])[:MAX_WANTED])),
             status=_count(fields, "status"),
             error=_text(fields, "error"),
+            sensor=_text(fields, "sensor"),
+            own=_ids(fields, "own"),
         )
 
 
@@ -259,6 +269,13 @@ def _seconds(fields: dict[str, Any], name: str) -> float:
 def _text(fields: dict[str, Any], name: str) -> str:
     """Fit for a log or a database: short, and without control characters or lone surrogates."""
     return "".join(filter(str.isprintable, _get(fields, name, str, "")[:MAX_TEXT]))
+
+
+def _ids(fields: dict[str, Any], name: str) -> tuple[str, ...]:
+    ids = tuple(_get(fields, name, list, [])[:MAX_EARLIER])
+    if not all(isinstance(each, str) and re.fullmatch("[0-9a-f]{12}|[0-9a-f]{16}", each) for each in ids):
+        raise ProtocolError(f"{name} must list tokens' ids of 12 hex digits, or streams of 16")
+    return ids
 
 
 def _wanted(fields: object) -> Wanted:

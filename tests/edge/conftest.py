@@ -145,11 +145,11 @@ def open_outbox(tmp_path):
     """Opens the outbox anew, as a restart would."""
     stores = []
 
-    def reopen(limit=10**6, clock=None):
+    def reopen(limit=10**6, clock=None, owner="0123456789ab"):
         with suppress(IndexError), closing(stores.pop()):
             pass
         stores.append(Store(tmp_path / "outbox"))
-        return Outbox(stores[0], limit, clock or Clock(lambda: False))
+        return Outbox(stores[0], limit, clock or Clock(lambda: False), owner)
 
     yield reopen
     for store in stores:

@@ -61,7 +61,7 @@ def test_the_ring_forgets_by_age_and_by_size(sensor, server, record, monkeypatch
 
 
 def test_a_wrong_token_loses_nothing_and_says_why(sensor, server, record, caplog):
-    path, wrong = record("1.wav", 3), Token.new()
+    path, wrong = record("1.wav", 3), Token(server.token.text[:-40] + "0" * 40)
     sensor.start(token=wrong)
     wait_until(lambda: "the token is refused (it is revoked)" in caplog.text)
     sensor.stop()
@@ -69,6 +69,15 @@ def test_a_wrong_token_loses_nothing_and_says_why(sensor, server, record, caplog
         sensor.once(token=wrong)
     assert sensor.once() and sequences(server) == [0, 1, 2]
     assert wrong.text not in caplog.text and path.exists()
+
+
+def test_a_server_that_cannot_say_whose_a_token_is_gets_none_of_its_clips(sensor, server, record):
+    record("1.wav", 3)
+    other = Token.new()
+    with pytest.raises(LinkError):
+        sensor.once(token=other, batch=10)
+    assert not sensor.once() and not server.records and server.heartbeats[0].earlier == (other.id,)
+    assert sensor.once(adopt=(other.id,)) and sequences(server) == [0, 1, 2]
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ def answering(broker, server, pem=None, signed=True):
     client = Client(CallbackAPIVersion.VERSION2)
     client.username_pw_set("plant", PASSWORD)
     if pem:
-        client.tls_set(str(pem))
+        client.tls_set(str(pem), str(pem))
     client.on_connect = lambda *_: client.subscribe([(topic, 0) for topic in SUBSCRIPTIONS])
     client.on_subscribe = lambda *_: subscribed.append(True)
     client.on_message = answer
@@ -60,6 +60,18 @@ def test_clips_cross_a_broker_with_tls_and_a_login_and_the_token_does_not(
     assert server.token.text[-40:].encode() not in b"".join(payloads) and "w0rd" not in caplog.text
 
 
+def test_a_broker_that_asks_for_a_client_certificate_gets_it(sensor, server, record, certify, tmp_path):
+    record("1.wav", 3)
+    pem = certify()
+    asking = [f"{name} {pem}" for name in ("certfile", "keyfile", "cafile")] + ["require_certificate true"]
+    with Broker(tmp_path, settings=asking) as broker, answering(broker, server, pem):
+        given = {"to": f"mqtts://{HOST}:{broker.port}", "authority": pem}
+        with pytest.raises(LinkError, match="--mqtt-cert"):
+            sensor.once(**given)
+        assert sensor.once(**given, certificate=pem, key=pem)
+    assert len(server.records) == 3
+
+
 def test_only_the_servers_signed_reply_is_a_receipt(sensor, server, record, tmp_path, caplog):
     record("1.wav", 3)
     with Broker(tmp_path) as broker:
@@ -68,7 +80,7 @@ def test_only_the_servers_signed_reply_is_a_receipt(sensor, server, record, tmp_
         with answering(broker, server, signed=False), pytest.raises(LinkError):
             sensor.once(to=broker.url, timeout=0.3)
         with answering(broker, server):
-            sensor.start(to=broker.url, token=Token.new(), timeout=0.5)
+            sensor.start(to=broker.url, token=Token(server.token.text[:-40] + "0" * 40), timeout=0.5)
             wait_until(lambda: "the token is refused" in caplog.text)
             sensor.stop()
             assert sensor.once(to=broker.url)

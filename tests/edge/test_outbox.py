@@ -54,6 +54,18 @@ def test_a_full_disk_changes_nothing_and_sending_goes_on(open_outbox):
     assert outbox.tally == Tally(0, 0, 0, 0)
 
 
+def test_anothers_clips_are_dated_but_never_dropped_to_make_room(open_outbox):
+    limit, clock = 2 * (20 + ROW_BYTES), Clock(lambda: False)
+    open_outbox(limit, clock, "a" * 12).add(entries([0, 1], moment()))
+    outbox = open_outbox(limit, clock, "b" * 12)
+    outbox.add(entries(range(2, 6)))
+    clock.tell(time.time())
+    outbox.date_clips()
+    outbox.adopt(["a" * 12])
+    assert [record.sequence for record in waiting(outbox)] == [0, 1, 4, 5]
+    assert waiting(outbox)[0].time and outbox.tally.waiting == 4
+
+
 def test_one_process_has_the_outbox_at_a_time(open_outbox):
     with pytest.raises(OutputError, match="another `stapes sense`"):
         Store(open_outbox().store.path.parent)

@@ -32,6 +32,10 @@ def sense(
     token_file: Annotated[Path | None, _option("FILE", "Holds the token.", "STAPES_TOKEN_FILE")] = None,
     ca: Annotated[Path | None, _option("FILE", "Trust this certificate authority, and no other.")] = None,
     camera_ca: Annotated[Path | None, _option("FILE", "The same for an rtsps:// source.")] = None,
+    mqtt_cert: Annotated[
+        Path | None, _option("FILE", "A client certificate, for a broker that asks for one.")
+    ] = None,
+    mqtt_key: Annotated[Path | None, _option("FILE", "Its key, unless that is in the same file.")] = None,
     batch: Annotated[str, _option("TIME", "How often to send what has gathered.")] = "1m",
     command: Annotated[
         str | None, _option("TEXT", "Run this for each packet, which {hex} or {base64} stands for.")
@@ -64,6 +68,9 @@ def sense(
         Path | None, _option("DIR", "Where clips wait. By default in ~/.local/state/stapes.")
     ] = None,
     outbox_size: Annotated[str, _option("SIZE", "Past this, the oldest clips are dropped.")] = "100MB",
+    adopt: Annotated[
+        list[str] | None, _option("ID", "Send clips that wait for another token as this sensor's.")
+    ] = None,
     trust_clock: Annotated[
         bool, typer.Option("--trust-clock", help="The clock has a battery, and is right without a network.")
     ] = False,
@@ -87,6 +94,9 @@ def sense(
         to=None if to is None else Address.parse(to, "--to", ("http", "https", "mqtt", "mqtts")),
         token=read_token(token, token_file),
         authority=ca,
+        certificate=mqtt_cert,
+        key=mqtt_key,
+        adopt=tuple(adopt or ()),
         camera_authority=camera_ca,
         batch=parse_seconds(batch),
         timeout=parse_seconds(timeout),

@@ -3,10 +3,12 @@
 import logging
 import math
 import random
+from contextlib import suppress
 from dataclasses import replace
 from threading import Event
 
 from stapes.codecs.container import Record, to_bytes
+from stapes.edge import ownership
 from stapes.edge.clock import moment
 from stapes.edge.coder import Ring
 from stapes.edge.health import Health
@@ -14,7 +16,7 @@ from stapes.edge.links import ClosedError, Link, LinkError, RefusedError
 from stapes.edge.outbox import Outbox
 from stapes.edge.store import DiskFullError
 from stapes.edge.units import HOUR, MINUTE
-from stapes.protocol import Heartbeat, Kind, Reply, Wanted
+from stapes.protocol import MAX_EARLIER, Heartbeat, Kind, Reply, Wanted
 
 BATCH_CLIPS = 1_000
 BATCH_BYTES = 250_000
@@ -50,6 +52,9 @@ class Courier:
         self._health = Health(self.name)
         self._told: Heartbeat | None = None
         """What the server last heard; `None` until it is known to be listening."""
+        others = [owner for owner in ownership.parked(outbox.store) if owner != ownership.RADIO]
+        self._earlier = tuple(sorted(others, key=len)[:MAX_EARLIER])  # Tokens, and then the oldest streams.
+        """Owners of parked clips about whom the server has yet to answer."""
         self._wanted: tuple[Wanted, ...] = ()
         self._clips = BATCH_CLIPS
         self._strikes = self._replay_strikes = 0
@@ -119,7 +124,16 @@ class Courier:
         return replace(self._heartbeat, source=source, waiting=waiting, dropped=dropped)
 
     def _beat(self, state: Heartbeat) -> None:
-        self._exchange("heartbeat", state.to_bytes())
+        outbox = self._outbox
+        reply = self._exchange("heartbeat", replace(state, earlier=self._earlier).to_bytes())
+        with suppress(DiskFullError):  # Sending makes room, and the next heartbeat asks again.
+            if own := set(reply.own) & set(self._earlier):
+                before = outbox.tally.waiting
+                outbox.adopt(own)
+                log.info("earlier clips that are this sensor's own: %d", outbox.tally.waiting - before)
+            if reply.sensor:  # An older server gives neither a name nor an answer.
+                self._earlier = ()
+            ownership.note_name(outbox.store, outbox.owner, reply.sensor)
         self._told = state
 
     def _send_clips(self, batch: dict[int, Record]) -> bool:

@@ -8,13 +8,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from stapes import protocol
-from stapes.address import Address, tls_context
+from stapes.address import Address
 from stapes.edge.clock import moment
-from stapes.errors import SettingError, StapesError
+from stapes.errors import StapesError
 from stapes.protocol import Envelope, Kind, ProtocolError, Reply, Token
 
 if TYPE_CHECKING:
@@ -39,11 +38,8 @@ class ClosedError(LinkError):
 
 
 class Link(ABC):
-    def __init__(self, address: Address, token: Token, authority: Path | None, timeout: float) -> None:
-        self.address, self._token, self._timeout = address, token, timeout
-        if authority and not address.is_encrypted:
-            raise SettingError("--ca needs an address that begins with https:// or mqtts://")
-        self._tls = tls_context(authority) if address.is_encrypted else None
+    def __init__(self, address: Address, token: Token, tls: ssl.SSLContext | None, timeout: float) -> None:
+        self.address, self._token, self._tls, self._timeout = address, token, tls, timeout
 
     def send(self, kind: Kind, body: bytes) -> Reply:
         """The server's reply, if it has taken the message."""
@@ -157,8 +153,16 @@ class MqttLink(Link):
         codes: list[Any] = []
         client.on_connect = lambda _client, _data, _flags, code, _properties: codes.append(code)
         client.on_subscribe = lambda _client, _data, _id, granted, _properties: codes.extend(granted)
-        client.connect(self.address.host, self.address.port, keepalive=120)
-        self._expect(client, codes, "login")
+        try:
+            client.connect(self.address.host, self.address.port, keepalive=120)
+            self._expect(client, codes, "login")
+        except (ssl.SSLError, ConnectionResetError, BrokenPipeError) as error:
+            if not self._tls or isinstance(error, ssl.SSLCertVerificationError):
+                raise
+            # With TLS 1.3, a client learns that its certificate is refused only by being cut off.
+            raise ConnectionError(
+                "the broker ended TLS: it may want a client certificate that it trusts (see --mqtt-cert)"
+            ) from error
         client.subscribe(protocol.topic(self._token.id, "reply"))
         self._expect(client, codes, "subscription to replies")
         return client
@@ -173,7 +177,7 @@ class MqttLink(Link):
         deadline = moment() + seconds
         while not has_come() and moment() < deadline:
             if client.loop(0.2) and not has_come():
-                raise ConnectionError("the broker closed the connection")
+                raise ConnectionResetError("the broker closed the connection")
         return bool(has_come())
 
     def close(self) -> None:

@@ -1,12 +1,13 @@
 """Clips that wait to be sent: on disk, oldest first, and within a size."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from sqlite3 import Connection
 
 from stapes.codecs.container import Record
+from stapes.edge import ownership
 from stapes.edge.clock import Clock, moment
 from stapes.edge.store import DiskFullError, Store
 from stapes.errors import OutputError
@@ -39,14 +40,15 @@ class Tally:
 
 
 class Outbox:
-    def __init__(self, store: Store, limit: int, clock: Clock) -> None:
-        self.store, self.limit, self.clock = store, limit, clock
-        with store.transaction() as database:
-            waiting, held, size, last = database.execute(
-                "SELECT count(*), total(held > 0), total(length(packet)), max(id) FROM clips"
-            ).fetchone()
+    def __init__(self, store: Store, limit: int, clock: Clock, owner: str) -> None:
+        """Only the clips of `owner` are counted, sent or dropped: see `ownership`."""
+        self.store, self.limit, self.clock, self.owner = store, limit, clock, owner
+        ownership.hand_over(store, owner)
         self._noted_dropped: int = store.recall("dropped", 0)
-        self.tally = Tally(waiting, int(held), int(size) + waiting * ROW_BYTES, self._noted_dropped)
+        self.tally = Tally(0, 0, 0, self._noted_dropped)
+        with store.transaction() as database:
+            _count(database, self.tally)
+            (last,) = database.execute("SELECT max(id) FROM clips").fetchone()
         self._last_id = last or 0  # SQLite would reuse the id of a dropped clip that is still on its way.
         self._overflowing = False
         self._noted_offset: float | None = None
@@ -86,6 +88,12 @@ class Outbox:
                 self._overflowing = True
             along_with()
 
+    def adopt(self, owners: Collection[str]) -> None:
+        """Take the clips parked for these owners as ours. No batch may be on its way."""
+        with self._changing() as (database, tally):
+            ownership.unpark(database, owners, self._last_id)
+            _count(database, tally)
+
     def count_lost(self, clips: int = 1) -> None:
         """If the disk is the cause, the count reaches it with the next change."""
         with self.store.lock, suppress(OutputError):
@@ -99,10 +107,11 @@ class Outbox:
             if offset is None or (self._noted_offset is not None and abs(offset - self._noted_offset) < 2):
                 return
             with self.store.transaction() as database:
-                database.execute(
-                    "UPDATE clips SET time = moment + ? WHERE time IS NULL AND boot = ?",
-                    [offset, self.clock.boot],
-                )
+                for table in ("clips", "parked"):
+                    database.execute(
+                        f"UPDATE {table} SET time = moment + ? WHERE time IS NULL AND boot = ?",
+                        [offset, self.clock.boot],
+                    )
                 self.store.note("clock", (self.clock.boot, offset))
             self._noted_offset = offset
 
@@ -151,6 +160,13 @@ class Outbox:
                 if tally.dropped != self._noted_dropped:
                     self.store.note("dropped", tally.dropped)
             self.tally, self._noted_dropped = tally, tally.dropped
+
+
+def _count(database: Connection, tally: Tally) -> None:
+    waiting, held, size = database.execute(
+        "SELECT count(*), total(held > 0), total(length(packet)) FROM clips"
+    ).fetchone()
+    tally.waiting, tally.held, tally.size = waiting, int(held), int(size) + waiting * ROW_BYTES
 
 
 def _remove(database: Connection, tally: Tally, clip: int) -> None:

@@ -8,7 +8,8 @@ from pathlib import Path
 from queue import SimpleQueue
 from threading import Event, Thread
 
-from stapes.edge import lorawan
+from stapes.address import tls_context
+from stapes.edge import lorawan, ownership
 from stapes.edge.clock import Clock, is_synchronised, moment
 from stapes.edge.coder import Coder, Ring
 from stapes.edge.courier import Courier, quiet_interval
@@ -41,7 +42,9 @@ def sense(settings: Settings, stop: Event | None = None, clock: Clock | None = N
     spacing, every = _pace(settings, packet_bytes)
     with closing(Store(settings.outbox_folder)) as store:
         clock = clock or Clock(lambda: settings.trust_clock or is_synchronised())
-        outbox = Outbox(store, settings.outbox_size, clock)
+        outbox = Outbox(store, settings.outbox_size, clock, settings.owner)
+        if settings.adopt:
+            outbox.adopt(settings.adopt)
         source = _source(settings, every, coder, outbox)
         sender: Courier | Modem
         if link:
@@ -58,12 +61,16 @@ def sense(settings: Settings, stop: Event | None = None, clock: Clock | None = N
         pace = f", at most one in {duration(spacing)}" if spacing else ""
         log.info("sending %s from %s to %s%s", settings.codec.spec, source.name, sender.name, pace)
         log.info("the outbox is in %s", store.path.parent)
+        for notice in ownership.notices(store):
+            log.warning("%s", notice)
         try:
             _run(source, sender, stop or Event(), settings.once)
         finally:
             tally = outbox.tally
             log.info("clips: %d sent, %d waiting, %d ever dropped", sender.sent, tally.waiting, tally.dropped)
-        return not (source.failures or sender.failures or tally.waiting)
+        if others := sum(ownership.parked(store).values()):
+            log.warning("clips that were not sent, since they may be another sensor's: %d", others)
+        return not (source.failures or sender.failures or tally.waiting or others)
 
 
 def _run(source: FolderSource | LiveSource, sender: Courier | Modem, stop: Event, once: bool) -> None:
@@ -103,7 +110,10 @@ def _link(settings: Settings) -> Link | None:
     if address.scheme == "http" and address.host not in ("localhost", "127.0.0.1", "::1"):
         log.warning("%s is not encrypted: whoever is on the way can read the token", address)
     kind = HttpLink if address.scheme.startswith("http") else MqttLink
-    return kind(address, settings.token, settings.authority, settings.timeout)
+    files = settings.authority, settings.certificate, settings.key
+    return kind(
+        address, settings.token, tls_context(*files) if address.is_encrypted else None, settings.timeout
+    )
 
 
 def _pace(settings: Settings, packet_bytes: int) -> tuple[float, float | None]:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from stapes.address import Address, tls_context
 from stapes.codecs.base import Codec
+from stapes.edge.ownership import RADIO, UNMARKED
 from stapes.edge.units import DAY, MINUTE, duration
 from stapes.errors import SettingError
 from stapes.protocol import MAX_INTERVAL, ProtocolError, Token
@@ -33,6 +34,9 @@ class Settings:
     to: Address | None = None
     token: Token | None = None
     authority: Path | None = None
+    certificate: Path | None = None
+    key: Path | None = None
+    adopt: tuple[str, ...] = ()
     batch: float = MINUTE
     timeout: float = 30
     replay: tuple[str, ...] = ()
@@ -49,6 +53,12 @@ class Settings:
             raise SettingError("give the sensor's token in STAPES_TOKEN, --token-file or --token")
         if self.to and self.to.user and self.to.scheme.startswith("http"):
             raise SettingError("an HTTP address takes no login: the token is the login")
+        if self.to and self.authority and not self.to.is_encrypted:
+            raise SettingError("--ca needs an address that begins with https:// or mqtts://")
+        if (self.certificate or self.key) and not (self.to and self.to.scheme == "mqtts"):
+            raise SettingError("--mqtt-cert and --mqtt-key need an address that begins with mqtts://")
+        if not all(re.fullmatch(f"[0-9a-f]{{12}}|{RADIO}|{UNMARKED}", owner) for owner in self.adopt):
+            raise SettingError(f"--adopt takes a token's id of 12 hex digits, {RADIO} or {UNMARKED}")
         if self.to and self.spacing is not None:
             raise SettingError("--spacing is for --command; with --to, give --batch")
         if self.command and self.replay:
@@ -66,6 +76,11 @@ class Settings:
             value, least = getattr(self, name), 0 if name in ("spacing", "settle") else 0.1
             if value is not None and not least <= value <= 7 * DAY:
                 raise SettingError(f"--{name} must be from {duration(least)} to 7d")
+
+    @property
+    def owner(self) -> str:
+        """For whom clips are queued."""
+        return self.token.id if self.to and self.token else RADIO
 
     @property
     def outbox_folder(self) -> Path:

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cache
 from typing import Any
 
@@ -14,7 +14,7 @@ from stapes.protocol import MAX_WANTED, REPLAY_CODECS, Heartbeat, Kind, Protocol
 from stapes.server.admission import Admitted, Refused, dated, is_stapes_file, read_message
 from stapes.server.database import Database, upsert
 from stapes.server.liveness import FIRST_GAP, next_gap
-from stapes.server.schema import clips, contacts, replays, signed, unsigned
+from stapes.server.schema import clips, contacts, replays, sensors, signed, tokens, unsigned
 from stapes.server.set_aside import put_aside
 
 Location = tuple[float, float]
@@ -30,13 +30,27 @@ def take(database: Database, sensor_id: int, kind: Kind, body: bytes) -> Reply:
         return take_packets(database, sensor_id, body)
     if kind == "heartbeat":
         heartbeat = asdict(Heartbeat.parse(body))
+        earlier = heartbeat.pop("earlier")
         with database.write() as connection:
-            return _reply(connection, sensor_id, heartbeat=heartbeat)
+            reply = _reply(connection, sensor_id, heartbeat=heartbeat)
+            name = connection.scalar(select(sensors.c.name).where(sensors.c.id == sensor_id)) or ""
+            own = tuple(each for each in earlier if _owns(connection, sensor_id, each))
+        return replace(reply, sensor=name, own=own)
     admitted, refused = read_message(body)
     with database.write() as connection:
         stored = _store_replays(connection, sensor_id, admitted, refused)
         put_aside(connection, sensor_id, refused)
         return _reply(connection, sensor_id, *stored, len(refused))
+
+
+def _owns(connection: Connection, sensor_id: int, earlier: str) -> bool:
+    """Whether this is the id of one of the sensor's tokens, even if revoked, or a stream that it has sent."""
+    if len(earlier) == 12:
+        found = select(tokens.c.id).where(tokens.c.sensor_id == sensor_id, tokens.c.id == earlier)
+    else:
+        stream = signed(int(earlier, 16))
+        found = select(clips.c.id).where(clips.c.sensor_id == sensor_id, clips.c.stream == stream)
+    return connection.execute(found.limit(1)).first() is not None
 
 
 def take_packets(database: Database, sensor_id: int, body: bytes, location: Location | None = None) -> Reply:

@@ -28,6 +28,8 @@ _REPLY = {
     "stored": _COUNT,
     "duplicates": _COUNT,
     "rejected": _COUNT,
+    "sensor": {"type": "string"},
+    "own": {"type": "array", "items": {"type": "string"}},
 }
 
 
