@@ -89,6 +89,8 @@ def test_too_many_records_are_refused_whole(database, body):
 @pytest.mark.parametrize("began", [None, 12.0, time.time() + 86_400], ids=["none", "1970", "tomorrow"])
 def test_clips_without_a_credible_time_end_at_their_arrival(database, began):
     machine = Machine(database)
+    with database.write() as connection:
+        connection.execute(schema.sensors.update().values(created_at=LAST_YEAR))
     machine.send(healthy(0, 3), began, score=False)
     assert [clip.received_at - clip.time for clip in machine.clips] == pytest.approx([6, 4, 2])
     assert machine.clips[0].sensor_time == pytest.approx(began)
@@ -133,3 +135,16 @@ def test_any_packets_are_counted_once_and_leave_nothing_pending(database, packet
     machine.scorer.drain()
     assert all(clip.verdict and not clip.pending for clip in machine.clips)
     assert not caplog.records
+
+
+def test_undated_recordings_posted_in_a_row_keep_their_order_and_follow_their_sensor(each_database):
+    added, machine = time.time(), Machine(each_database)
+    packet = healthy(0, 1)[0]
+
+    def recording(stream, count):
+        return [Record(packet, stream, index, None, index * SECONDS, SECONDS) for index in range(count)]
+
+    for records in (recording(1, 30), recording(2, 1), recording(3, 50) + recording(4, 5)):
+        counts(machine, to_bytes(records))
+    times = [added, *(clip.time for clip in sorted(machine.clips, key=lambda clip: clip.id)), time.time()]
+    assert len(times) == 88 and times == sorted(set(times))

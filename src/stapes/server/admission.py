@@ -92,19 +92,3 @@ def is_stapes_file(body: bytes) -> bool:
 def is_credible(time: float | None, now: float) -> bool:
     """Not of a clock that was never set, nor of one that runs ahead."""
     return time is not None and _YEAR_2000 <= time <= now + _CLOCK_SLACK
-
-
-def dated(admitted: list[Admitted], now: float) -> list[tuple[float, Admitted]]:
-    """Each clip with its time, in the order in which to score them: by time if all tell theirs.
-
-    A stream without times is taken to have ended just now.
-    """
-    ends: dict[int, float] = {}
-    for record, _, seconds in admitted:
-        if not is_credible(record.time, now):
-            ends[record.stream] = max(ends.get(record.stream, 0), record.start + seconds)
-    timed = []
-    for clip in admitted:
-        told = clip.record.time if is_credible(clip.record.time, now) else None
-        timed.append((told or now - ends[clip.record.stream] + clip.record.start, clip))
-    return timed if ends else sorted(timed, key=lambda pair: pair[0])

@@ -11,8 +11,9 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from stapes.codecs.container import Record, pack_record
 from stapes.protocol import MAX_WANTED, REPLAY_CODECS, Heartbeat, Kind, ProtocolError, Reply, Wanted
-from stapes.server.admission import Admitted, Refused, dated, is_stapes_file, read_message
+from stapes.server.admission import Admitted, Refused, is_stapes_file, read_message
 from stapes.server.database import Database, upsert
+from stapes.server.dating import dated
 from stapes.server.liveness import FIRST_GAP, next_gap
 from stapes.server.schema import clips, contacts, replays, sensors, signed, tokens, unsigned
 from stapes.server.set_aside import put_aside
@@ -90,7 +91,7 @@ def _add_clips(
     """How many are new, and those whose identity belongs to other bytes."""
     latitude, longitude = location or (None, None)
     rows: dict[tuple[int, int], dict[str, Any]] = {}
-    for when, (record, codec, seconds) in dated(admitted, now):
+    for when, (record, codec, seconds) in dated(connection, sensor_id, admitted, now):
         row = {
             "sensor_id": sensor_id,
             "stream": signed(record.stream),
