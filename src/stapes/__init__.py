@@ -20,7 +20,9 @@ from stapes.errors import (
 )
 
 if TYPE_CHECKING:
-    from stapes.api import decode, encode, learn, load
+    from stapes.api import decode, encode, encode_file, learn, load, read_clips, read_records, write_records
+    from stapes.codecs.container import Record
+    from stapes.signal.reading import Clip
     from stapes.signal.rungs import Digest, Spectrogram, Waveform
     from stapes.tasks.classify.model import Classifier, Naming
     from stapes.tasks.detect.model import Model, Verdict
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
 __all__ = [
     "AudioError",
     "Classifier",
+    "Clip",
     "Digest",
     "MissingDependencyError",
     "Model",
@@ -35,6 +38,7 @@ __all__ = [
     "Naming",
     "OutputError",
     "PacketError",
+    "Record",
     "RungError",
     "SettingError",
     "Spectrogram",
@@ -43,13 +47,20 @@ __all__ = [
     "Waveform",
     "decode",
     "encode",
+    "encode_file",
     "learn",
     "load",
+    "read_clips",
+    "read_records",
+    "write_records",
 ]
 
 # These load on first use, so that `import stapes` costs next to nothing.
 _HOMES = {
     **dict.fromkeys(["decode", "encode", "learn", "load"], "stapes.api"),
+    **dict.fromkeys(["encode_file", "read_clips", "read_records", "write_records"], "stapes.api"),
+    "Clip": "stapes.signal.reading",
+    "Record": "stapes.codecs.container",
     **dict.fromkeys(["Digest", "Spectrogram", "Waveform"], "stapes.signal.rungs"),
     **dict.fromkeys(["Model", "Verdict"], "stapes.tasks.detect.model"),
     **dict.fromkeys(["Classifier", "Naming"], "stapes.tasks.classify.model"),

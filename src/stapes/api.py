@@ -1,7 +1,8 @@
 """The package's plain functions. Each loads only the codec or task that it uses."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from datetime import tzinfo
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
@@ -13,6 +14,8 @@ from stapes.errors import PacketError, SettingError
 from stapes.signal.rungs import Rung, Waveform
 
 if TYPE_CHECKING:
+    from stapes.codecs.container import Record
+    from stapes.signal.reading import Clip, ReadOptions
     from stapes.tasks.classify.model import Classifier
     from stapes.tasks.detect.model import Model
 
@@ -42,6 +45,70 @@ def encode(
 def decode(packet: bytes, weights: Weights = None) -> Rung:
     """What a packet holds: a `Waveform`, a `Spectrogram` or a `Digest`."""
     return decoder_for(packet, _loaded(weights)).decode(packet)
+
+
+def read_clips(
+    path: str | os.PathLike[str],
+    clip_seconds: float = 10.0,
+    *,
+    channel: int | None = None,
+    zone: str | tzinfo | None = None,
+) -> Iterator["Clip"]:
+    """A recording's intact clips; then an `AudioError`, if any sound was lost.
+
+    `channel` counts from 1; by default all are mixed. `zone`, such as `"Europe/Paris"` or `"UTC-5"`, serves
+    where the recorder stated none; by default it is this machine's.
+    """
+    from stapes.signal import reading
+
+    return reading.read_clips(_path(path), clip_seconds, _read_options(channel, zone))
+
+
+def encode_file(
+    path: str | os.PathLike[str],
+    codec: str | None = None,
+    *,
+    max_bytes: int | None = None,
+    bitrate: int | None = None,
+    weights: Weights = None,
+    clip_seconds: float = 10.0,
+    channel: int | None = None,
+    zone: str | tzinfo | None = None,
+) -> Iterator["Record"]:
+    """The records that `stapes encode` makes of a file. The options are as in `encode` and `read_clips`."""
+    from stapes.codecs.inputs import holds_packets, recoded, records_of
+
+    chosen = make_codec(spec_from(codec, max_bytes, bitrate), _loaded(weights))
+    records = records_of(_path(path), chosen, clip_seconds, options=_read_options(channel, zone))
+    return (recoded(record, chosen) for record in records) if holds_packets(_path(path)) else records
+
+
+def read_records(path: str | os.PathLike[str]) -> Iterator["Record"]:
+    """The intact records of a `.stapes` file; then a `PacketError`, if it is damaged."""
+    from stapes.codecs.inputs import stored_records
+
+    return stored_records(_path(path))
+
+
+def write_records(path: str | os.PathLike[str], records: Iterable["Record"]) -> int:
+    """Write a `.stapes` file, and return the number of its records. A failure leaves `path` as it was."""
+    from stapes.codecs import container
+    from stapes.files import replacing
+
+    def checked() -> Iterator["Record"]:
+        count = 0
+        for record in records if isinstance(records, Iterable) else [None]:
+            if not isinstance(record, container.Record):
+                raise PacketError("write_records takes many `Record`s, such as those of `encode_file`")
+            count += 1
+            yield record
+        if not count:
+            raise PacketError("there is no record to write")
+
+    if _path(path).suffix.lower() != container.SUFFIX:  # It might be the recording itself.
+        raise SettingError(f"the name of a file of records ends in {container.SUFFIX}, unlike {path}")
+    with replacing(_path(path)) as file:
+        return container.write_records(file, checked())
 
 
 def learn(
@@ -82,6 +149,19 @@ def load(path: str | os.PathLike[str]) -> "Model | Classifier":
     from stapes.tasks.detect.model import Model
 
     return Model.from_archive(archive)
+
+
+def _path(path: str | os.PathLike[str]) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise SettingError(f"a file is named by its path, not by {type(path).__name__}")
+    return Path(path)
+
+
+def _read_options(channel: int | None, zone: str | tzinfo | None) -> "ReadOptions":
+    from stapes.signal.reading import ReadOptions
+    from stapes.signal.timestamps import parse_zone
+
+    return ReadOptions(channel, parse_zone(zone))
 
 
 def _opened(path: str | os.PathLike[str]) -> Archive:

@@ -5,6 +5,7 @@ import time
 import numpy as np
 import pytest
 import soundfile
+from audio_files import motor, write_wave
 from brokers import wait_until
 
 from stapes.codecs.inputs import records_of
@@ -168,7 +169,7 @@ def test_copied_files_get_no_time_and_are_scheduled_as_one_recording(sensor, ser
     for index in range(4):
         os.utime(record(f"{index}.wav", 3), (1.7e9 + 3 + index / 100,) * 2)
     sensor.once(every=4)
-    assert [(each.time, each.start) for each in server.records] == [(1.7e9, 0), (None, 1), (None, 2)]
+    assert [(each.time, each.start) for each in server.records] == [(None, 0), (None, 1), (None, 2)]
 
 
 def test_only_loud_clips_are_sent_if_asked(sensor, server, folder):
@@ -192,3 +193,63 @@ def test_deleted_files_are_forgotten_in_the_end(sensor, record, open_outbox, fol
 def test_a_folder_without_recordings_is_named_as_such(sensor, folder, caplog):
     (folder / "pump.stapes").touch()
     assert sensor.once() and "holds no audio recordings" in caplog.text
+
+
+def test_the_recorders_own_time_outranks_the_files_date(sensor, server, folder):
+    for second in range(3):
+        path = write_wave(
+            folder / f"{second}.wav", motor(1), guan=b"Timestamp:2023-11-14T17:13:2%d-05:00" % second
+        )
+        os.utime(path, (1.75e9, 1.75e9))
+    assert sensor.once()
+    assert [each.time - 1.7e9 for each in server.records] == [0, 1, 2]
+
+
+def test_a_name_from_this_computers_wrong_clock_is_corrected(sensor, server, record):
+    clock, wrong = Clock(lambda: False, lambda: time.time() - 86_400), time.time() - 86_400
+    os.utime(record(time.strftime("%Y%m%dT%H%M%SZ.wav", time.gmtime(wrong - 1))), (wrong, wrong))
+    sensor.once(clock=clock)
+    assert server.records[0].time == pytest.approx(wrong + 86_400, abs=5)
+
+
+@pytest.mark.parametrize("names", [("a/1.wav", "b/1.wav"), ("north_1.wav", "south_1.wav")])
+def test_two_recorders_on_one_schedule_are_not_taken_for_copies(sensor, server, record, names):
+    for name, gain in zip(names, (1, 0.5), strict=True):
+        os.utime(record(name, gain=gain), (1.7e9, 1.7e9))
+    sensor.once()
+    assert [each.time for each in server.records] == [1.7e9 - 1] * 2
+
+
+@pytest.mark.parametrize("stated", [0, 6 * 16_000])
+def test_a_flac_with_a_wrong_length_is_dated_by_its_true_one(sensor, server, folder, stated):
+    soundfile.write(path := folder / "a.flac", motor(3), 16_000)
+    data = path.read_bytes()
+    path.write_bytes(data[:22] + stated.to_bytes(4) + data[26:])
+    os.utime(path, (1.7e9 + 3,) * 2)
+    sensor.once()
+    assert [each.time - 1.7e9 for each in server.records] == [0, 1, 2]
+
+
+@pytest.mark.parametrize("failure", [TypeError("ours"), MemoryError(), OSError(5, "Input/output error")])
+def test_a_failure_of_ours_does_not_use_up_a_recording(sensor, server, record, monkeypatch, caplog, failure):
+    def fail(*arguments, **options):
+        raise failure
+
+    path = record("1.wav", 2)
+    with monkeypatch.context() as patch:
+        patch.setattr("av.open" if isinstance(failure, TypeError) else "stapes.signal.reading._take", fail)
+        assert not sensor.once() and "tried again" in caplog.text
+    assert sensor.once()
+    assert arrived(server) == packets(path) and server.heartbeats[-1].dropped == 0
+
+
+def test_after_an_upgrade_only_files_that_gave_nothing_are_read_again(sensor, server, record, open_outbox):
+    paths = [record("1.wav"), record("2.wav", gain=0.5)]
+    sensor.once()
+    store = open_outbox().store
+    with store.transaction() as database:  # As the first release left a file on which it had failed.
+        database.execute("DELETE FROM notes WHERE name = 'reader'")
+        database.execute("UPDATE files SET resume = 0 WHERE name = ?", [b"2.wav"])
+    store.close()
+    sensor.once()
+    assert arrived(server) == packets(*paths, paths[1])

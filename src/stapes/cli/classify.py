@@ -10,12 +10,15 @@ from stapes.cli.options import (
     AsCsv,
     AsJson,
     Bitrate,
+    Channel,
     CodecSpec,
     Inputs,
     OptionalClipSeconds,
     Weights,
+    Zone,
     choose_codec,
     load_model,
+    read_options,
 )
 from stapes.cli.output import Rows, counted, note, say
 from stapes.cli.overwriting import check_archive_output
@@ -60,6 +63,7 @@ def train(
     preset: PresetOption = "quick",
     device: DeviceOption = "auto",
     seed: SeedOption = 0,
+    channel: Channel = None,
 ) -> None:
     """Train a classifier on labelled recordings, as a codec delivers them (by default mel:400)."""
     require_extra("train", "stapes train")
@@ -73,7 +77,7 @@ def train(
     training = training_for(output, preset, device, seed)
     chosen = choose_codec(codec, None, bitrate, weights, _DEFAULT_SPEC)
     batch = Batch()
-    found = find_labelled(labelled, batch.fail)
+    found = find_labelled(labelled, batch.fail).on_channel(read_options(channel).channel)
     learned = learn_classifier(found, chosen, make_network(network or DEFAULT_NETWORK), training, batch.fail)
     learned.model.save(output)
     _print_accuracy(learned)
@@ -91,6 +95,8 @@ def classify(
     as_json: AsJson = False,
     as_csv: AsCsv = False,
     clip: OptionalClipSeconds = None,
+    channel: Channel = None,
+    zone: Zone = None,
 ) -> None:
     """Name the sound in each clip: the five likeliest classes, or unknown."""
     require_extra("neural", "stapes classify")
@@ -98,7 +104,7 @@ def classify(
     from stapes.signal.reading import DEFAULT_CLIP_SECONDS
     from stapes.tasks.classify.model import Classifier
 
-    rows = Rows(as_json, as_csv)
+    rows, reading = Rows(as_json, as_csv), read_options(channel, zone, pad=True)
     classifier = Classifier.from_archive(load_model(model))
     batch = Batch()
     for source in batch.walk(inputs, "Classifying"):
@@ -107,7 +113,9 @@ def classify(
                 note(
                     f"{source.path}: --clip cuts only recordings; these packets keep the clips that they have"
                 )
-            for record in records_of(source.path, classifier.codec, clip or DEFAULT_CLIP_SECONDS):
+            for record in records_of(
+                source.path, classifier.codec, clip or DEFAULT_CLIP_SECONDS, options=reading
+            ):
                 with batch.attempt(source.path):
                     naming = classifier.classify(record.packet)
                     rows.write(_row(source.path, record, naming, as_csv), _text(source.path, record, naming))

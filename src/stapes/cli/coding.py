@@ -21,6 +21,7 @@ from stapes.progress import track
 if TYPE_CHECKING:
     from stapes.codecs.base import Codec
     from stapes.codecs.container import Record
+    from stapes.signal.reading import ReadOptions
 
 
 def encode(
@@ -31,18 +32,20 @@ def encode(
     bitrate: options.Bitrate = None,
     weights: options.Weights = None,
     clip: options.ClipSeconds = 10.0,
+    channel: options.Channel = None,
+    zone: options.Zone = None,
 ) -> None:
     """Compress recordings into .stapes files. The default codec is digest:51."""
     from stapes.cli.targets import plan_targets
     from stapes.codecs.container import write_records
 
     chosen = options.choose_codec(codec, max_bytes, bitrate, weights)
-    batch = Batch()
+    batch, reading = Batch(), options.read_options(channel, zone)
     files = clips = size = 0
     for source, target in track(plan_targets(batch, inputs, out, weights), "Encoding"):
         with batch.attempt(source.path):
             failures = batch.failures
-            records = _encoded(batch, source, chosen, clip)
+            records = _encoded(batch, source, chosen, clip, reading)
             if first := next(records, None):
                 with replacing(target) as file:
                     written = write_records(file, chain([first], records)), file.tell()
@@ -55,7 +58,9 @@ def encode(
     batch.finish()
 
 
-def _encoded(batch: Batch, source: Source, codec: "Codec", clip: float) -> Iterator["Record"]:
+def _encoded(
+    batch: Batch, source: Source, codec: "Codec", clip: float, reading: "ReadOptions"
+) -> Iterator["Record"]:
     """The records that an input gives. A failure is reported and ends them, so that those are kept."""
     from stapes.codecs.inputs import holds_packets, recoded, records_of, stored_records
 
@@ -63,7 +68,7 @@ def _encoded(batch: Batch, source: Source, codec: "Codec", clip: float) -> Itera
         if holds_packets(source.path):
             yield from (recoded(record, codec) for record in track(stored_records(source.path), "Packets"))
         else:
-            yield from records_of(source.path, codec, clip, source.name.as_posix())
+            yield from records_of(source.path, codec, clip, source.name.as_posix(), reading)
 
 
 def decode(

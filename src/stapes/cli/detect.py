@@ -12,14 +12,17 @@ from stapes.cli.options import (
     AsCsv,
     AsJson,
     Bitrate,
+    Channel,
     CodecSpec,
     Inputs,
     MaxBytes,
     OptionalClipSeconds,
     Weights,
+    Zone,
     choose_codec,
     load_model,
     load_weights,
+    read_options,
 )
 from stapes.cli.output import Rows, counted, note, say
 from stapes.cli.overwriting import check_archive_output
@@ -30,6 +33,7 @@ from stapes.progress import track
 if TYPE_CHECKING:
     from stapes.codecs.base import Codec
     from stapes.codecs.container import Record
+    from stapes.signal.reading import ReadOptions
     from stapes.tasks.detect.model import Verdict
 
 _LEFT_OUT_NAMED = 10
@@ -49,6 +53,8 @@ def learn(
     bitrate: Bitrate = None,
     weights: Weights = None,
     clip: OptionalClipSeconds = None,
+    channel: Channel = None,
+    zone: Zone = None,
     false_alarms: Annotated[
         float | None,
         typer.Option(
@@ -79,7 +85,7 @@ def learn(
     paths = [source.path for source in batch.find(healthy)]
 
     clip = clip or DEFAULT_CLIP_SECONDS
-    chosen, clips = _healthy_clips(batch, paths, named, weights, clip)
+    chosen, clips = _healthy_clips(batch, paths, named, weights, clip, read_options(channel, zone))
     if not clips:
         raise ModelError("there is no healthy clip to learn from")
     clip = clip_length(median_high(record.seconds for _, record in clips), clip)
@@ -117,13 +123,15 @@ def check(
     fail_if_flagged: Annotated[
         bool, typer.Option("--fail-if-flagged", help="Exit with status 3 if a clip is flagged.")
     ] = False,
+    channel: Channel = None,
+    zone: Zone = None,
 ) -> None:
     """Flag the clips that do not sound healthy, and say what changed."""
     from stapes.codecs.inputs import records_of
     from stapes.tasks.detect.chart import Chart
     from stapes.tasks.detect.model import Model
 
-    rows, batch = Rows(as_json, as_csv), Batch()
+    rows, batch, reading = Rows(as_json, as_csv), Batch(), read_options(channel, zone)
     if plot is not None:
         Chart.check_suffix(plot)
         if plot.resolve() == model_file.resolve():
@@ -132,7 +140,7 @@ def check(
     chart = Chart(model)
     for source in batch.walk(inputs, "Checking"):
         with batch.attempt(source.path):
-            for record in records_of(source.path, model.codec, model.clip_seconds):
+            for record in records_of(source.path, model.codec, model.clip_seconds, options=reading):
                 place = f"{source.path} at {record.start:g} s"
                 try:
                     verdict = model.check(record.packet)
@@ -167,11 +175,17 @@ def _row(path: Path, record: "Record", verdict: "Verdict") -> dict[str, Any]:
         "explanation": verdict.explanation,
         "bytes": len(record.packet),
         "seconds": record.seconds,
+        "time": record.time,
     }
 
 
 def _healthy_clips(
-    batch: Batch, paths: list[Path], codec: "Codec | None", weights: Path | None, clip_seconds: float
+    batch: Batch,
+    paths: list[Path],
+    codec: "Codec | None",
+    weights: Path | None,
+    clip_seconds: float,
+    reading: "ReadOptions",
 ) -> "tuple[Codec, list[tuple[Path, Record]]]":
     """Each clip once, in time order. Unless a codec is named, recordings are coded as the packets are."""
     from stapes.codecs.inputs import holds_packets, recoded, records_of, stored_records
@@ -193,7 +207,7 @@ def _healthy_clips(
         codec = codec_of(stored, load_weights(weights)) if stored else choose_codec(None, None, None, weights)
     for path in track(recordings, "Encoding"):
         with batch.attempt(path):
-            for record in records_of(path, codec, clip_seconds):
+            for record in records_of(path, codec, clip_seconds, options=reading):
                 found[path].append(record)
 
     clips = list(

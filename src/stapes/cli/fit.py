@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from stapes.cli.batch import Batch
-from stapes.cli.options import Classes, Folds
+from stapes.cli.options import Channel, Classes, Folds
 from stapes.cli.output import counted, note, say
 from stapes.cli.overwriting import check_archive_output
 from stapes.cli.training_options import DeviceOption, PresetOption, SeedOption, training_for
@@ -34,6 +34,7 @@ def fcm(
     preset: PresetOption = "quick",
     device: DeviceOption = "auto",
     seed: SeedOption = 0,
+    channel: Channel = None,
     inner: Annotated[
         str | None,
         typer.Option(metavar="vvc|hevc", help="The inner video codec: vvc if vvencFFapp is on PATH."),
@@ -63,7 +64,9 @@ def fcm(
     from stapes.nn.loop import choose_device
 
     plan, chosen, sources = PLANS[training.preset], choose_device(training.device), Sources()
-    pictures = sample_clips(training_picture, paths, plan.sound_seconds, seed, batch.fail, sources.add)
+    pictures = sample_clips(
+        training_picture, paths, plan.sound_seconds, seed, batch.fail, sources.add, channel
+    )
     if not pictures:
         raise AudioError(f"{folder}: no recording in it holds sound to train on")
     network = load_backbone(backbone or plan.backbone)
@@ -91,6 +94,7 @@ def twostage(
     preset: PresetOption = "quick",
     device: DeviceOption = "auto",
     seed: SeedOption = 0,
+    channel: Channel = None,
 ) -> None:
     """Train the two-stage codec. After a kill, the same command goes on from its checkpoint."""
     training = training_for(output, preset, device, seed)
@@ -116,7 +120,7 @@ def twostage(
     from stapes.nn.loop import choose_device
 
     plan, chosen, sources = PLANS[training.preset], choose_device(training.device), Sources()
-    clips = sample_clips(training_sound, paths, plan.sound_seconds, seed, batch.fail, sources.add)
+    clips = sample_clips(training_sound, paths, plan.sound_seconds, seed, batch.fail, sources.add, channel)
     if not clips:
         raise AudioError(f"{folder}: no recording in it holds sound to train on")
     note(f"Training the {training.preset} preset on {counted(len(clips), 'clip')}, on {chosen}.")

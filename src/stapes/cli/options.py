@@ -1,5 +1,6 @@
 """The arguments and options that several commands share."""
 
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,6 +11,7 @@ from stapes.errors import ModelError
 if TYPE_CHECKING:
     from stapes.archive import Archive
     from stapes.codecs.base import Codec
+    from stapes.signal.reading import ReadOptions
 
 _CODEC_PANEL = "Codec"
 
@@ -55,6 +57,18 @@ _CLIP = typer.Option(
 )
 ClipSeconds = Annotated[float, _CLIP]
 OptionalClipSeconds = Annotated[float | None, _CLIP]
+Channel = Annotated[
+    int | None,
+    typer.Option("--channel", metavar="N", help="Hear only this channel, from 1. By default all are mixed."),
+]
+Zone = Annotated[
+    str | None,
+    typer.Option(
+        "--zone",
+        metavar="ZONE",
+        help="Of recording times that state none: Europe/Paris, UTC-5. By default this machine's.",
+    ),
+]
 Classes = Annotated[
     list[str] | None,
     typer.Option(
@@ -67,6 +81,15 @@ Folds = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
 AsCsv = Annotated[bool, typer.Option("--csv", help="Print CSV with a header line.")]
+
+
+def read_options(channel: int | None, zone: str | None = None, pad: bool = False) -> "ReadOptions":
+    """Each assumption about times is told once."""
+    from stapes.cli.output import complain
+    from stapes.signal.reading import ReadOptions
+    from stapes.signal.timestamps import parse_zone
+
+    return ReadOptions(channel, parse_zone(zone), pad, cache(complain))
 
 
 def load_weights(path: Path | None) -> "Archive | None":

@@ -49,6 +49,8 @@ def sense(
     bitrate: options.Bitrate = None,
     weights: options.Weights = None,
     clip: options.ClipSeconds = 10.0,
+    channel: options.Channel = None,
+    zone: options.Zone = None,
     every: Annotated[
         str | None, _option("TIME", "One clip in this time, such as 15m. By default, all.")
     ] = None,
@@ -81,10 +83,13 @@ def sense(
     from stapes.edge.modem import parse_command
     from stapes.edge.settings import Settings, parse_source, read_token
 
+    reading = options.read_options(channel, zone)
     settings = Settings(
         parse_source(source),
         options.choose_codec(codec, max_bytes, bitrate, weights),
         clip=clip,
+        channel=reading.channel,
+        zone=reading.zone,
         every=_seconds(every),
         loud=loud,
         rise=rise,

@@ -9,7 +9,7 @@ import numpy as np
 from stapes.arrays import Floats
 from stapes.errors import AudioError, StapesError
 from stapes.progress import track
-from stapes.signal.reading import read_clips
+from stapes.signal.reading import ReadOptions, read_clips
 from stapes.signal.rungs import Waveform
 
 _TEST_FOLDER = re.compile(r"(source_|target_)?test", re.IGNORECASE)
@@ -27,6 +27,7 @@ def sample_clips(
     seed: int,
     on_error: Callable[[StapesError], None],
     on_use: Callable[[Path], None] = lambda path: None,
+    channel: int | None = None,
 ) -> list[Floats]:
     """What `prepare` makes of about `seconds` of sound at most. A clip that it gives None for is left out.
 
@@ -38,7 +39,7 @@ def sample_clips(
         kept_for_others = left - left / (len(paths) - done)
         before = len(prepared)
         try:
-            for clip in read_clips(paths[index]):
+            for clip in read_clips(paths[index], options=ReadOptions(channel, pad=True)):
                 if (example := prepare(clip.sound)) is not None:
                     prepared.append(example)
                     if (left := left - clip.sound.seconds) <= kept_for_others:

@@ -16,7 +16,13 @@ from stapes.codecs.registry import decoder_for, packet_class
 from stapes.errors import PacketError, RungError, StapesError
 from stapes.progress import track
 from stapes.signal.folders import opened
-from stapes.signal.reading import AUDIO_SUFFIXES, DEFAULT_CLIP_SECONDS, read_clips
+from stapes.signal.reading import (
+    AUDIO_SUFFIXES,
+    DEFAULT_CLIP_SECONDS,
+    DEFAULT_OPTIONS,
+    ReadOptions,
+    read_clips,
+)
 from stapes.signal.rungs import Rung, Spectrogram, Waveform
 from stapes.signal.spectrum import as_spectrogram
 
@@ -24,7 +30,11 @@ INPUT_SUFFIXES = AUDIO_SUFFIXES | {container.SUFFIX}
 
 
 def records_of(
-    path: Path, codec: Codec, clip_seconds: float = DEFAULT_CLIP_SECONDS, name: str | None = None
+    path: Path,
+    codec: Codec,
+    clip_seconds: float = DEFAULT_CLIP_SECONDS,
+    name: str | None = None,
+    options: ReadOptions = DEFAULT_OPTIONS,
 ) -> Iterator[Record]:
     """A file's records. A damaged file yields those that are intact, and then raises.
 
@@ -33,18 +43,20 @@ def records_of(
     if holds_packets(path):
         yield from stored_records(path)
         return
-    clips = read_clips(path, clip_seconds)
+    clips = read_clips(path, clip_seconds, options)
     stream = None
     for clip in clips:
         if stream is None:  # Not before the first clip, so that what is not audio is refused at once.
-            stream = _stream(codec, _content_hash(path), name or Path(path).name, float(clip_seconds))
+            origin = _content_hash(path), name or Path(path).name, float(clip_seconds)
+            stream = _stream(codec, *origin, *([int(options.channel)] if options.channel else []))
         try:
             packet = codec.encode(clip.sound)
         except StapesError as error:
             raise type(error)(f"{path}: the clip at {clip.start:g} s: {error}") from error
         # Rounded as a file keeps them, so that a recording and its .stapes file give equal records.
         start, seconds = (round(value * 1e6) / 1e6 for value in (clip.start, clip.sound.seconds))
-        yield Record(packet, stream, clip.index, None, start, seconds)
+        time = None if clip.time is None else round(clip.time * 1e3) / 1e3
+        yield Record(packet, stream, clip.index, time, start, seconds)
 
 
 def holds_packets(path: Path) -> bool:

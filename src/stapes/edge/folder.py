@@ -4,6 +4,8 @@ import hashlib
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from threading import Event
 
@@ -12,19 +14,21 @@ from stapes.edge.clock import EARLIEST, moment
 from stapes.edge.coder import Coder
 from stapes.edge.cutting import Loudness
 from stapes.edge.health import Health
-from stapes.edge.ledger import Ledger, Look, Progress
+from stapes.edge.ledger import Ledger, Look, Progress, recorder_of
 from stapes.edge.outbox import Entry, Outbox
 from stapes.edge.store import DiskFullError
 from stapes.edge.units import duration
 from stapes.edge.watching import Watcher
-from stapes.errors import AudioError, OutputError, StapesError
-from stapes.signal.decoding import decoding
+from stapes.errors import AudioError, OutputError, PacketError, RungError, SettingError
+from stapes.signal.decoding import true_seconds
 from stapes.signal.folders import opened
-from stapes.signal.reading import Clip, read_clips
+from stapes.signal.reading import DEFAULT_OPTIONS, Clip, ReadOptions, read_clips
 
 _CLIPS_A_COMMIT = 100
 _RETRY_SECONDS = 60
+_LONGEST_RETRY_SECONDS = 6 * 3600
 _SKEW_SECONDS = 300
+_SAME_CLOCK_SECONDS = 5
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +40,7 @@ class Choice:
     seconds: float
     every: float | None = None
     loudness: Loudness | None = None
+    reading: ReadOptions = DEFAULT_OPTIONS
 
 
 class FolderSource:
@@ -51,7 +56,9 @@ class FolderSource:
         self._watcher = Watcher(folder, self._ledger, settle, self._complain)
         self._slot: int | None = None
         self._reached = 0.0
-        self._unreadable: set[str] = set()
+        self._retries: dict[str, float] = {}
+        """How long each file waits that failed through no fault of its content."""
+        self._successors: dict[str, Look] = {}
 
     def run(self, stop: Event, once: bool) -> None:
         """`once` takes the recordings that are there and complete, and ends."""
@@ -80,7 +87,7 @@ class FolderSource:
                 missing = True
                 stop.wait(min(self._settle, _RETRY_SECONDS))
             if once:
-                for name in self._watcher.pending.keys() - self._unreadable if not stop.is_set() else ():
+                for name in self._watcher.pending.keys() - self._retries if not stop.is_set() else ():
                     log.info("%s is still being written, and is left for the next run", self._folder / name)
                 return
             if self.health.overdue and not missing:
@@ -88,27 +95,34 @@ class FolderSource:
             stop.wait(self._watcher.rest)
 
     def _take_complete(self, stop: Event) -> None:
-        for name, look in self._watcher.complete():
+        for count, (name, look) in enumerate(self._watcher.complete()):
             if stop.is_set():
                 return
+            if not count:
+                self._successors = _successors(
+                    {key: seen for key, (seen, _) in self._watcher.pending.items()}
+                )
             try:
-                progress = self._ledger.progress(name, look)
-            except AudioError as error:  # The fault is not in its content, so it may pass.
-                if name not in self._unreadable:
-                    self._complain(error)
-                self._unreadable.add(name)
-                self._watcher.postpone(name, _RETRY_SECONDS)
-                continue
-            self._unreadable.discard(name)
-            if self._take(name, look, progress, stop):
-                self._watcher.finish(name)
+                if self._take(name, look, self._ledger.progress(name, look), stop):
+                    self._watcher.finish(name)
+                self._retries.pop(name, None)
+            except OutputError:
+                raise
+            except Exception as error:  # Not the content's fault: the file is kept, and the others go on.
+                if name not in self._retries:
+                    cause = error if isinstance(error, AudioError) else f"{self._folder / name}: {error!r}"
+                    self._complain(f"{cause}; it will be tried again")
+                # A disk may be back soon. A fault in the program would only burn time.
+                longer = 0 if isinstance(error, AudioError) else 2 * self._retries.get(name, 0)
+                self._retries[name] = min(max(_RETRY_SECONDS, longer), _LONGEST_RETRY_SECONDS)
+                self._watcher.postpone(name, self._retries[name])
 
     def _take(self, name: str, look: Look, progress: Progress, stop: Event) -> bool:
         """Whether it is finished. Its clips and the note of how far they reach are stored together."""
         self._slot, self._reached = self._outbox.store.recall("schedule", (None, 0))
         entries: list[Entry] = []
         problems: list[str] = []
-        for clip, entry in () if progress.done else self._entries(self._folder / name, progress, problems):
+        for clip, entry in () if progress.done else self._entries(name, progress, problems):
             # If the file grows after all, its last clip is cut otherwise, but must not be taken again.
             end = clip.start + clip.sound.seconds
             progress = replace(progress, resume=max(clip.start + 1e-3, end - self._choice.seconds / 2))
@@ -145,31 +159,44 @@ class FolderSource:
         return True
 
     def _entries(
-        self, path: Path, taken: Progress, problems: list[str]
+        self, name: str, taken: Progress, problems: list[str]
     ) -> Iterator[tuple[Clip, Entry | None]]:
-        codec = self._coder.codec
-        settings = f"{codec.spec} {codec.weights and codec.weights.fingerprint.hex()} {self._choice.seconds}"
+        """Faults of the content go to `problems`. Any other is raised."""
+        path, codec, choice = self._folder / name, self._coder.codec, self._choice
+        settings = f"{codec.spec} {codec.weights and codec.weights.fingerprint.hex()} {choice.seconds}"
+        if choice.reading.channel:
+            settings += f" channel {choice.reading.channel}"
         stream = int.from_bytes(hashlib.sha256(taken.origin + settings.encode()).digest()[:8])
         try:
-            length = _length(path)
-            ended = None if self._ledger.was_copied(taken, length) else taken.modified / 1e9
-            for clip in read_clips(path, self._choice.seconds):
+            length, ended = _length(path), taken.modified / 1e9
+            was_live = cache(lambda: not self._was_copied(name, taken, length))
+            for clip in read_clips(path, choice.seconds, choice.reading):
                 if clip.start < taken.resume:
                     continue
                 entry, before_end = None, max(length - clip.start, clip.sound.seconds)
-                if self._is_chosen(clip, None if ended is None else ended - before_end):
+                stamp = clip.time if clip.time is not None else ended - before_end if was_live() else None
+                if self._is_chosen(clip, stamp):
                     blank = Record(b"", stream, clip.index, None, clip.start, clip.sound.seconds)
                     try:
-                        entry = self._dated(self._coder.encode(clip.sound, blank), ended, before_end)
-                    except StapesError as error:
+                        record = self._coder.encode(clip.sound, blank)
+                    except (AudioError, PacketError, RungError, SettingError) as error:
                         problems.append(f"{path}: the clip at {clip.start:g} s: {error}")
+                    else:
+                        entry = self._dated(record, stamp, ended, before_end, clip.time is not None)
                 yield clip, entry
         except AudioError as error:
+            if isinstance(error.__cause__, OSError):
+                raise
             problems.append(str(error))
-        except OutputError:
-            raise
-        except Exception as error:  # Whatever one file does to a library, the others must still be sent.
-            problems.append(f"{path}: reading it failed: {error!r}")
+
+    def _was_copied(self, name: str, taken: Progress, seconds: float) -> bool:
+        following = self._successors.get(name)
+        if (
+            following
+            and (following.modified - taken.modified) / 1e9 < seconds * following.size / taken.size / 2
+        ):
+            return True
+        return self._ledger.was_copied(name, taken, seconds)
 
     def _is_chosen(self, clip: Clip, stamp: float | None) -> bool:
         """A clip without a stamp is taken to follow the one before."""
@@ -182,27 +209,41 @@ class FolderSource:
             return self._slot != last
         return True
 
-    def _dated(self, record: Record, ended: float | None, before_end: float) -> Entry:
-        """A file was last written when its sound ended, by a clock that may have been wrong."""
-        if ended is None:
+    def _dated(
+        self, record: Record, stamp: float | None, ended: float, before_end: float, told: bool
+    ) -> Entry:
+        """A stamp is `told` by the recorder, or else counted back from when the file was last written.
+
+        If this computer's clock gave it, and that clock was wrong, it is corrected.
+        """
+        if stamp is None:
             return Entry(record)
         clock = self._outbox.clock
-        if (end := clock.moment_of(ended)) is not None:
-            return Entry(record, end - before_end)
+        if (
+            abs(ended - before_end - stamp) < _SAME_CLOCK_SECONDS
+            and (end := clock.moment_of(ended)) is not None
+        ):
+            return Entry(record, end - (ended - stamp))
         offset = clock.offset()
-        if ended < EARLIEST or (offset is not None and ended > moment() + offset + _SKEW_SECONDS):
+        in_future = offset is not None and (stamp if told else ended) > moment() + offset + _SKEW_SECONDS
+        if in_future or (ended < EARLIEST and not told):
             return Entry(record)
-        return Entry(replace(record, time=ended - before_end))
+        return Entry(replace(record, time=stamp))
 
     def _complain(self, problem: object) -> None:
         self.failures += 1
         log.warning("%s", problem)
 
 
+def _successors(looks: dict[str, Look]) -> dict[str, Look]:
+    """For each file, the one that its recorder finished next."""
+    ordered = sorted((recorder_of(name), look.modified, name) for name, look in looks.items())
+    return {this[2]: looks[following[2]] for this, following in pairwise(ordered) if this[0] == following[0]}
+
+
 def _length(path: Path) -> float:
     with opened(path) as file:
         try:
-            with decoding(file) as recording:
-                return recording.estimated_seconds
+            return true_seconds(file)
         except AudioError as error:
             raise AudioError(f"{path}: {error}") from error

@@ -2,8 +2,10 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Collection
 from dataclasses import astuple, dataclass, replace
+from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -47,6 +49,11 @@ class Progress:
 class Ledger:
     def __init__(self, store: Store, folder: Path) -> None:
         self._store, self._folder = store, folder
+        reader = [version("stapes"), version("av")]
+        with store.transaction() as database:
+            if store.recall("reader") != reader:  # A file that gave no clip may have met a fault of ours.
+                database.execute("DELETE FROM files WHERE resume = 0")
+                store.note("reader", reader)
 
     def finished(self) -> dict[str, int]:
         """The hash of each finished file's `Look`, by name."""
@@ -73,15 +80,15 @@ class Ledger:
                 return Progress(*fields)
         return Progress(*look, content, hashlib.sha256(os.fsencode(name) + content).digest()[:16])
 
-    def was_copied(self, progress: Progress, seconds: float) -> bool:
-        """Whether another recording's file was finished too near this one's for both to have been live."""
+    def was_copied(self, name: str, progress: Progress, seconds: float) -> bool:
+        """Whether another file of its recorder was finished too near this one for both to have been live."""
         reach = round(min(seconds, 1e6) * 1e9 / 2)
         with self._store.transaction() as database:
             near = database.execute(
-                "SELECT 1 FROM files WHERE modified BETWEEN ? AND ? + ? AND origin != ? AND resume > 0",
+                "SELECT name FROM files WHERE modified BETWEEN ? AND ? + ? AND origin != ? AND resume > 0",
                 [progress.modified - reach, progress.modified, reach, progress.origin],
             )
-            return near.fetchone() is not None
+            return any(recorder_of(os.fsdecode(other)) == recorder_of(name) for (other,) in near)
 
     def save(self, name: str, progress: Progress) -> None:
         with self._store.transaction() as database:
@@ -104,6 +111,12 @@ class Ledger:
             ]
             database.executemany("DELETE FROM files WHERE name = ?", gone)
         return [os.fsdecode(name) for (name,) in gone]
+
+
+def recorder_of(name: str) -> tuple[str, str]:
+    """One recorder's files share a folder, and their names differ only in numbers."""
+    folder, _, file = name.rpartition("/")
+    return folder, re.sub("[0-9]+", "0", file)
 
 
 def _content(path: Path, size: int) -> bytes:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from contextlib import closing
+from functools import lru_cache
 from importlib.metadata import version
 from pathlib import Path
 from queue import SimpleQueue
@@ -24,6 +25,7 @@ from stapes.edge.store import Store
 from stapes.edge.units import DAY, duration, size
 from stapes.errors import SettingError
 from stapes.protocol import Heartbeat
+from stapes.signal.reading import ReadOptions
 
 _LIVE_STALL_SECONDS = 15
 _GRACE_SECONDS = 5
@@ -147,7 +149,8 @@ def _source(
     settings: Settings, every: float | None, coder: Coder, outbox: Outbox
 ) -> FolderSource | LiveSource:
     if isinstance(settings.source, Path):
-        choice = Choice(settings.clip, every, _loudness(settings))
+        reading = ReadOptions(settings.channel, settings.zone, notify=lru_cache(log.info))
+        choice = Choice(settings.clip, every, _loudness(settings), reading)
         return FolderSource(settings.source, choice, coder, outbox, settings.settle, settings.stall or DAY)
     cutter = Cutter(settings.clip, every or settings.clip, _loudness(settings))
     stall = settings.stall or _LIVE_STALL_SECONDS

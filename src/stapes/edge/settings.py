@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 from dataclasses import dataclass, field
+from datetime import tzinfo
 from pathlib import Path
 
 from stapes.address import Address, tls_context
@@ -24,6 +25,9 @@ class Settings:
     source: Source
     codec: Codec
     clip: float = 10
+    channel: int | None = None
+    """Counted from 1. By default all are mixed."""
+    zone: tzinfo | None = None
     every: float | None = None
     loud: float | None = None
     rise: float | None = None
@@ -63,6 +67,8 @@ class Settings:
             raise SettingError("--spacing is for --command; with --to, give --batch")
         if self.command and self.replay:
             raise SettingError("--replay needs a way back from the server, which --command does not have")
+        if self.zone and not isinstance(self.source, Path):
+            raise SettingError("--zone is for a folder of recordings")
         if self.camera_authority:
             if not (isinstance(self.source, Address) and self.source.is_encrypted):
                 raise SettingError("--camera-ca needs a source that begins with rtsps://")
@@ -92,6 +98,8 @@ class Settings:
             name = f"{source}{source.path}"
         else:
             name = str(source.resolve()) if isinstance(source, Path) else f"mic:{source}"
+        if self.channel:  # Each channel may hear another machine.
+            name += f"\0{self.channel}"
         home = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
         return home / "stapes" / hashlib.sha256(os.fsencode(name)).hexdigest()[:12]
 

@@ -4,8 +4,9 @@ FFmpeg skips damage and carries on, which would move all later sound. What tells
 on the container: FLAC and Ogg stamp the time on what follows, MP4 lists every packet, and MP3 has nothing.
 """
 
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO, NamedTuple
 
 import av
@@ -20,13 +21,18 @@ ANY_TAGS: dict[str, Any] = (
 """Lets `av.open` take tags that are not UTF-8. From version 19 PyAV always does, and has no such argument."""
 
 # With no playlist format listed and no protocol allowed, a file cannot make FFmpeg open another.
-_OPTIONS = {"format_whitelist": "wav,flac,ogg,mp3,mov", "protocol_whitelist": "none"}
+_OPTIONS = {
+    "format_whitelist": "wav,w64,aiff,caf,flac,ogg,mp3,aac,amr,mov,matroska",
+    "protocol_whitelist": "none",
+}
 _WAVE_PACKET_BYTES = 1 << 18
 # How many samples a sound file's stamps may be off: Vorbis changes its block size, Opus has a pre-skip.
 _STAMP_SLACK = {"vorbis": 2048, "opus": 479}
 _LONGEST_LOST_START = 60  # A later first stamp marks an excerpt of a live stream.
 _LEAP_SECONDS = 0.25
 _MP3_END_BYTES = 2048  # Room for a last frame that is cut short, or for padding.
+_UNPLACEABLE = "the file is damaged, and its format cannot tell when the later sound begins"
+_MAX_BARREN_BYTES = 32 << 20  # Room for cover art.
 
 
 class Gap(NamedTuple):
@@ -34,29 +40,96 @@ class Gap(NamedTuple):
     rate: int
 
 
+class Feed:
+    """The file as FFmpeg reads it. It ends early where the disk fails, or where long no packet is found.
+
+    FFmpeg would take the first for damage, and hold all of the second in memory.
+    """
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.size = file.seek(0, os.SEEK_END)
+        self.seek, self.tell = file.seek, file.tell
+        self._file = file
+        file.seek(0)
+        head = file.read(8)
+        # MP4 and Matroska give each packet's size, and may hold any amount of index and video.
+        self._unlimited = head[4:] in (b"ftyp", b"moov", b"mdat", b"wide") or head[:4] == b"\x1aE\xdf\xa3"
+        self._barren = 0
+        self._gave_up = False
+        self._failure: OSError | None = None
+
+    def read(self, count: int) -> bytes:
+        self._gave_up |= self._barren > _MAX_BARREN_BYTES and not self._unlimited
+        if self._gave_up or self._failure:
+            return b""
+        try:
+            data = self._file.read(count)
+        except OSError as error:
+            self._failure, data = error, b""
+        self._barren += len(data)
+        return data
+
+    def packets(self, container: InputContainer) -> Iterator["av.Packet[av.AudioStream]"]:
+        for packet in container.demux(container.streams.audio[0]):
+            self._barren = 0
+            yield packet
+        if self._gave_up and not self.is_blank_from(self.tell()):
+            raise AudioError(f"the file is damaged: {_MAX_BARREN_BYTES >> 20} MiB in a row hold no sound")
+
+    def is_blank_from(self, position: int) -> bool:
+        """Whether all the rest is space that a recorder set aside and never filled."""
+        former = self.tell()
+        self.seek(position)
+        blank = all(not data.strip(b"\0") for data in iter(lambda: self._file.read(1 << 20), b""))
+        self.seek(former)
+        return blank
+
+    def check(self) -> None:
+        if self._failure:
+            raise self._failure
+
+
 @contextmanager
-def open_container(file: BinaryIO, size: int) -> Iterator[InputContainer]:
+def open_container(file: BinaryIO) -> Iterator[tuple[InputContainer, Feed]]:
     """FFmpeg gets the open file, never its name, which it might take for a URL."""
-    if not size:
+    feed = Feed(file)
+    if not feed.size:
         raise AudioError("the file is empty")
     wave = {"ignore_length": str(int(understates_length(file))), "max_size": str(_WAVE_PACKET_BYTES)}
     file.seek(0)
+    source: Any = feed
     try:
-        container = av.open(file, "r", container_options=_OPTIONS | wave, **ANY_TAGS)
+        container = av.open(source, "r", container_options=_OPTIONS | wave, **ANY_TAGS)
     except (av.FFmpegError, OSError) as error:  # A damaged header can also ask for an impossible seek.
-        raise AudioError("not a WAV, FLAC, Ogg, MP3 or M4A recording, or its header is damaged") from error
+        feed.check()
+        raise AudioError(
+            "not a WAV, FLAC, MP3 or other recording that Stapes reads, or its header is damaged"
+        ) from error
     with container:
+        feed.check()
         if not container.streams.audio:
             raise AudioError("it holds no sound track")
         if container.streams.audio[0].codec_context is None:
             raise AudioError("its sound is in a coding that FFmpeg cannot decode")
-        yield container
+        yield container, feed
+
+
+def measured_seconds(container: InputContainer, feed: Feed) -> float:
+    """The length that the packets add up to, whatever the header says. It uses the container up."""
+    total = end = 0
+    stream = container.streams.audio[0]
+    with suppress(av.FFmpegError, AudioError):
+        for packet in feed.packets(container):
+            total += packet.duration or 0
+            end = max(end, (packet.pts or 0) + (packet.duration or 0) - (stream.start_time or 0))
+    feed.check()
+    return float(max(total, end) * (stream.time_base or 0))
 
 
 def stated_seconds(container: InputContainer) -> float | None:
     """The duration less the encoder's delay and padding, where the header gives it exactly."""
     stream = container.streams.audio[0]
-    if container.format.name in ("wav", "ogg", "mp3") or not (stream.duration and stream.time_base):
+    if not (container.format.name.startswith(("flac", "mov")) and stream.duration and stream.time_base):
         return None
     try:
         # Apple's encoders give delay, padding and true length in this tag, in place of an edit list.
@@ -66,21 +139,36 @@ def stated_seconds(container: InputContainer) -> float | None:
     return float((ticks if 0 < ticks <= stream.duration else stream.duration) * stream.time_base)
 
 
-def frames(container: InputContainer, size: int) -> Iterator[av.AudioFrame | Gap]:
+def frames(container: InputContainer, feed: Feed) -> Iterator[av.AudioFrame | Gap]:
     """The first sound track. Raises `AudioError` where later sound can no longer be placed in time."""
     stream = container.streams.audio[0]
     if stream.codec_context.name == "flac":
         stream.codec_context.options = {"err_detect": "crccheck+explode"}
-    packets = container.demux(stream)
+    packets = feed.packets(container)
     try:
         if container.format.name == "mp3":
-            yield from _until_damage(packets, size)
+            yield from _until_damage(packets, feed)
+        elif container.format.name == "aac":
+            yield from _until_damage(_adjoining(packets), feed)
         elif container.format.name in ("flac", "ogg"):
             yield from _by_stamps(packets, _STAMP_SLACK.get(stream.codec_context.codec.canonical_name, 0))
         else:
             yield from _by_packets(packets)
     except av.FFmpegError as error:
         raise AudioError(f"the file is damaged ({error.strerror})") from error
+    finally:
+        feed.check()
+
+
+def _adjoining(packets: Iterator["av.Packet[av.AudioStream]"]) -> Iterator["av.Packet[av.AudioStream]"]:
+    """In bare AAC, FFmpeg may pass over damage and leave no sign but a leap in position."""
+    expected = None
+    for packet in packets:
+        if packet.size and packet.pos is not None:
+            if expected not in (None, packet.pos):
+                raise AudioError(_UNPLACEABLE)
+            expected = packet.pos + packet.size
+        yield packet
 
 
 def _decoded(packet: "av.Packet[av.AudioStream]") -> list[av.AudioFrame] | None:
@@ -121,7 +209,7 @@ def _by_stamps(packets: Iterator["av.Packet[av.AudioStream]"], slack: int) -> It
             yield frame
 
 
-def _until_damage(packets: Iterator["av.Packet[av.AudioStream]"], size: int) -> Iterator[av.AudioFrame]:
+def _until_damage(packets: Iterator["av.Packet[av.AudioStream]"], feed: Feed) -> Iterator[av.AudioFrame]:
     """The last frame is held back, since damage that shows in one frame begins in the one before."""
     held: list[av.AudioFrame] = []
     for packet in packets:
@@ -134,7 +222,7 @@ def _until_damage(packets: Iterator["av.Packet[av.AudioStream]"], size: int) -> 
             yield from held
             held = decoded
         elif decoded is None and held:
-            if lead in (b"APETAGEX", b"LYRICSBE") or size - (packet.pos or 0) < _MP3_END_BYTES:
+            if lead in (b"APETAGEX", b"LYRICSBE") or feed.is_blank_from((packet.pos or 0) + _MP3_END_BYTES):
                 break
-            raise AudioError("the file is damaged, and MP3 cannot tell when the later sound begins")
+            raise AudioError(_UNPLACEABLE)
     yield from held

@@ -1,10 +1,12 @@
 """Reading a recording as a stream of clips, as docs/audio.md describes it."""
 
 import math
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+import os
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from datetime import tzinfo
 from itertools import groupby
-from numbers import Real
+from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,13 +16,16 @@ from stapes.arrays import Floats
 from stapes.errors import AudioError, SettingError
 from stapes.progress import track
 from stapes.signal.folders import opened
-from stapes.signal.rungs import MAX_CLIP_SECONDS, MIN_CLIP_SECONDS, Waveform
+from stapes.signal.rungs import MAX_CHANNELS, MAX_CLIP_SECONDS, MIN_CLIP_SECONDS, Waveform
+from stapes.signal.timestamps import recording_start
 
 if TYPE_CHECKING:
     from stapes.signal.decoding import Block
 
 AUDIO_SUFFIXES = frozenset(
-    {".wav", ".wave", ".bwf", ".rf64", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".m4a"}
+    {".wav", ".wave", ".bwf", ".rf64", ".w64", ".aif", ".aiff", ".aifc", ".caf", ".flac"}
+    | {".ogg", ".oga", ".opus", ".mp3", ".aac", ".amr", ".awb"}
+    | {".m4a", ".mp4", ".mov", ".3gp", ".3gpp", ".3g2", ".3ga", ".webm", ".weba", ".mka", ".mkv"}
 )
 DEFAULT_CLIP_SECONDS = 10.0
 LONGEST_CLIP_SECONDS = MAX_CLIP_SECONDS / 1.5
@@ -37,6 +42,28 @@ class Clip:
     sound: Waveform
     index: int = 0
     """The clip's number in the recording. A lost clip keeps its number."""
+    time: float | None = None
+    """When the clip began, in Unix seconds, if its recorder wrote that down."""
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    channel: int | None = None
+    """The one channel to read, counted from 1. By default all are mixed."""
+    zone: tzinfo | None = None
+    """The zone of a time that states none. By default it is this machine's."""
+    pad: bool = False
+    """Whether sound that is too short for a clip is filled up with silence, and not refused."""
+    notify: Callable[[str], None] | None = None
+    """Is told what was assumed about a recording's time."""
+
+    def __post_init__(self) -> None:
+        channel = self.channel
+        if channel is not None and not (isinstance(channel, Integral) and 1 <= channel <= MAX_CHANNELS):
+            raise SettingError(f"a channel is a number from 1 to {MAX_CHANNELS}, not {channel!r}")
+
+
+DEFAULT_OPTIONS = ReadOptions()
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +76,10 @@ class _Cut:
     @property
     def end(self) -> float:
         return self.start + len(self.samples) / self.rate
+
+    def padded(self) -> "_Cut":
+        lacking = _fewest_samples(self.rate) - len(self.samples)
+        return replace(self, samples=np.pad(self.samples, (0, lacking))) if lacking > 0 else self
 
     def sound(self) -> Waveform:
         if self.flaw:
@@ -64,33 +95,39 @@ def check_clip_seconds(seconds: float) -> float:
     return float(seconds)
 
 
-def read_clips(path: Path, clip_seconds: float = DEFAULT_CLIP_SECONDS) -> Iterator[Clip]:
+def read_clips(
+    path: Path, clip_seconds: float = DEFAULT_CLIP_SECONDS, options: ReadOptions = DEFAULT_OPTIONS
+) -> Iterator[Clip]:
     """Every intact clip, at its true start; then, if any sound was lost, an `AudioError` that names it."""
-    return _clips(path, check_clip_seconds(clip_seconds))
+    return _clips(path, check_clip_seconds(clip_seconds), options)
 
 
 def read_whole(path: Path) -> Waveform:
     """A recording of up to `MAX_CLIP_SECONDS`, as one clip."""
+    from stapes.signal.audiomoth import with_skips
     from stapes.signal.decoding import decoding
 
     with opened(path) as file:
         try:
             with decoding(file) as recording:
                 blocks, seconds = [], 0.0
-                for block in recording.blocks:
+                for block in with_skips(recording.blocks, recording.tags, Path(path).name):
                     blocks.append(block)
                     seconds += len(block.samples) / block.rate
                     if round(seconds, 7) > MAX_CLIP_SECONDS:
                         raise AudioError(f"it lasts over {MAX_CLIP_SECONDS:g} s, the limit of one clip")
             cuts = list(_cuts(blocks, MAX_CLIP_SECONDS))
             if len(cuts) != 1:
-                raise AudioError("its sample rate changes on the way" if cuts else "it holds no sound")
+                raise AudioError(
+                    "it pauses, or its sample rate changes on the way" if cuts else "it holds no sound"
+                )
             return cuts[0].sound()
         except AudioError as error:
             raise AudioError(f"{path}: {error}") from error
 
 
-def _clips(path: Path, clip_seconds: float) -> Iterator[Clip]:
+def _clips(path: Path, clip_seconds: float, options: ReadOptions) -> Iterator[Clip]:
+    from stapes.signal.audiomoth import with_skips
     from stapes.signal.decoding import decoding
 
     losses: list[tuple[float, float, str]] = []
@@ -98,19 +135,23 @@ def _clips(path: Path, clip_seconds: float) -> Iterator[Clip]:
     reached, intact = 0.0, 0
     with opened(path) as file:
         try:
-            with decoding(file) as recording:
-                cuts = _cuts(_until_failure(recording.blocks, endings), clip_seconds)
+            with decoding(file, options.channel) as recording:
+                name, tags, modified = Path(path).name, recording.tags, os.fstat(file.fileno()).st_mtime
+                began = recording_start(tags, name, recording.estimated_seconds, modified, options.zone)
+                if began and began.assumption and options.notify:
+                    options.notify(began.assumption)
+                cuts = _cuts(with_skips(_until_failure(recording.blocks, endings), tags, name), clip_seconds)
                 if (total := round(recording.estimated_seconds / clip_seconds)) >= _CLIPS_WORTH_A_BAR:
                     cuts = track(cuts, "Clips", total)
                 for index, cut in enumerate(cuts):
                     try:
-                        sound = cut.sound()
+                        sound = (cut.padded() if options.pad else cut).sound()
                     except AudioError as error:
                         runs_on = losses and losses[-1][1:] == (reached, str(error))
                         losses.append((losses.pop()[0] if runs_on else cut.start, cut.end, str(error)))
                     else:
                         intact += 1
-                        yield Clip(cut.start, sound, index)
+                        yield Clip(cut.start, sound, index, began.time + cut.start if began else None)
                     reached = cut.end
         except AudioError as error:
             raise AudioError(f"{path}: {error}") from error
@@ -138,10 +179,13 @@ def _until_failure(blocks: Iterator["Block"], causes: list[str]) -> Iterator["Bl
 
 
 def _cuts(blocks: Iterable["Block"], clip_seconds: float) -> Iterator[_Cut]:
-    """Where the sample rate changes, cutting starts afresh: no clip is resampled."""
+    """Cutting starts afresh after a skip or a change of sample rate: no clip is spliced or resampled."""
     origin = 0.0
-    for rate, run in groupby(blocks, lambda block: block.rate):
-        shortest = math.ceil(round(MIN_CLIP_SECONDS * rate, 6))
+    for (rate, skips), run in groupby(blocks, lambda block: (block.rate, block.skipped > 0)):
+        if skips:
+            origin += sum(block.skipped for block in run) / rate
+            continue
+        shortest = _fewest_samples(rate)
         size = max(round(clip_seconds * rate), shortest)
         enough = size + max(size / 2, shortest)  # Only with this much in hand is a clip not the last.
         held: list[Block] = []
@@ -154,6 +198,10 @@ def _cuts(blocks: Iterable["Block"], clip_seconds: float) -> Iterator[_Cut]:
                 count, done = count - size, done + size
         yield _take(held, count, origin + done / rate)
         origin += (done + count) / rate
+
+
+def _fewest_samples(rate: int) -> int:
+    return math.ceil(round(MIN_CLIP_SECONDS * rate, 6))
 
 
 def _take(held: list["Block"], count: int, start: float) -> _Cut:

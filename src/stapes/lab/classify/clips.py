@@ -14,7 +14,7 @@ from stapes.errors import AudioError, SettingError
 from stapes.files import replacing
 from stapes.lab.recordings import Recording
 from stapes.lab.runner import Failure, run_jobs
-from stapes.signal.reading import read_clips
+from stapes.signal.reading import ReadOptions, read_clips
 from stapes.signal.rungs import Waveform, decibels
 from stapes.tasks.classify.clips import MAX_HOURS, Gathered
 from stapes.tasks.classify.labelled import Entry, Report
@@ -31,7 +31,7 @@ class Clip(Recording):
 
     def read(self) -> Waveform:
         if self.samples_file is None:
-            sound = next(read_clips(self.path)).sound
+            sound = next(read_clips(self.path, options=ReadOptions(pad=True))).sound
         else:
             sound = Waveform(np.load(self.samples_file), self.rate)
         if _key(sound) != self.key:
@@ -86,7 +86,7 @@ def _cut_all(entries: Sequence[Entry], cache: Path) -> list[tuple[list[Clip], Fa
 def _cut(path: Path, cache: Path) -> tuple[list[Clip], Failure | None]:
     clips: list[Clip] = []
     try:
-        for clip in read_clips(path):
+        for clip in read_clips(path, options=ReadOptions(pad=True)):
             sound, key = clip.sound, _key(clip.sound)
             samples_file = cache / "clips" / f"{key}.npy" if clips else None
             if samples_file:

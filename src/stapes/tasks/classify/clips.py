@@ -10,7 +10,7 @@ from stapes.codecs.inputs import holds_packets, recoded, stored_records
 from stapes.codecs.registry import packet_class
 from stapes.errors import MissingDependencyError, PacketError, SettingError, StapesError
 from stapes.progress import track
-from stapes.signal.reading import read_clips
+from stapes.signal.reading import ReadOptions, read_clips
 from stapes.tasks.classify.labelled import Entry, Report
 from stapes.tasks.classify.model import setting_of, sound_in
 from stapes.tasks.classify.networks import Heard, Network
@@ -99,7 +99,7 @@ def gather(
 def _packets(entry: Entry, codecs: Sequence[Codec]) -> Iterator[list[bytes]]:
     """Each clip in each coding. A packet in the model's codec stands for its own setting and those above."""
     if not holds_packets(entry.path):
-        for clip in read_clips(entry.path):
+        for clip in read_clips(entry.path, options=ReadOptions(entry.channel, pad=True)):
             yield [codec.encode(clip.sound) for codec in codecs]
         return
     for record in stored_records(entry.path):

@@ -37,12 +37,17 @@ class Entry:
     """The same for all files that were cut from one recording."""
     fold: str = ""
     group: str = ""
+    channel: int | None = None
+    """The one channel to hear. By default all are mixed."""
 
 
 @dataclass(frozen=True)
 class Labelled:
     entries: Sequence[Entry]
     groupings: Groupings
+
+    def on_channel(self, channel: int | None) -> "Labelled":
+        return replace(self, entries=[replace(entry, channel=channel) for entry in self.entries])
 
 
 def find_labelled(source: Path, fail: Report) -> Labelled:
