@@ -158,13 +158,14 @@ def open_outbox(tmp_path):
 
 @pytest.fixture
 def certify(tmp_path):
-    """Makes a PEM file with a key and a self-signed certificate for the loopback address."""
+    """Makes a PEM file with a key and a self-signed certificate for the loopback address, or `named`."""
 
-    def make(days_ahead=-1):
+    def make(days_ahead=-1, named=None):
         key = ec.generate_private_key(ec.SECP256R1())
         name = x509.Name.from_rfc4514_string("CN=test")
         begins = datetime.datetime.now(datetime.UTC) + datetime.timedelta(days_ahead)
-        host = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
+        loopback = x509.IPAddress(ipaddress.ip_address("127.0.0.1"))
+        host = x509.SubjectAlternativeName([x509.DNSName(named) if named else loopback])
         builder = x509.CertificateBuilder(
             name, name, key.public_key(), 1, begins, begins + datetime.timedelta(9)
         )

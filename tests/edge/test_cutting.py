@@ -49,6 +49,21 @@ def test_a_loud_sound_starts_a_clip_that_holds_its_onset(level, rise):
     assert [int(np.argmax(clip.samples > 0.4)) for clip in clips] == [1.03 * RATE, RATE]
 
 
+def test_whole_clips_are_sought_again_once_the_losses_end():
+    cutter, half = Cutter(1, 1), np.ones(RATE // 2)
+    joined = [clip for start in range(20) for clip in cut(cutter, half, start, True)]
+    assert len(joined) >= 6 and all(np.allclose(clip.samples, 1) for clip in joined)
+    cut(cutter, np.ones(3 * RATE), 19.5)
+    cut(cutter, half, 22.5)
+    assert [set(clip.samples) for clip in cut(cutter, np.zeros(RATE), 23.1, True)] == [{0}]
+
+
+def test_a_loss_does_not_cost_a_loud_event():
+    cutter, sound = Cutter(4, 4, Loudness(-30, None)), street(9, bangs=[2])
+    (clip,) = cut(cutter, sound[: 3 * RATE]) + cut(cutter, sound[4 * RATE :], 4, True)
+    assert clip.samples.max() > 0.6
+
+
 def test_a_steady_din_is_loud_but_no_rise():
     din = street(20, [], hum=0.1)
     assert cut(Cutter(2, 2, Loudness(None, 10)), din) == []

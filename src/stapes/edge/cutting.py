@@ -1,5 +1,6 @@
 """From live sound to clips: on a schedule, or when it gets loud. The sound itself is the clock."""
 
+import logging
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,12 +8,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from stapes.arrays import Floats
+from stapes.edge.losses import join
 from stapes.signal.rungs import DEAD_DB, decibels
 
 BLOCK_SECONDS = 0.1
 _BACKGROUND_BLOCKS = 600
 _FEWEST_BLOCKS = 10
 _LEAD_SECONDS = 1.0
+_SPOILED_CLIPS = 2  # So much sound is given up in the hope of a whole clip, before losses are joined over.
+_LONGEST_JOIN_SECONDS = 60
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,17 +65,16 @@ class Cutter:
         self._held: list[Floats] = []
         self._count = 0
         self._began: float | None = None
+        self._spoiled = 0.0
+        """Seconds of sound that losses have cost since the last whole clip."""
+        self._joined = self._warned = False
 
     def feed(self, block: Stretch) -> Iterator[Stretch]:
         rate = block.rate
-        if block.after_gap or rate != self._rate:  # A splice would click like a fault, so begin again.
-            self._pause_left = max(0, self._pause_left - max(0, block.moment - self._end))
-            self._rate = rate
-            self._clear()
+        rest = self._resume(block) if block.after_gap or rate != self._rate else block.samples
         self._end = block.moment + len(block.samples) / rate
         loud = self._loudness is None or self._loudness.hears(block.samples, rate)
         size = int(np.ceil(round(self._clip * rate, 6)))
-        rest = block.samples
         while len(rest):
             pause = round(self._pause_left * rate)
             if self._began is None and loud and not pause:
@@ -84,8 +89,27 @@ class Cutter:
             elif self._count == size:
                 clip = Stretch(np.concatenate(self._held), rate, self._began)
                 self._pause_left = self._pause
+                if not self._joined:
+                    self._spoiled = 0
                 self._clear()
                 yield clip
 
+    def _resume(self, block: Stretch) -> Floats:
+        """The samples to go on with after a gap. A clip begins again, unless that might never give one."""
+        lost = max(0, block.moment - self._end)
+        if self._began is not None and block.rate == self._rate and lost < _LONGEST_JOIN_SECONDS:
+            # A loud event will not come again.
+            if self._loudness or self._spoiled >= _SPOILED_CLIPS * self._clip:
+                if not self._warned:
+                    log.warning("the source loses sound, so clips are joined from what arrives")
+                kept, rest = join(np.concatenate(self._held), block.samples, block.rate)
+                self._held, self._count, self._joined, self._warned = [kept], len(kept), True, True
+                return rest
+            self._spoiled += self._count / block.rate
+        self._pause_left = max(0, self._pause_left - lost)
+        self._rate = block.rate
+        self._clear()
+        return block.samples
+
     def _clear(self) -> None:
-        self._held, self._count, self._began = [], 0, None
+        self._held, self._count, self._began, self._joined = [], 0, None, False

@@ -1,5 +1,6 @@
 """A microphone or a stream as a source of clips, opened again whenever it fails."""
 
+import logging
 import secrets
 import subprocess
 import sys
@@ -7,7 +8,6 @@ from collections.abc import Generator
 from contextlib import closing, suppress
 from dataclasses import replace
 from multiprocessing import Pipe
-from pathlib import Path
 from threading import Event
 
 from stapes.address import Address
@@ -17,30 +17,26 @@ from stapes.edge.coder import Coder
 from stapes.edge.cutting import Cutter, Stretch
 from stapes.edge.health import Health
 from stapes.edge.outbox import Entry, Outbox
+from stapes.edge.tap import Input
 from stapes.edge.units import duration
 from stapes.errors import AudioError, StapesError
 from stapes.signal.rungs import Waveform
 
 _OPENING_SECONDS = 30
+_AUDIO_ONLY_SECONDS = 6
 _LONGEST_PAUSE = 30
+
+log = logging.getLogger(__name__)
 
 
 class LiveSource:
-    def __init__(
-        self,
-        source: str | Address,
-        cutter: Cutter,
-        coder: Coder,
-        outbox: Outbox,
-        stall: float,
-        authority: Path | None = None,
-    ) -> None:
-        """`source` is a stream, or part of a microphone's name: none of it for the default one."""
+    def __init__(self, wanted: Input, cutter: Cutter, coder: Coder, outbox: Outbox, stall: float) -> None:
+        source = wanted.source
         self.name = str(source) if isinstance(source, Address) else f"the microphone {source}".strip()
         self.health = Health(self.name, stall + _OPENING_SECONDS)
         self.failures = 0
-        self._source, self._cutter, self._coder, self._outbox = source, cutter, coder, outbox
-        self._stall, self._authority = stall, authority
+        self._wanted, self._cutter, self._coder, self._outbox = wanted, cutter, coder, outbox
+        self._stall = stall
         self._storing = Health("storing clips")
         self._stream, self._sequence, self._began = secrets.randbits(64), 0, moment()
 
@@ -81,6 +77,17 @@ class LiveSource:
             self._storing.works()
 
     def _blocks(self, stop: Event) -> Generator[Stretch, None, None]:
+        """Some cameras send nothing unless their video is asked for too. It is costly, so it comes second."""
+        wanted, patience = self._wanted, self._stall + _OPENING_SECONDS
+        if isinstance(wanted.source, Address):
+            if (yield from self._tapped(wanted, _AUDIO_ONLY_SECONDS, stop)):
+                return
+            wanted = replace(wanted, with_video=True)
+        if not (yield from self._tapped(wanted, patience, stop)):
+            raise AudioError("it gives no sound")
+
+    def _tapped(self, wanted: Input, patience: float, stop: Event) -> Generator[Stretch, None, bool]:
+        """True once stopped, and false if no first sound comes within `patience`."""
         ours, theirs = Pipe()
         with theirs:  # Its libraries' own messages are discarded, since they may quote a password.
             tap = subprocess.Popen(
@@ -91,17 +98,29 @@ class LiveSource:
                 start_new_session=True,
             )
         try:
-            ours.send((self._source, self._authority))
+            ours.send(wanted)
             deadline, first = moment() + self._stall + _OPENING_SECONDS, True
             while not stop.is_set():
                 if ours.poll(0.2):
                     block = ours.recv()
                     if isinstance(block, StapesError):
                         raise block
-                    yield replace(block, after_gap=block.after_gap or first)
-                    deadline, first = moment() + self._stall, False
+                    if isinstance(block, Stretch):
+                        if first and wanted.with_video:
+                            log.info("%s gave no sound alone, so its video is taken and discarded", self.name)
+                        yield replace(block, after_gap=block.after_gap or first)
+                        deadline, first = moment() + self._stall, False
+                    elif block == "opening":
+                        deadline = moment() + patience
+                    elif first:
+                        return False
+                    else:
+                        raise AudioError("the stream ended")
                 elif moment() > deadline:
+                    if first:
+                        return False
                     raise AudioError(f"no sound for {duration(self._stall)}")
+            return True
         except (EOFError, OSError):
             raise AudioError("the process that reads it has ended") from None
         finally:

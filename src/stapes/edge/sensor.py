@@ -22,6 +22,7 @@ from stapes.edge.modem import Modem
 from stapes.edge.outbox import ROW_BYTES, Outbox
 from stapes.edge.settings import Settings
 from stapes.edge.store import Store
+from stapes.edge.tap import Input
 from stapes.edge.units import DAY, duration, size
 from stapes.errors import SettingError
 from stapes.protocol import Heartbeat
@@ -154,4 +155,4 @@ def _source(
         return FolderSource(settings.source, choice, coder, outbox, settings.settle, settings.stall or DAY)
     cutter = Cutter(settings.clip, every or settings.clip, _loudness(settings))
     stall = settings.stall or _LIVE_STALL_SECONDS
-    return LiveSource(settings.source, cutter, coder, outbox, stall, settings.camera_authority)
+    return LiveSource(Input(settings.source, settings.camera_authority), cutter, coder, outbox, stall)

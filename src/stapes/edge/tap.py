@@ -5,36 +5,39 @@ its own can always be killed, and starts afresh. Its standard input is a two-way
 told the source, so that no password shows in the list of processes.
 """
 
-import errno
 import os
-import ssl
 import threading
 from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count
 from multiprocessing.connection import Connection
 from pathlib import Path
 from queue import Queue
+from typing import Literal
 
 from stapes.address import Address
 from stapes.arrays import Floats
 from stapes.edge.clock import moment
 from stapes.edge.cutting import BLOCK_SECONDS, Stretch
+from stapes.edge.losses import without_overruns
 from stapes.errors import AudioError, MissingDependencyError, StapesError
 
 _BACKLOG_BLOCKS = 600  # What may gather while the sensor encodes.
-_LEAP_SECONDS = 0.5
-_RTSP = {
-    "rtsp_flags": "prefer_tcp",
-    "allowed_media_types": "audio",
-    "protocol_whitelist": "tcp,udp,rtp,tls",
-    "tls_verify": "1",
-}
+
+Message = Stretch | StapesError | Literal["opening", "ended"]
 
 
-def _just_heard(samples: Floats, rate: int, after_gap: bool) -> Stretch:
-    return Stretch(samples, rate, moment() - len(samples) / rate, after_gap)
+@dataclass(frozen=True)
+class Input:
+    source: str | Address
+    """A stream, or part of a microphone's name: none of it for the default one."""
+    authority: Path | None = None
+    channel: int | None = None
+    """Counted from 1."""
+    with_video: bool = False
 
 
-def _microphone(name: str) -> Iterator[Stretch]:
+def _microphone(name: str, channel: int) -> Iterator[tuple[Floats, int, bool]]:
     try:
         import sounddevice
     except OSError:
@@ -44,11 +47,10 @@ def _microphone(name: str) -> Iterator[Stretch]:
         ) from None
     device = int(name) if name.isdecimal() else name or None
     try:
-        with sounddevice.InputStream(device=device, channels=1, dtype="float32", latency=0.5) as stream:
+        with sounddevice.InputStream(device=device, channels=channel, dtype="float32", latency=0.5) as stream:
             rate = round(stream.samplerate)
-            while True:
-                samples, overflowed = stream.read(round(rate * BLOCK_SECONDS))
-                yield _just_heard(samples[:, 0], rate, overflowed)
+            for samples, gap in without_overruns(stream.read(round(rate * BLOCK_SECONDS)) for _ in count()):
+                yield samples[:, -1], rate, gap
     except (sounddevice.PortAudioError, ValueError) as error:
         inputs = [repr(each["name"]) for each in sounddevice.query_devices() if each["max_input_channels"]]
         cause = " ".join(str(error).split())
@@ -57,55 +59,34 @@ def _microphone(name: str) -> Iterator[Stretch]:
         ) from None
 
 
-def _stream(address: Address, authority: Path | None) -> Iterator[Stretch]:
-    import av
-
-    # PyAV's own TLS library looks for authorities where the system that built it keeps them.
-    trusted = authority or ssl.get_default_verify_paths().cafile
-    options = _RTSP | ({"ca_file": str(trusted)} if trusted else {})
+def _read(wanted: Input, backlog: Queue[Message]) -> None:
     try:
-        with av.open(address.with_secrets, "r", "rtsp", options, metadata_errors="replace") as container:
-            if not container.streams.audio:
-                raise AudioError("it has no sound track")
-            blocks, expected, gap = None, None, False
-            for frame in container.decode(audio=0):
-                rate = frame.sample_rate
-                if frame.time is not None:
-                    if expected is not None and frame.time - expected > _LEAP_SECONDS:
-                        blocks, gap = None, True
-                    expected = frame.time + frame.samples / rate
-                blocks = blocks or av.AudioResampler("fltp", frame_size=round(rate * BLOCK_SECONDS))
-                frame.pts = None
-                for block in blocks.resample(frame):
-                    yield _just_heard(block.to_ndarray().mean(axis=0, dtype="float32"), rate, gap)
-                    gap = False
-    except av.FFmpegError as error:  # Its full text would quote the URL.
-        if address.is_encrypted and error.errno == errno.EIO:
-            raise AudioError("TLS failed: its certificate may not be trusted (see --camera-ca)") from None
-        raise AudioError(error.strerror) from None
-    raise AudioError("the stream ended")
+        if isinstance(wanted.source, Address):
+            from stapes.edge.camera import listen
 
-
-def _read(source: str | Address, authority: Path | None, backlog: Queue[Stretch | StapesError]) -> None:
-    try:
-        for block in _stream(source, authority) if isinstance(source, Address) else _microphone(source):
-            backlog.put(block)
+            blocks = listen(wanted.source, wanted.authority, wanted.with_video, wanted.channel)
+        else:
+            blocks = _microphone(wanted.source, wanted.channel or 1)
+        backlog.put("opening")
+        for samples, rate, gap in blocks:
+            backlog.put(Stretch(samples, rate, moment() - len(samples) / rate, gap))
+        backlog.put("ended")
     except StapesError as error:
         backlog.put(error)
     except Exception as error:
         backlog.put(AudioError(f"reading it failed ({type(error).__name__})"))
 
 
-def _pass_on(backlog: Queue[Stretch | StapesError], sensor: Connection) -> None:
+def _pass_on(backlog: Queue[Message], sensor: Connection) -> None:
     while True:
         sensor.send(backlog.get())
 
 
 def main() -> None:
     sensor = Connection(0)
-    backlog: Queue[Stretch | StapesError] = Queue(_BACKLOG_BLOCKS)
+    backlog: Queue[Message] = Queue(_BACKLOG_BLOCKS)
     try:
-        threading.Thread(target=_read, args=(*sensor.recv(), backlog)).start()
+        threading.Thread(target=_read, args=(sensor.recv(), backlog)).start()
         threading.Thread(target=_pass_on, args=(backlog, sensor)).start()
         sensor.poll(None)  # Returns when the sensor has gone, however it ended.
     finally:
