@@ -161,10 +161,10 @@ def test_video_is_asked_for_where_sound_needs_it(sensor, server, camera, monkeyp
     assert sensor.once(source=parse_source(camera.url)) and camera.tracks == ["v", "a"]
 
 
-def test_one_channel_can_be_chosen(camera):
+def test_one_channel_can_be_chosen(sensor, server, camera):
     camera.carry(np.stack([0 * SOUND, SOUND], 1).astype(">i2"), 320, channels=2)
-    samples, _, _ = next(listen(parse_source(camera.url), None, False, 2))
-    assert np.allclose(samples, SOUND[:1_600] / 32_768, atol=1e-4)
+    sensor.once(source=parse_source(camera.url), codec=make_codec("raw"), channel=2)
+    assert np.allclose(samples_of(server.records[0]), SOUND[:16_000] / 32_768, atol=1e-4)
     with pytest.raises(AudioError, match="no channel 3"):
         next(listen(parse_source(camera.url), None, False, 3))
 
@@ -226,6 +226,9 @@ def test_a_microphone_gives_its_samples(sensor, server, plug_in, tmp_path):
         sensor.once(source="usb")
     assert sensor.once(source="pole", codec=make_codec("raw"))
     assert np.allclose(samples_of(server.records[0]), sound[:44_100], atol=1e-4)
+    np.stack([0 * sound, sound], 1).tofile(tmp_path / "sound")
+    assert sensor.once(source="pole", codec=make_codec("raw"), channel=2)
+    assert np.allclose(samples_of(server.records[1]), sound[:44_100], atol=1e-4)
 
 
 def test_a_microphone_that_is_absent_or_hangs_is_reported_and_opened_again(

@@ -155,4 +155,5 @@ def _source(
         return FolderSource(settings.source, choice, coder, outbox, settings.settle, settings.stall or DAY)
     cutter = Cutter(settings.clip, every or settings.clip, _loudness(settings))
     stall = settings.stall or _LIVE_STALL_SECONDS
-    return LiveSource(Input(settings.source, settings.camera_authority), cutter, coder, outbox, stall)
+    wanted = Input(settings.source, settings.camera_authority, settings.channel)
+    return LiveSource(wanted, cutter, coder, outbox, stall)
