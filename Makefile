@@ -1,15 +1,19 @@
 # Each target makes its own virtual environment on first use. Needs Python 3.11 or later and a C compiler.
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadfile
 BUILD_INPUTS := pyproject.toml setup.py $(wildcard csrc/*)
 
-.PHONY: demo test lint benchmark
+.PHONY: demo quick test lint benchmark
 
 demo: .venv/.plain
 	$(BIN)/stapes demo
 
+quick: .venv/.test
+	$(PYTEST) -m 'not (torch or system or slow)'
+
 test: .venv/.dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadfile
+	$(PYTEST) $(if $(ONLY),-m '$(ONLY)')
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -28,6 +32,10 @@ $(BIN)/pip:
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
+.venv/.test: $(BUILD_INPUTS) | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[test]'
+	touch $@ .venv/.plain
+
 .venv/.dev: $(BUILD_INPUTS) | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[dev]'
-	touch $@ .venv/.plain
+	touch $@ .venv/.plain .venv/.test

@@ -1,22 +1,29 @@
 """Settings for all tests, and the markers that sort them into tiers."""
 
 import os
+import re
 from importlib.util import find_spec
+from inspect import isfunction
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
+from hypothesis import is_hypothesis_test, settings
+
+from stapes.errors import MissingDependencyError
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
 
-TRAINING_LIBRARIES = {"torch", "timm", "safetensors"}
+NEEDS_TORCH = re.compile(
+    r"^((import|from) (torch|timm|safetensors)\b|pytestmark = .*mark\.torch)", re.MULTILINE
+)
 
-# A test gets a marker if it or one of its fixtures uses one of these names. Mark any other test by hand.
+# A test is marked if it, its fixtures or their helpers use one of these names. Mark any other by hand.
 MARKED_BY = {
     "recordings": {"recordings"},
-    "system": {"Broker", "Postgres", "postgresql", "Server", "Site", "chromium", "needs"},
-    "torch": {*TRAINING_LIBRARIES, "write_backbone"},
+    "system": {"Broker", "Postgres", "postgresql", "Server", "Site", "chromium", "needs", "fuzz"},
+    "neural": {"onnx", "classifier_for", "nearest_mean_classifier"},
+    "torch": {"torch", "timm", "write_backbone", "tiny_weights"},
 }
 
 
@@ -30,18 +37,24 @@ def recordings():
 
 
 class Module(pytest.Module):
-    """A file that imports PyTorch is marked `torch` as a whole, and is skipped where that is absent."""
+    """A file that imports PyTorch at its top, or is marked `torch` as a whole, is not imported without it."""
 
     def collect(self):
-        try:
-            imported = vars(self.obj)
-        except self.CollectError as error:
-            if getattr(error.__cause__, "name", None) in TRAINING_LIBRARIES and not find_spec("torch"):
-                pytest.skip("needs PyTorch", allow_module_level=True)
-            raise
-        if TRAINING_LIBRARIES & imported.keys():
+        if NEEDS_TORCH.search(self.path.read_text(encoding="utf-8")):
+            if not find_spec("torch"):
+                pytest.skip("needs torch", allow_module_level=True)
             self.add_marker("torch")
-        return super().collect()
+        try:
+            return super().collect()
+        except MissingDependencyError as error:
+            if lacks_onnx_runtime(error):
+                pytest.skip("needs onnxruntime", allow_module_level=True)
+            raise
+
+
+def lacks_onnx_runtime(error):
+    """The newest Python may have none. A test that ends in the product's saying so is skipped."""
+    return isinstance(error, MissingDependencyError) and "needs ONNX Runtime" in str(error)
 
 
 def pytest_pycollect_makemodule(module_path, parent):
@@ -49,14 +62,21 @@ def pytest_pycollect_makemodule(module_path, parent):
 
 
 def names_used_by(test):
-    """Its fixtures, the texts among its parameters, and the global names in its code and its fixtures'."""
+    """Its fixtures, the texts among its parameters, and the names in its code and its fixtures'."""
+    function = test.function.hypothesis.inner_test if is_hypothesis_test(test.function) else test.function
     fixtures = [found[-1].func for found in test._fixtureinfo.name2fixturedefs.values()]
     parameters = test.callspec.params.values() if hasattr(test, "callspec") else ()
-    return {
-        *test.fixturenames,
-        *(value for value in parameters if isinstance(value, str)),
-        *(name for function in [test.function, *fixtures] for name in function.__code__.co_names),
-    }
+    texts = {value for value in parameters if isinstance(value, str)}
+    return texts.union(test.fixturenames, *map(names_in, [function, *fixtures]))
+
+
+def names_in(function, callers=()):
+    """With those in the functions of its own file that it calls."""
+    names = set(function.__code__.co_names)
+    for called in map(function.__globals__.get, function.__code__.co_names):
+        if isfunction(called) and called.__module__ == function.__module__ and called not in callers:
+            names |= names_in(called, (*callers, function))
+    return names
 
 
 @pytest.hookimpl(tryfirst=True)  # Before `-m` selects.
@@ -69,5 +89,14 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("torch") and not find_spec("torch"):
-        pytest.skip("needs PyTorch")
+    for marker, library in (("torch", "torch"), ("neural", "onnxruntime")):
+        if item.get_closest_marker(marker) and not find_spec(library):
+            pytest.skip(f"needs {library}")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    if call.excinfo and lacks_onnx_runtime(call.excinfo.value):
+        report.outcome, report.longrepr = "skipped", (str(item.path), 0, "needs onnxruntime")
+    return report

@@ -29,7 +29,7 @@ def test_a_bad_recording_is_named_and_left_out_for_every_codec(tmp_path, capsys)
         ["--reference", "opus"],
         ["--preset", "slow"],
         ["--jobs", "0"],
-        ["--detector", "dcase", "--device", "cuda:99", "--jobs", "1"],
+        pytest.param(["--detector", "dcase", "--device", "cuda:99", "--jobs", "1"], marks=pytest.mark.torch),
         ["no-such-folder"],
     ],
 )
@@ -39,6 +39,7 @@ def test_a_wrong_call_ends_before_any_work(tmp_path, wrong):
     assert not out.exists()
 
 
+@pytest.mark.slow
 def test_a_researchers_codec_is_run_again_after_an_edit_and_fails_alone(tmp_path):
     machine, out = write_machine(tmp_path / "pump"), tmp_path / "out"
 

@@ -15,6 +15,7 @@ from stapes.server import schema
 from stapes.server.demo import serve_demo
 
 
+@pytest.mark.slow
 def test_the_demo_serves_a_live_fleet_in_every_state_and_leaves_nothing_behind(tmp_path):
     log, scratch, real = tmp_path / "log", tmp_path / "tmp", tmp_path / "real"
     scratch.mkdir()

@@ -1,6 +1,7 @@
 import sys
 import threading
 
+import pytest
 from brokers import wait_until
 from server.serving import Machine, batch, healthy, rows
 
@@ -29,6 +30,7 @@ worker.main()
 """
 
 
+@pytest.mark.slow
 def test_a_packet_that_crashes_or_hangs_its_decoder_is_set_aside_alone(
     database, monkeypatch, tmp_path, caplog
 ):

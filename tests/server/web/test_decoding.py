@@ -1,3 +1,4 @@
+import pytest
 from server.serving import Machine, healthy, sounds
 from server.viewing import client_of, words
 
@@ -14,6 +15,7 @@ class Frail:
         return eval, (f"lambda *_: exec({self.code!r})",)
 
 
+@pytest.mark.slow
 def test_a_decoder_that_crashes_or_hangs_costs_its_page_alone(database, client, monkeypatch):
     Machine(database).send(sounds(count=1, codec="mel:400"), score=False)
     for code, seconds in (("import os; os.kill(os.getpid(), 9)", 600), ("sum(range(10**15))", 0.3)):
