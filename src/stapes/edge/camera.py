@@ -55,7 +55,8 @@ def _blocks(container: InputContainer, channel: int | None) -> Iterator[tuple[Fl
     if track.codec_context is None:
         raise AudioError("its sound is in a coding that FFmpeg cannot decode")
     settling = 0 if track.codec_context.name.startswith("pcm_") else _SETTLING_SECONDS
-    blocks, gap, unsettled, form = None, False, settling, None
+    blocks, gap, unsettled = None, False, settling
+    form: tuple[int, str, str] | None = None
     for packet in container.demux(track):
         try:
             frames = packet.decode()
@@ -89,7 +90,8 @@ def _open(address: Address, authority: Path | None, with_video: bool) -> InputCo
     for name in (*_names(address, authority), None):
         try:
             naming = {"verifyhost": name} if name else {}
-            return av.open(address.with_secrets, "r", "rtsp", options | naming, **ANY_TAGS)
+            opened: InputContainer = av.open(address.with_secrets, "r", "rtsp", options | naming, **ANY_TAGS)
+            return opened
         except av.FFmpegError as error:
             if not (address.is_encrypted and error.errno == errno.EIO):
                 raise
