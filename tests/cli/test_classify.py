@@ -14,8 +14,12 @@ from labelled_sounds import CLASSES, RATE, simulated, write_backbone, write_clas
 import stapes
 from stapes.archive import Archive
 from stapes.cli.main import run
+from stapes.codecs.registry import make_codec
 from stapes.errors import ModelError, PacketError
+from stapes.tasks.classify.clips import gather
+from stapes.tasks.classify.labelled import Entry
 from stapes.tasks.classify.model import Classifier
+from stapes.tasks.classify.networks import make_network
 
 
 def call(*arguments):
@@ -164,3 +168,11 @@ def test_stored_packets_train_a_model_and_stand_for_no_higher_bitrate(trained, t
     assert result.status == 0, result.err
     measured = [line.split(": ")[0] for line in result.out.splitlines() if line.startswith("mel:")]
     assert measured == ["mel:100", "mel:200", "mel:400"]
+
+
+def test_a_sound_under_a_tenth_of_a_second_is_learned_from_and_named(trained, tmp_path):
+    path = tmp_path / "20240501_060000.wav"
+    write_sound(path, simulated("hiss", 0)[: RATE // 20])
+    network, codecs = make_network(str(trained.backbone)), [make_codec("mel:400")]
+    assert len(gather([Entry(path, "hiss", "a")], codecs, network, pytest.fail).clips) == 1
+    assert [row["time"] for row in named(trained.model, path, "--zone", "UTC+2")] == [1_714_536_000]

@@ -253,3 +253,10 @@ def test_after_an_upgrade_only_files_that_gave_nothing_are_read_again(sensor, se
     store.close()
     sensor.once()
     assert arrived(server) == packets(*paths, paths[1])
+
+
+def test_copies_with_free_names_get_no_time(sensor, server, record):
+    for name, gain in [("pump.wav", 1), ("fan.wav", 0.5)]:
+        os.utime(record(name, gain=gain), (1.7e9 + gain / 100,) * 2)
+    sensor.once()
+    assert [each.time for each in server.records] == [None, None]

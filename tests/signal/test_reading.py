@@ -1,6 +1,7 @@
 import os
 import struct
 import tracemalloc
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -54,7 +55,7 @@ def test_apples_gapless_tag_gives_an_m4a_file_its_true_length(tmp_path):
         return struct.pack(">I4s", 8 + len(content), name) + content
 
     sound = motor(2.003)
-    data = bytearray(write(tmp_path / "a.m4a", sound, use_editlist="0").read_bytes())
+    data = bytearray(write(tmp_path / "a.m4a", np.pad(sound, (0, 0x2D0)), use_editlist="0").read_bytes())
     fields = {
         b"mean": bytes(4) + b"com.apple.iTunes",
         b"name": bytes(4) + b"iTunSMPB",
@@ -70,7 +71,11 @@ def test_apples_gapless_tag_gives_an_m4a_file_its_true_length(tmp_path):
 
 @pytest.mark.parametrize(("name", "codec"), [("a.mp3", "libmp3lame"), ("a.flac", "flac"), ("a.m4a", "aac")])
 def test_cover_art_is_ignored(tmp_path, name, codec):
-    assert read_whole(write_coded(tmp_path / name, motor(1), RATE, codec, cover=True)).seconds == 1
+    plain, covered = (
+        read_whole(write_coded(tmp_path / name, motor(1), RATE, codec, cover=cover))
+        for cover in (False, True)
+    )
+    assert len(plain.samples) >= RATE and np.array_equal(covered.samples, plain.samples)
 
 
 @pytest.mark.parametrize("layout", ["WAV", "RF64"])
@@ -155,6 +160,18 @@ def test_damage_is_named_and_moves_no_clip(tmp_path, suffix):
         assert np.corrcoef(true, clip.sound.samples[: len(true)])[0, 1] > 0.99
 
 
+@pytest.mark.parametrize("suffix", [".ogg", ".opus"])
+def test_no_clip_is_spliced_wherever_an_ogg_page_is_lost(tmp_path, suffix):
+    path = write(tmp_path / f"a{suffix}", motor(8))
+    whole, data = read_whole(path), path.read_bytes()
+    for at in range(len(data) // 3, len(data) - 100, len(data) // 17):
+        path.write_bytes(data[:at] + bytes(50) + data[at + 50 :])
+        with suppress(AudioError):
+            for clip in read_clips(path, 0.5):
+                true = whole.samples[round(clip.start * whole.rate) :][: len(clip.sound.samples)]
+                assert np.corrcoef(true, clip.sound.samples[: len(true)])[0, 1] > 0.9, (at, clip.start)
+
+
 def test_a_flac_file_shorter_than_its_header_promises_gives_its_sound_and_says_so(tmp_path):
     path = write(tmp_path / "a.flac", motor(4))
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 6 // 10])
@@ -173,8 +190,8 @@ def test_a_sample_that_is_no_number_costs_only_its_clip(tmp_path):
 
 def test_a_change_of_rate_starts_a_new_clip(tmp_path):
     parts = [
-        write_coded(tmp_path / "a.mp3", motor(2, rate), rate, "libmp3lame", layout).read_bytes()
-        for rate, layout in [(16_000, "mono"), (44_100, "stereo")]
+        write(tmp_path / "a.mp3", np.tile(motor(2, rate)[:, None], channels), rate).read_bytes()
+        for rate, channels in [(16_000, 1), (44_100, 2)]
     ]
     (tmp_path / "a.mp3").write_bytes(b"".join(parts))
     first, second = read_clips(tmp_path / "a.mp3")

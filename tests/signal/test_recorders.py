@@ -9,7 +9,7 @@ import soundfile
 from audio_files import motor, write_coded, write_wave
 
 import stapes
-from stapes.signal import demuxing
+from stapes.signal import feed
 from stapes.signal.decoding import decoding
 from stapes.signal.reading import ReadOptions, read_clips
 
@@ -33,6 +33,7 @@ def level(samples):
         ("a.3gp", "aac"),
     ],
 )
+@pytest.mark.filterwarnings("error")
 def test_the_containers_of_recorders_and_phones_are_read(tmp_path, name, codec):
     sound = motor(3)
     clips = list(stapes.read_clips(write_coded(tmp_path / name, sound, RATE, codec), 1))
@@ -95,7 +96,7 @@ def test_a_sound_too_short_for_a_clip_is_padded_if_asked(tmp_path):
 
 @pytest.mark.parametrize(("name", "codec"), [("a.mp3", "libmp3lame"), ("a.flac", "flac"), ("a.aac", "aac")])
 def test_ffmpeg_is_not_fed_a_long_tail_of_zeros(tmp_path, monkeypatch, name, codec):
-    monkeypatch.setattr(demuxing, "_MAX_BARREN_BYTES", 1 << 20)
+    monkeypatch.setattr(feed, "_MAX_BARREN_BYTES", 1 << 20)
     path = write_coded(tmp_path / name, motor(3), RATE, codec)
     with path.open("ab") as file:
         file.truncate(50 << 20)

@@ -114,9 +114,10 @@ class Ledger:
 
 
 def recorder_of(name: str) -> tuple[str, str]:
-    """One recorder's files share a folder, and their names differ only in numbers."""
+    """One recorder's files share a folder, and their names differ only in numbers, or have none."""
     folder, _, file = name.rpartition("/")
-    return folder, re.sub("[0-9]+", "0", file)
+    pattern, numbers = re.subn("[0-9]+", "0", file.rpartition(".")[0])
+    return folder, pattern if numbers else ""
 
 
 def _content(path: Path, size: int) -> bytes:

@@ -11,7 +11,8 @@ from av.container import InputContainer
 
 from stapes.arrays import Floats
 from stapes.errors import AudioError
-from stapes.signal.demuxing import Feed, Gap, frames, measured_seconds, open_container, stated_seconds
+from stapes.signal.demuxing import Gap, frames, measured_seconds, open_container, stated_seconds
+from stapes.signal.feed import Feed
 from stapes.signal.rungs import CANCELLED, MAX_CHANNELS, MAX_RATE, MIN_RATE, cancel
 from stapes.signal.wave_header import guano_text
 

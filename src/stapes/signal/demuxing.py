@@ -4,7 +4,6 @@ FFmpeg skips damage and carries on, which would move all later sound. What tells
 on the container: FLAC and Ogg stamp the time on what follows, MP4 lists every packet, and MP3 has nothing.
 """
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO, NamedTuple
@@ -13,7 +12,8 @@ import av
 from av.container import InputContainer
 
 from stapes.errors import AudioError
-from stapes.signal.wave_header import understates_length
+from stapes.signal.feed import Feed
+from stapes.signal.wave_header import is_wave, understates_length
 
 ANY_TAGS: dict[str, Any] = (
     {"metadata_errors": "surrogateescape"} if int(av.__version__.partition(".")[0]) < 19 else {}
@@ -32,61 +32,11 @@ _LONGEST_LOST_START = 60  # A later first stamp marks an excerpt of a live strea
 _LEAP_SECONDS = 0.25
 _MP3_END_BYTES = 2048  # Room for a last frame that is cut short, or for padding.
 _UNPLACEABLE = "the file is damaged, and its format cannot tell when the later sound begins"
-_MAX_BARREN_BYTES = 32 << 20  # Room for cover art.
 
 
 class Gap(NamedTuple):
     samples: int
     rate: int
-
-
-class Feed:
-    """The file as FFmpeg reads it. It ends early where the disk fails, or where long no packet is found.
-
-    FFmpeg would take the first for damage, and hold all of the second in memory.
-    """
-
-    def __init__(self, file: BinaryIO) -> None:
-        self.size = file.seek(0, os.SEEK_END)
-        self.seek, self.tell = file.seek, file.tell
-        self._file = file
-        file.seek(0)
-        head = file.read(8)
-        # MP4 and Matroska give each packet's size, and may hold any amount of index and video.
-        self._unlimited = head[4:] in (b"ftyp", b"moov", b"mdat", b"wide") or head[:4] == b"\x1aE\xdf\xa3"
-        self._barren = 0
-        self._gave_up = False
-        self._failure: OSError | None = None
-
-    def read(self, count: int) -> bytes:
-        self._gave_up |= self._barren > _MAX_BARREN_BYTES and not self._unlimited
-        if self._gave_up or self._failure:
-            return b""
-        try:
-            data = self._file.read(count)
-        except OSError as error:
-            self._failure, data = error, b""
-        self._barren += len(data)
-        return data
-
-    def packets(self, container: InputContainer) -> Iterator["av.Packet[av.AudioStream]"]:
-        for packet in container.demux(container.streams.audio[0]):
-            self._barren = 0
-            yield packet
-        if self._gave_up and not self.is_blank_from(self.tell()):
-            raise AudioError(f"the file is damaged: {_MAX_BARREN_BYTES >> 20} MiB in a row hold no sound")
-
-    def is_blank_from(self, position: int) -> bool:
-        """Whether all the rest is space that a recorder set aside and never filled."""
-        former = self.tell()
-        self.seek(position)
-        blank = all(not data.strip(b"\0") for data in iter(lambda: self._file.read(1 << 20), b""))
-        self.seek(former)
-        return blank
-
-    def check(self) -> None:
-        if self._failure:
-            raise self._failure
 
 
 @contextmanager
@@ -95,11 +45,13 @@ def open_container(file: BinaryIO) -> Iterator[tuple[InputContainer, Feed]]:
     feed = Feed(file)
     if not feed.size:
         raise AudioError("the file is empty")
-    wave = {"ignore_length": str(int(understates_length(file))), "max_size": str(_WAVE_PACKET_BYTES)}
+    options = dict(_OPTIONS)
+    if is_wave(file):  # PyAV warns of options that the format does not have.
+        options |= {"ignore_length": str(int(understates_length(file))), "max_size": str(_WAVE_PACKET_BYTES)}
     file.seek(0)
     source: Any = feed
     try:
-        container = av.open(source, "r", container_options=_OPTIONS | wave, **ANY_TAGS)
+        container = av.open(source, "r", container_options=options, **ANY_TAGS)
     except (av.FFmpegError, OSError) as error:  # A damaged header can also ask for an impossible seek.
         feed.check()
         raise AudioError(
@@ -150,8 +102,11 @@ def frames(container: InputContainer, feed: Feed) -> Iterator[av.AudioFrame | Ga
             yield from _until_damage(packets, feed)
         elif container.format.name == "aac":
             yield from _until_damage(_adjoining(packets), feed)
-        elif container.format.name in ("flac", "ogg"):
-            yield from _by_stamps(packets, _STAMP_SLACK.get(stream.codec_context.codec.canonical_name, 0))
+        elif container.format.name == "flac":
+            yield from (item for _, item in _by_stamps(packets, 0))
+        elif container.format.name == "ogg":
+            slack = _STAMP_SLACK.get(stream.codec_context.codec.canonical_name, 0)
+            yield from _by_pages(_by_stamps(packets, slack), stream)
         else:
             yield from _by_packets(packets)
     except av.FFmpegError as error:
@@ -192,7 +147,10 @@ def _by_packets(packets: Iterator["av.Packet[av.AudioStream]"]) -> Iterator[av.A
             yield frame
 
 
-def _by_stamps(packets: Iterator["av.Packet[av.AudioStream]"], slack: int) -> Iterator[av.AudioFrame | Gap]:
+def _by_stamps(
+    packets: Iterator["av.Packet[av.AudioStream]"], slack: int
+) -> Iterator[tuple[int | None, av.AudioFrame | Gap]]:
+    """Each item with its packet's position in the file."""
     expected: int | None = None
     for packet in packets:
         for frame in _decoded(packet) or ():
@@ -202,11 +160,33 @@ def _by_stamps(packets: Iterator["av.Packet[av.AudioStream]"], slack: int) -> It
                 if expected is None:
                     expected = 0 if stamp < _LONGEST_LOST_START * rate else stamp
                 if stamp > expected + slack:
-                    yield Gap(stamp - expected, rate)
+                    yield packet.pos, Gap(stamp - expected, rate)
                 if abs(stamp - expected) > slack:  # Stamps start again where two files were joined.
                     expected = stamp
             expected = (expected or 0) + frame.samples
-            yield frame
+            yield packet.pos, frame
+
+
+def _by_pages(
+    items: Iterator[tuple[int | None, av.AudioFrame | Gap]], stream: av.AudioStream
+) -> Iterator[av.AudioFrame | Gap]:
+    """FFmpeg may stamp the Ogg page after a loss as if none were lost, so the page before a gap goes too."""
+    held: list[av.AudioFrame] = []
+    page = None
+    for position, item in items:
+        if isinstance(item, Gap):
+            yield Gap(item.samples + sum(frame.samples for frame in held), item.rate)
+            held = []
+            continue
+        if position != page:
+            yield from held
+            held, page = [], position
+        held.append(item)
+    if held and stream.duration and stream.time_base:
+        last, end = held[-1], ((stream.start_time or 0) + stream.duration) * stream.time_base
+        if last.time is not None and end - last.time - last.samples / last.sample_rate > _LEAP_SECONDS:
+            raise AudioError("the file is damaged near its end")
+    yield from held
 
 
 def _until_damage(packets: Iterator["av.Packet[av.AudioStream]"], feed: Feed) -> Iterator[av.AudioFrame]:

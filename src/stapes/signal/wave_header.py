@@ -12,6 +12,10 @@ _MAX_CHUNKS = 1_000
 _MAX_GUANO_BYTES = 1 << 20
 
 
+def is_wave(file: BinaryIO) -> bool:
+    return next(_chunks(file), None) is not None
+
+
 def understates_length(file: BinaryIO) -> bool:
     """Whether this is a WAV file with more samples after the place where its header says that they end."""
     size = file.seek(0, os.SEEK_END)
