@@ -89,7 +89,8 @@ class PaperDetector(StoredDetector[Picture]):
         return _scaled(_terms(self._graph, self.healthy, (clip.values() for clip in clips)), self.validation)
 
     def _fused(self, parts: dict[str, Floats]) -> Floats:
-        return unclipped_fusion(*(parts[term] for term in self.fused_terms))
+        error, distance = self.fused_terms
+        return unclipped_fusion(parts[error], parts[distance])
 
     def to_archive(self) -> Archive:
         arrays = {"network": self.exported, "validation": self.validation, **self.healthy._asdict()}
