@@ -89,7 +89,7 @@ def fill(database, archive, **shape):
         connection.exec_driver_sql("PRAGMA cache_size = -200000")
         for number in range(shape["sensors"]):
             fleet.create(connection, f"sensor {number + 1}", "sensor")
-        model = store_model(connection, archive, "baseline")
+        model = store_model(connection, archive, "baseline", 1)
         for statement in FILLING.split(";"):
             connection.execute(text(statement), {**shape, "model": model, "now": time.time()})
         token = add_token(connection, "benchmark", "admin")

@@ -143,3 +143,21 @@ def test_names_that_look_the_same_are_the_same(each_database):
     Machine(each_database, "Kühler 1")
     with pytest.raises(ConflictError, match="already a sensor"):
         Machine(each_database, " Ku\u0308hler\u00a0 1 ")
+
+
+def test_a_removed_sensor_takes_its_detectors_along_unless_another_has_them(each_database):
+    machine, twin = (Machine(each_database, name, baseline_clips=20) for name in ("pump", "twin"))
+    machine.send(healthy(0, 20))
+    twin.send(healthy(0, 20))
+    actions.learn_again(each_database, machine.id, "test")
+    machine.send(healthy(20, 40))
+    actions.learn_again(each_database, machine.id, "test")
+    assert len(rows(each_database, schema.models)) == 2
+    fleet.remove_sensor(each_database, machine.id)
+    assert [model.id for model in rows(each_database, schema.models)] == [twin.row.model_id]
+    fleet.remove_sensor(each_database, twin.id)
+    assert rows(each_database, schema.models) == []
+    each_database.close()
+    if each_database.is_sqlite:
+        stored = b"".join(file.read_bytes() for file in each_database.folder.iterdir())
+        assert not any(packet in stored for packet in healthy(0, 40))

@@ -63,7 +63,7 @@ def test_a_stranger_becomes_a_sensor_only_on_the_enrolling_port(database, event)
     assert counts(database, event(packet)) == counts(database, event(packet), 9) == (0, 0, 1)
     assert [row.dev_eui for row in rows(database, schema.set_aside)] == [DEV_EUI.lower()]
     Machine(database, "North pump")
-    assert counts(database, event(packet), 2) == (1, 0, 0)
+    assert counts(database, event(packet, 1), 2) == (1, 0, 0)
     assert rows(database, schema.sensors)[1].name == f"North pump {DEV_EUI.lower()}"
 
 
@@ -105,3 +105,17 @@ def test_what_is_no_uplink_is_refused_with_the_cause(database, body, cause):
 )
 def test_a_dev_eui_is_read_as_consoles_show_it(written):
     assert fleet.checked_eui(written) == DEV_EUI.lower()
+
+
+@pytest.mark.parametrize("gateway", ["2006-07-16T09:34:15+00:00", "2026-03-01T09:04:15+00:00", None])
+def test_the_network_servers_clock_is_believed_over_a_gateways(database, gateway):
+    machine, event = (
+        Machine(database, dev_eui=DEV_EUI),
+        json.loads(chirpstack(healthy(0, 1)[0], when=gateway)),
+    )
+    event["rxInfo"] = [{"gwTime": gateway}, {"nsTime": "2026-03-01T09:34:15.000000001+00:00"}]
+    take_uplink(database, json.dumps(event).encode())
+    (clip,) = machine.clips
+    assert clip.time + clip.seconds == pytest.approx(
+        datetime(2026, 3, 1, 9, 34, 15, 0, UTC).timestamp(), abs=0.01
+    )

@@ -8,7 +8,9 @@ from server.serving import Machine, batch, healthy, rows
 from stapes.codecs.container import read_records
 from stapes.server import actions, ingest, quarantine, schema, worker
 from stapes.server.clips import records_of
+from stapes.server.scoring import Scorer
 from stapes.server.settings import Settings
+from stapes.tasks.detect.nearest import NearestDetector
 
 # The real scoring process, whose decoder dies of one packet and then hangs on it.
 FRAIL = """
@@ -60,3 +62,19 @@ def test_a_packet_that_crashes_or_hangs_its_decoder_is_set_aside_alone(
     assert (machine.clips[22].verdict, machine.clips[22].reason) == ("refused", kept.reason)
     with database.read() as connection:
         assert len(list(records_of(connection, machine.id, healthy=False))) == 24
+
+
+def test_no_clip_is_in_hand_while_a_model_is_fitted(database, monkeypatch):
+    """A large one takes seconds and much memory, so that is when a scorer gets killed."""
+    machine, in_hand, whole = Machine(database, baseline_clips=20), [], NearestDetector.__init__
+    machine.send(healthy(0, 20))
+    machine.send([*healthy(20, 22), healthy(22, 23)[0][:24]], score=False)
+    scorer = Scorer(database)
+
+    def fit(*arguments, **options):
+        in_hand.append(scorer.library.hand.clip_id)
+        whole(*arguments, **options)
+
+    monkeypatch.setattr(NearestDetector, "__init__", fit)
+    scorer.drain()
+    assert in_hand == [0, 0] and all(clip.score is not None for clip in machine.clips[20:])

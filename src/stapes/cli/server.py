@@ -49,6 +49,10 @@ def serve(
         list[str] | None, _address("The Things Stack's broker. Repeatable.", "STAPES_THINGS_STACK")
     ] = None,
     mqtt_ca: Annotated[Path | None, _file("The authority behind your own brokers' certificates.")] = None,
+    mqtt_cert: Annotated[
+        Path | None, _file("A PEM client certificate, for brokers that ask for one.")
+    ] = None,
+    mqtt_key: Annotated[Path | None, _file("Its private key, unless that is in the same file.")] = None,
     enrol_fport: Annotated[
         int | None,
         typer.Option(metavar="N", min=1, max=223, help="A LoRaWAN device that sends here becomes a sensor."),
@@ -74,6 +78,8 @@ def serve(
         chirpstack=chirpstack,
         things_stack=tuple(things_stack or ()),
         mqtt_ca=mqtt_ca,
+        mqtt_cert=mqtt_cert,
+        mqtt_key=mqtt_key,
         enrol_fport=enrol_fport,
         first_password=os.environ.get("STAPES_ADMIN_PASSWORD"),
     )

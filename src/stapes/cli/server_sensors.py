@@ -29,7 +29,7 @@ Interval = Annotated[
 ]
 DevEui = Annotated[str | None, typer.Option(metavar="HEX", help="Take this LoRaWAN device's uplinks.")]
 FPort = Annotated[
-    int | None, typer.Option(metavar="N", help="Its LoRaWAN port; by default its first packet's.")
+    int | None, typer.Option(metavar="N", help="Its LoRaWAN port; by default the server finds it.")
 ]
 
 _PLANS = {
@@ -62,9 +62,12 @@ def add(
     settings = _given(task=task, baseline_clips=baseline_clips, calibration=calibration, interval=interval)
     with opened(data, database, create=True) as db:
         from stapes.archive import Archive
-        from stapes.server import actions, fleet
+        from stapes.server import actions, fleet, models
 
         archive = None if model is None else Archive.load(model)
+        if archive:  # First, since removing the sensor would take along the frames that waited for it.
+            models.check_model(archive)
+            actions.require_task(name, task or "auto", archive.kind)
         sensor_id, token = fleet.add_sensor(db, name, **settings, dev_eui=dev_eui, fport=fport)
         try:
             if model and archive:

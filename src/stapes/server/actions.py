@@ -56,7 +56,9 @@ def mark_normal(database: Database, alarm_id: int, by: str) -> None:
         if sensor.model_id != before.model_id:
             raise ConflictError("the sensor's model has just changed: try again")
         alarms.end(connection, sensor, "normal", by)
-        _use(sensor, store_model(connection, archive, f"baseline, with alarm {alarm_id} as normal"))
+        _use(
+            sensor, store_model(connection, archive, f"baseline, with alarm {alarm_id} as normal", sensor_id)
+        )
 
 
 def learn_again(database: Database, sensor_id: int, by: str) -> None:
@@ -83,12 +85,13 @@ def attach(database: Database, archive: Archive, name: str, sensor_id: int | Non
     is_common = archive.kind == "classifier" and sensor_id is None
     with database.write() as connection:
         if sensor_id is not None:
-            _require_task(get_sensor(connection, sensor_id), archive.kind)
+            sensor = get_sensor(connection, sensor_id)
+            require_task(sensor.name, sensor.task, archive.kind)
         weights = archive if is_weights else weights
         new_weights = weights is not None and find_model(connection, weights) is None
         if weights is not None and not is_weights:
             store_model(connection, weights, f"weights of {name}")
-        model_id = store_model(connection, archive, name)
+        model_id = store_model(connection, archive, name, sensor_id)
         if new_classifier := is_common and common_classifier(connection) != model_id:
             choice = upsert(connection, facts).values(name="classifier", value=str(model_id))
             connection.execute(
@@ -136,9 +139,9 @@ def _use(sensor: Sensor, model_id: int | None) -> None:
     sensor.watch.window, sensor.watch.baseline = [], {}
 
 
-def _require_task(sensor: Sensor, kind: str) -> None:
-    if (kind, sensor.task) in (("detector", "classify"), ("classifier", "detect")):
-        raise ConflictError(f"{sensor.name} has the task {sensor.task}, so it would not use a {kind}")
+def require_task(name: str, task: str, kind: str) -> None:
+    if (kind, task) in (("detector", "classify"), ("classifier", "detect")):
+        raise ConflictError(f"{name} has the task {task}, so it would not use a {kind}")
 
 
 def _catch_up(database: Database, new_weights: bool, new_classifier: bool) -> None:

@@ -192,7 +192,7 @@ def _engine(address: URL, durable: bool) -> Engine:
     def prepare(connection: Any, _: object) -> None:
         connection.executescript(
             f"PRAGMA journal_mode = WAL; PRAGMA synchronous = {'FULL' if durable else 'NORMAL'};"
-            "PRAGMA foreign_keys = ON; PRAGMA journal_size_limit = 67108864;"
+            "PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON; PRAGMA journal_size_limit = 67108864;"
         )
 
     return engine

@@ -8,13 +8,14 @@ from typing import Any, Literal, get_args
 from sqlalchemy import Connection, case, delete, func, select, update
 
 from stapes.errors import SettingError
-from stapes.server import history
+from stapes.server import held_frames, history
 from stapes.server.baseline import DEFAULT_CLIPS
 from stapes.server.database import Database, upsert
 from stapes.server.errors import ConflictError
 from stapes.server.events import tell
+from stapes.server.models import delete_detectors
 from stapes.server.names import checked_name
-from stapes.server.schema import Task, clips, contacts, sensors, tokens
+from stapes.server.schema import Task, clips, contacts, frame_counts, sensors, tokens
 from stapes.server.sensors import Sensor, changing, get_sensor
 from stapes.server.tokens import add_token
 from stapes.server.watch import NOTHING_YET
@@ -36,8 +37,9 @@ LISTING = (
         *(column for column in sensors.c if column.name not in ("watch", "rescoring")),
         sensors.c.rescoring.is_not(None).label("scoring_history"),
         *contacts.c["seen_at", "heartbeat"],
+        *frame_counts.c["received_frames", "lost_frames"],
     )
-    .outerjoin(contacts)
+    .select_from(sensors.outerjoin(contacts).outerjoin(frame_counts))
     .order_by(
         sensors.c.alarm_id.is_(None),
         case({state: rank for rank, state in enumerate(_WORST_FIRST)}, value=sensors.c.state),
@@ -52,6 +54,7 @@ def add_sensor(
     """Its id and its token. `settings` are those of `configure`."""
     with database.write() as connection:
         sensor = create(connection, name, kind, **settings)
+        held_frames.adopt(connection, sensor.id)
         return sensor.id, add_token(connection, sensor.name, kind, sensor.id)
 
 
@@ -61,6 +64,7 @@ def create(connection: Connection, name: str, kind: str, **settings: Any) -> Sen
     row |= _checked(connection, None, {**settings, "name": name})
     row |= {"kind": "lorawan" if row.get("dev_eui") else kind, "created_at": now, "revision": 0}
     row |= {"state": "no_data", "detail": NOTHING_YET, "state_since": now, "watch": {}}
+    row["fport_given"] = row.get("fport") is not None
     if connection.execute(select(func.count()).select_from(sensors)).scalar_one() >= MAX_SENSORS:
         raise ConflictError(f"a server takes up to {MAX_SENSORS:,} sensors")
     adding = upsert(connection, sensors).values(row).on_conflict_do_nothing().returning(sensors.c.id)
@@ -74,17 +78,26 @@ def create(connection: Connection, name: str, kind: str, **settings: Any) -> Sen
 def configure(database: Database, sensor_id: int, **settings: Any) -> None:
     """Set `name`, `task`, `baseline_clips`, `calibration`, `interval`, `dev_eui` or `fport`.
 
-    None clears one of the last four.
+    None clears one of the last four. Another `dev_eui` clears the port, which was the old device's.
     """
     with changing(database, sensor_id) as (connection, sensor):
-        task = sensor.task
-        vars(sensor).update(_checked(connection, sensor_id, settings))
+        task, checked = sensor.task, _checked(connection, sensor_id, settings)
+        if checked.get("dev_eui", sensor.dev_eui) != sensor.dev_eui:
+            checked.setdefault("fport", None)
+        elif checked.get("fport", sensor.fport) != sensor.fport:
+            held_frames.leave_port(connection, sensor)
+        if "fport" in checked:
+            sensor.fport_given = checked["fport"] is not None
+        vars(sensor).update(checked)
         if sensor.task != task:
             if sensor.task == "classify" and sensor.alarm_id is not None:
                 raise ConflictError("its alarm could never end: mark it as normal or learn again first")
             history.wake_waiting(connection, sensor_id)
             history.begin(connection, sensor, everything=False)
         tell(connection, sensor, "changed")
+    if "fport" in checked:
+        with database.write() as connection:  # Apart, since a device's lock comes before its sensor's.
+            held_frames.adopt(connection, sensor_id)
 
 
 def new_token(database: Database, sensor_id: int, revoke_others: bool = True) -> str:
@@ -97,12 +110,13 @@ def new_token(database: Database, sensor_id: int, revoke_others: bool = True) ->
 
 
 def remove_sensor(database: Database, sensor_id: int) -> None:
-    """With its clips, alarms and tokens, for good."""
+    """With its clips, alarms, detectors and tokens, for good."""
     some = select(clips.c.id).where(clips.c.sensor_id == sensor_id).limit(_DELETED_AT_ONCE)
     while True:
         with changing(database, sensor_id) as (connection, sensor):
             if connection.execute(delete(clips).where(clips.c.id.in_(some))).rowcount < _DELETED_AT_ONCE:
                 connection.execute(delete(sensors).where(sensors.c.id == sensor_id))
+                delete_detectors(connection)
                 return tell(connection, sensor, "removed")
         time.sleep(0.01)  # Lets other writers in.
 

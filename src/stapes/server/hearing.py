@@ -6,13 +6,14 @@ from contextlib import contextmanager, suppress
 
 from sqlalchemy.exc import SQLAlchemyError
 
+from stapes.codecs.digest import MAX_BYTES
 from stapes.errors import StapesError
 from stapes.server.clips import Clip
 from stapes.server.models import Library, NoWeightsError
 from stapes.server.names import plain
 from stapes.signal.summary import as_digest
 from stapes.tasks.detect.conditions import SILENT
-from stapes.tasks.detect.model import Judgement
+from stapes.tasks.detect.model import Judgement, digest_size
 
 log = logging.getLogger(__name__)
 
@@ -44,8 +45,10 @@ def name(library: Library, classifier_id: int, clip: Clip) -> None:
 
 def measure(library: Library, clip: Clip) -> float | None:
     """Give the clip its level, if it can be decoded."""
-    with _excusing(clip), library.hand.holding([clip]):
-        clip.found.level = as_digest(library.decode(clip.packet)[1]).level
+    with _excusing(clip):
+        codecs = library.codecs_for(clip.packet)
+        with library.hand.holding([clip]):
+            clip.found.level = as_digest(library.decode(clip.packet, codecs)[1]).level
         return clip.found.level
     return None
 
@@ -63,6 +66,10 @@ def judge(library: Library, model_id: int, clips: Sequence[Clip]) -> None:
 
 def _judge_together(library: Library, model_id: int, clips: Sequence[Clip]) -> None:
     model = library.detector(model_id)
+    # Fitting a large model takes time and memory, for which no packet is to blame.
+    for size in {digest_size(clip.packet) if clip.codec == "digest" else MAX_BYTES for clip in clips}:
+        model.nearest(min(size, model.largest_size))
+        model.threshold(size)
     with library.hand.holding(clips):
         results = model.judge([clip.packet for clip in clips])
     for clip, result in zip(clips, results, strict=True):

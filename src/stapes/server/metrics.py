@@ -14,7 +14,7 @@ from sqlalchemy import Connection, func, select, text
 
 from stapes.server.auth import Db, Reader
 from stapes.server.rollups import HOUR, hour_of
-from stapes.server.schema import State, alarms, clips, contacts, deliveries, hours, sensors
+from stapes.server.schema import State, alarms, clips, contacts, deliveries, frame_counts, hours, sensors
 
 router = APIRouter(tags=["metrics"])
 
@@ -28,6 +28,8 @@ _BY_SENSOR = {
     "level_dbfs": (sensors.c.level, "The latest clip's level"),
     "level_db_spl": (sensors.c.level + sensors.c.calibration, "The same, if the sensor is calibrated"),
     "last_seen_timestamp_seconds": (contacts.c.seen_at, "When it last reported"),
+    "received_frames": (frame_counts.c.received_frames, "LoRaWAN uplinks so far, on all ports"),
+    "lost_frames": (frame_counts.c.lost_frames, "Gaps in its frame counter so far. A late frame lowers it"),
     "hour_clips": (func.coalesce(hours.c.clips, 0), f"Clips {_LAST_HOUR}"),
     "hour_bytes": (func.coalesce(hours.c.bytes, 0), f"Bytes of packets {_LAST_HOUR}"),
 }
@@ -43,7 +45,8 @@ class _Fleet(Collector):
 
     def collect(self) -> Iterator[Metric]:
         last_hour = (hours.c.sensor_id == sensors.c.id) & (hours.c.hour == hour_of(time.time()) - HOUR)
-        joined = sensors.outerjoin(contacts).outerjoin(alarms, alarms.c.id == sensors.c.alarm_id)
+        joined = sensors.outerjoin(contacts).outerjoin(frame_counts)
+        joined = joined.outerjoin(alarms, alarms.c.id == sensors.c.alarm_id)
         query = select(sensors.c.name, sensors.c.state, *(column for column, _ in _BY_SENSOR.values()))
         rows = self.connection.execute(query.select_from(joined.outerjoin(hours, last_hour))).all()
 

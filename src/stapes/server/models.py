@@ -3,7 +3,7 @@
 import time
 from functools import lru_cache
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, delete, select
 
 from stapes.archive import Archive
 from stapes.codecs.base import Codec
@@ -13,7 +13,7 @@ from stapes.server.database import Database, upsert
 from stapes.server.errors import NotFoundError
 from stapes.server.names import MAX_NAME, plain
 from stapes.server.quarantine import Hand
-from stapes.server.schema import facts, models
+from stapes.server.schema import facts, models, sensor_models
 from stapes.signal.rungs import Rung
 from stapes.tasks.classify.model import Classifier
 from stapes.tasks.detect.model import Model
@@ -45,13 +45,22 @@ def find_model(connection: Connection, archive: Archive) -> int | None:
     return None if found is None else int(found)
 
 
-def store_model(connection: Connection, archive: Archive, name: str) -> int:
-    """Its id. The same content is stored once."""
+def store_model(connection: Connection, archive: Archive, name: str, sensor_id: int | None = None) -> int:
+    """Its id. The same content is stored once. A detector needs the sensor that it is for."""
     while (model_id := find_model(connection, archive)) is None:
         row = {"kind": archive.kind, "name": plain(name, MAX_NAME), "fingerprint": archive.fingerprint.hex()}
         adding = upsert(connection, models).on_conflict_do_nothing()
         connection.execute(adding, {**row, "created_at": time.time(), "data": archive.to_bytes()})
+    if archive.kind == "detector":
+        owning = upsert(connection, sensor_models).on_conflict_do_nothing()
+        connection.execute(owning, {"sensor_id": sensor_id, "model_id": model_id})
     return model_id
+
+
+def delete_detectors(connection: Connection) -> None:
+    """Those whose sensors are all gone."""
+    owned = select(sensor_models).where(sensor_models.c.model_id == models.c.id).exists()
+    connection.execute(delete(models).where(models.c.kind == "detector", ~owned))
 
 
 def common_classifier(connection: Connection) -> int | None:
@@ -76,20 +85,24 @@ class Library:
         self._fresh = {model_id: model}
         self.detector(model_id)
 
-    def decode(self, packet: bytes) -> tuple[Codec, Rung]:
-        """What a packet holds, and the codec that could tell."""
+    def codecs_for(self, packet: bytes) -> list[Codec]:
+        """Those that may decode it, with their weights open."""
         kind = packet_class(packet)
         if not kind.learned:
-            return kind(), kind().decode(packet)
+            return [kind()]
         with self.database.read() as connection:
             stored = select(models.c.id).where(models.c.kind == kind.name).order_by(models.c.id.desc())
-            weights_ids = connection.scalars(stored).all()
-        for codec in map(self._codec, weights_ids):
+            return list(map(self._codec, connection.scalars(stored).all()))
+
+    def decode(self, packet: bytes, codecs: list[Codec] | None = None) -> tuple[Codec, Rung]:
+        """What a packet holds, and the codec that could tell."""
+        for codec in codecs or self.codecs_for(packet):
             try:
                 return codec, codec.decode(packet)
-            except (ModelError, PacketError):  # First of all, a codec compares the two fingerprints.
-                continue
-        raise NoWeightsError(f"the server has no weights that decode this {kind.name} packet")
+            except (ModelError, PacketError):  # First of all, a learned codec compares the two fingerprints.
+                if not codec.learned:
+                    raise
+        raise NoWeightsError(f"the server has no weights that decode this {packet_class(packet).name} packet")
 
     def _archive(self, model_id: int) -> Archive:
         with self.database.read() as connection:

@@ -28,13 +28,13 @@ def mean_level(energy: float | None, seconds: float | None, calibration: float |
     return 10 * math.log10(energy / seconds) + (calibration or 0)
 
 
-def roll_up(connection: Connection, sensor_id: int, scored: Sequence[Clip]) -> None:
-    """Add what was found, less what an earlier scoring had added."""
+def roll_up(connection: Connection, sensor_id: int, scored: Sequence[Clip], deleted: bool = False) -> None:
+    """Add what was found, unless the clips are `deleted`, less what an earlier scoring had added."""
     by_hour: dict[int, _Sums] = defaultdict(lambda: _zeros(hours))
     by_label: dict[tuple[int, str], _Sums] = defaultdict(lambda: _zeros(hour_labels))
     for clip in scored:
         hour = hour_of(clip.time)
-        for found, sign in ((clip.before, -1), (clip.found, 1)):
+        for found, sign in ((clip.before, -1), (None if deleted else clip.found, 1)):
             if found is None:
                 continue
             seconds = sign * clip.seconds

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import uvicorn
 
+from stapes.address import tls_context
 from stapes.archive import Archive
 from stapes.errors import SettingError
 from stapes.server import actions, listeners, logins, worker
@@ -31,8 +32,9 @@ log = logging.getLogger(__name__)
 def serve(settings: Settings, attached: Sequence[Path] = ()) -> None:
     """Run until a signal comes. `attached` are a classifier and weights for all sensors."""
     outlets: list[Outlet] = [Webhook(url) for url in dict.fromkeys(settings.webhooks)]
-    link = Link(settings.mqtt, settings.mqtt_ca) if settings.mqtt else None
+    link = _link(settings, settings.mqtt) if settings.mqtt else None
     _check_certificate(settings)
+    _check_client_certificate(settings)
     stopping = threading.Event()
     with ExitStack() as stack:
         listener = stack.enter_context(_listening(settings))
@@ -55,8 +57,10 @@ def serve(settings: Settings, attached: Sequence[Path] = ()) -> None:
             stack.callback(link.stop)
             outlets.append(Announcer(link, database))
         for uplink, topic in uplinks:
-            listeners.listen_to_uplinks(uplink, topic, database, settings.enrol_fport, stopping)
             stack.callback(uplink.stop)
+            in_background(
+                listeners.listen_to_uplinks(uplink, topic, database, settings.enrol_fport, stopping)
+            )
         for outlet in outlets:
             in_background(Courier(database, outlet).run)
         in_background(lambda stopping: worker.supervise(settings, stopping))
@@ -104,13 +108,24 @@ def _check_certificate(settings: Settings) -> None:
         ) from None
 
 
+def _check_client_certificate(settings: Settings) -> None:
+    urls = filter(None, (settings.mqtt, settings.chirpstack, *settings.things_stack))
+    is_encrypted = any(url.strip().lower().startswith("mqtts:") for url in urls)
+    if (settings.mqtt_cert or settings.mqtt_key) and not is_encrypted:
+        raise SettingError("a client certificate needs a broker whose address begins with mqtts://")
+
+
+def _link(settings: Settings, url: str, client_id: str = "") -> Link:
+    return Link(url, lambda: tls_context(settings.mqtt_ca, settings.mqtt_cert, settings.mqtt_key), client_id)
+
+
 def _uplink_links(settings: Settings, identity: str) -> list[tuple[Link, str]]:
-    links = [(Link(url, settings.mqtt_ca), listeners.THINGS_STACK_TOPIC) for url in settings.things_stack]
+    links = [(_link(settings, url), listeners.THINGS_STACK_TOPIC) for url in settings.things_stack]
     if settings.chirpstack:
         # The same after a restart, so that the broker hands over what came meanwhile, and no other server's.
         place = repr((socket.gethostname(), settings.data.resolve(), settings.host, settings.port))
         client_id = f"stapes{identity}{hashlib.sha256(place.encode()).hexdigest()[:8]}"
-        links.append((Link(settings.chirpstack, settings.mqtt_ca, client_id), listeners.CHIRPSTACK_TOPIC))
+        links.append((_link(settings, settings.chirpstack, client_id), listeners.CHIRPSTACK_TOPIC))
     return links
 
 

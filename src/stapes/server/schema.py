@@ -20,10 +20,11 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
+    false,
     text,
 )
 
-REVISION = "0001"
+REVISION = "0002"
 
 AnyRow: TypeAlias = "Row[*tuple[Any, ...]]"
 State = Literal["learning", "healthy", "alarm", "silent", "no_data"]
@@ -87,6 +88,7 @@ sensors = _table(
     Column("interval", Double),
     Column("dev_eui", Text),
     Column("fport", Integer),
+    Column("fport_given", Boolean, nullable=False, server_default=false()),  # Or else the server found it.
     Column("model_id", _ID, ForeignKey("models.id")),
     Column("classifier_id", _ID, ForeignKey("models.id")),
     # How it stands.
@@ -103,6 +105,25 @@ sensors = _table(
     Column("rescoring", JSON(none_as_null=True)),  # A `history.Progress`, while history is scored again.
     UniqueConstraint("name"),
     UniqueConstraint("dev_eui"),
+)
+
+# The detectors that each sensor has had. They hold its packets, and so go with the last sensor that had them.
+sensor_models = Table(
+    "sensor_models",
+    metadata,
+    _owner("sensor", primary_key=True),
+    _owner("model", primary_key=True),
+    Index("sensor_models_by_model", "model_id"),
+)
+
+# A LoRaWAN sensor's uplinks on all ports, and those that its frame counter shows to be missing.
+frame_counts = Table(
+    "frame_counts",
+    metadata,
+    _owner("sensor", primary_key=True, autoincrement=False),
+    _needed("received_frames", BigInteger),
+    _needed("lost_frames", BigInteger),
+    _needed("runs", JSON),  # The latest few `frame_counts.Run`.
 )
 
 # What ingest knows of a sensor. It is kept apart so that ingest never waits for a claimed sensor.
@@ -163,8 +184,15 @@ set_aside = _table(
     _needed("reason", Text),
     _needed("fingerprint", Text),
     _needed("data", LargeBinary),  # A record of a `.stapes` file, or the bytes that gave none.
+    # A `held_frames.Frame`, which may yet become a clip, has a `device`. Its `data` is the bare packet.
+    Column("device", Text),
+    Column("fport", Integer),
+    Column("stream", BigInteger),
+    Column("sequence", BigInteger),
+    Column("frame_time", Double),
     UniqueConstraint("fingerprint"),
     Index("set_aside_by_sensor", "sensor_id", "id"),
+    _partial("set_aside_held", "device", "fport", "id", where="device IS NOT NULL"),
 )
 
 # A clip asked for again as sound. `packet` is null until it comes.

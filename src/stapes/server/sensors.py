@@ -39,6 +39,7 @@ class Sensor:
     interval: float | None
     dev_eui: str | None
     fport: int | None
+    fport_given: bool
     model_id: int | None
     classifier_id: int | None
     state: State

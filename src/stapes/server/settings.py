@@ -24,6 +24,8 @@ class Settings:
     chirpstack: str | None = field(default=None, repr=False)
     things_stack: tuple[str, ...] = field(default=(), repr=False)
     mqtt_ca: Path | None = None
+    mqtt_cert: Path | None = None
+    mqtt_key: Path | None = None
     enrol_fport: int | None = None
     """A LoRaWAN device that sends a packet to this port becomes a sensor."""
     first_password: str | None = field(default=None, repr=False)

@@ -5,6 +5,7 @@ import logging
 from sqlalchemy import delete, select
 
 from stapes.server.database import Database
+from stapes.server.held_frames import adopt_overlooked
 from stapes.server.schema import channels, deliveries, events, replays
 from stapes.server.set_aside import trim_all
 
@@ -27,4 +28,5 @@ def tidy_up(database: Database, now: float) -> None:
             )
         connection.execute(delete(events).where(events.c.time < now - EVENT_DAYS * DAY))
         connection.execute(delete(replays).where(replays.c.received_at.is_(None), replays.c.expires_at < now))
+    adopt_overlooked(database)
     trim_all(database)

@@ -82,7 +82,7 @@ class Turn:
     def write(self) -> None:
         connection, sensor = self.connection, self.sensor
         if self.learned:
-            sensor.model_id = store_model(connection, self.learned.to_archive(), "baseline")
+            sensor.model_id = store_model(connection, self.learned.to_archive(), "baseline", sensor.id)
         if self.scored:
             save_findings(connection, self.scored)
             roll_up(connection, sensor.id, self.scored)

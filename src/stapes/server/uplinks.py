@@ -9,6 +9,7 @@ from stapes.protocol import ProtocolError
 
 _Counter = Annotated[int, Field(ge=0, lt=1 << 32)]
 _Port = Annotated[int, Field(ge=0, le=255)]
+_OF_UPLINKS = frozenset({"fCnt", "fPort", "data", "rxInfo", "uplink_message"})
 _OBJECT = TypeAdapter(dict[str, Any])
 
 
@@ -21,11 +22,18 @@ class Uplink(NamedTuple):
     fport: int
     payload: bytes
     time: float | None
+    """When it was received, by the network server's clock if that is told."""
+    stated_time: float | None
+    """The event's own `time`, which ChirpStack takes from a gateway."""
     encrypted: bool
 
 
 def _at(default: Any, *path: str) -> Any:
     return Field(default, validation_alias=AliasPath(*path))
+
+
+class _Reception(BaseModel):
+    time: datetime | None = _at(None, "nsTime")
 
 
 class _ChirpStack(BaseModel):
@@ -37,6 +45,11 @@ class _ChirpStack(BaseModel):
     payload: Base64Bytes = _at(b"", "data")
     time: datetime | None = _at(None, "time")
     key: Any = _at(None, "joinServerContext", "appSKey")
+    receptions: list[_Reception] = _at([], "rxInfo")
+
+    @property
+    def server_time(self) -> float | None:
+        return min(filter(None, (_seconds(each.time) for each in self.receptions)), default=None)
 
 
 class _ThingsStack(BaseModel):
@@ -48,10 +61,19 @@ class _ThingsStack(BaseModel):
     payload: Base64Bytes = _at(b"", "uplink_message", "frm_payload")
     time: datetime | None = _at(None, "received_at")
     key: Any = _at(None, "uplink_message", "app_s_key")
+    network_time: datetime | None = _at(None, "uplink_message", "received_at")
+
+    @property
+    def server_time(self) -> float | None:
+        return _seconds(self.network_time)
 
 
-def parse_uplink(body: bytes) -> Uplink:
-    """Any other event of a device, such as a join, gives an uplink with no payload."""
+def _seconds(time: datetime | None) -> float | None:
+    return time.replace(tzinfo=time.tzinfo or UTC).timestamp() if time else None
+
+
+def parse_uplink(body: bytes) -> Uplink | None:
+    """Any other event of a device, such as a join, gives None."""
     try:
         fields = _OBJECT.validate_json(body)
     except ValidationError:
@@ -63,6 +85,10 @@ def parse_uplink(body: bytes) -> Uplink:
     except ValidationError as error:
         first = error.errors()[0]
         raise ProtocolError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
-    time = event.time.replace(tzinfo=event.time.tzinfo or UTC).timestamp() if event.time else None
+    if _OF_UPLINKS.isdisjoint(fields):
+        return None
+    # A gateway's clock may be unset, adrift, or 1,024 weeks behind after its GPS week number rolled over.
+    stated = _seconds(event.time)
+    times = event.server_time or stated, stated
     named = event.dev_eui, event.name, event.session
-    return Uplink(*named, event.counter, event.fport, event.payload, time, bool(event.key))
+    return Uplink(*named, event.counter, event.fport, event.payload, *times, bool(event.key))

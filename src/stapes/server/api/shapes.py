@@ -48,6 +48,8 @@ class Sensor(SensorSettings):
     scoring_history: bool
     seen_at: float | None
     heartbeat: dict[str, Any] | None
+    received_frames: int | None = Field(description="LoRaWAN uplinks, on all ports")
+    lost_frames: int | None = Field(description="Those that its frame counter shows to be missing")
 
 
 class NewToken(BaseModel):

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, func, select, tuple_
 
 from stapes.server.api.shapes import Before, Id, OptionalId
 from stapes.server.auth import Db, Reader
-from stapes.server.schema import AnyRow, alarms, clips, contacts, replays, set_aside
+from stapes.server.schema import AnyRow, alarms, clips, contacts, frame_counts, replays, set_aside
 from stapes.server.sensors import Sensor, get_sensor
 from stapes.server.web import trends
 from stapes.server.web.clock import Clock, Viewer
@@ -51,6 +51,7 @@ def sensor_page(
             "more_alarms": len(own_alarms) > _FEW,
             "clips": recent,
             "contact": connection.execute(select(contacts).where(contacts.c.sensor_id == sensor_id)).first(),
+            "frames": connection.execute(frame_counts.select().filter_by(sensor_id=sensor_id)).first(),
             "set_aside": connection.execute(refused.limit(_FEW)).all(),
             "set_aside_count": connection.scalar(aside_count),
             "replays": _replays(connection, sensor_id),

@@ -1,0 +1,81 @@
+"""Telling a packet from another kind of LoRaWAN frame.
+
+A digest spends no byte on a checksum, so nearly any 11 bytes after a 0x01 decode. But a real one describes
+a sound that can exist, and being range-coded it has no fixed layout.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from stapes.codecs.digest import DigestCodec
+from stapes.codecs.registry import packet_class
+from stapes.signal.rungs import DEAD_DB, Digest
+
+RUN = 3
+"""So many varied frames in a row show that a port carries packets."""
+SHORT_BYTES = 24
+"""Status messages are mostly shorter than this."""
+
+# Cayenne LPP's types and the bytes of their values: myDevices' own, then those that ElectronicCats added.
+_LPP_BYTES = {0: 1, 1: 1, 2: 2, 3: 2, 101: 2, 102: 1, 103: 2, 104: 1, 113: 6, 115: 2, 134: 6, 136: 9}
+_LPP_BYTES |= {100: 4, 116: 2, 117: 2, 118: 4, 120: 1, 121: 2, 125: 2, 128: 2, 130: 4, 131: 4, 132: 2}
+_LPP_BYTES |= {133: 4, 135: 3, 142: 1}
+_LPP_CHANNELS = 32  # The format allows 256, but devices count from 0 or 1, and random bytes do not.
+_IMPOSSIBLE_DB = 15  # The coarse outline of a pure tone overshoots by up to half of this.
+_VARIED_SHARE = 0.8
+
+
+def why_foreign(packet: bytes) -> str:
+    """Why a frame that parses as a packet is none, if that shows in the frame alone."""
+    if _is_cayenne(packet):
+        return "it is a Cayenne LPP message, not a packet"
+    if (digest := _digest(packet)) and not _is_dead(digest) and _surplus(digest) > _IMPOSSIBLE_DB:
+        return "it is no digest: its spectrum holds far more power than its level"
+    return ""
+
+
+def is_convincing(packet: bytes) -> bool:
+    """Whether its spectra fit its level and each other, as in most real digests and 2% of random ones."""
+    if (digest := _digest(packet)) is None:
+        return False
+    crest = digest.transient - digest.steady
+    fits = -3 < _surplus(digest) < 1.5 and np.percentile(crest, 10) > 0 and crest.mean() < 25
+    return bool(fits or _is_dead(digest))
+
+
+def has_varied_run(packets: Sequence[bytes]) -> bool:
+    """Whether some in a row differ in nearly every byte of their second halves, as no status messages do."""
+    steps = [_varies(*pair) for pair in pairwise(packets)]
+    return any(all(steps[at : at + RUN - 1]) for at in range(len(steps) - RUN + 2))
+
+
+def _varies(first: bytes, second: bytes) -> bool:
+    differs = [one != other for one, other in zip(first, second, strict=False)]
+    tail = differs[len(differs) // 2 :]
+    return len(tail) >= 5 and sum(tail) >= _VARIED_SHARE * len(tail)
+
+
+def _is_cayenne(frame: bytes) -> bool:
+    """Readings, each a channel, a type and a value, fill it exactly."""
+    at = 0
+    while at + 1 < len(frame) and frame[at] < _LPP_CHANNELS and frame[at + 1] in _LPP_BYTES:
+        at += 2 + _LPP_BYTES[frame[at + 1]]
+    return at == len(frame)
+
+
+def _digest(packet: bytes) -> Digest | None:
+    digest = DigestCodec().decode(packet) if packet_class(packet) is DigestCodec else None
+    return digest if isinstance(digest, Digest) else None
+
+
+def _is_dead(digest: Digest) -> bool:
+    """The digest of a dead microphone, whose every band stands at the floor."""
+    return bool(max(digest.level, digest.steady.max(), digest.transient.max()) < DEAD_DB)
+
+
+def _surplus(digest: Digest) -> float:
+    """By how many dB the steady spectrum's power exceeds the level."""
+    top = digest.steady.max()
+    return float(top + 10 * np.log10(np.sum(10 ** ((digest.steady - top) / 10))) - digest.level)
