@@ -98,6 +98,15 @@ def test_a_lone_frame_of_another_codec_does_not_start_the_baseline_over(database
     assert (packets_of(machine), machine.state) == (healthy(0, 30), "healthy")
 
 
+def test_a_status_message_on_the_packets_own_port_is_held(each_database):
+    machine, device = Machine(each_database, dev_eui=DEV_EUI), Device(each_database)
+    for count, packet in enumerate(healthy(0, 5)):
+        status = CAYENNE + bytes([count])  # With a counter, it is no longer Cayenne's.
+        assert not lookalikes.why_foreign(status)
+        device.send([packet, status])
+    assert packets_of(machine) == healthy(0, 5)
+
+
 def test_a_device_that_moves_to_another_port_is_followed(each_database):
     machine, device = Machine(each_database, dev_eui=DEV_EUI), Device(each_database)
     device.send(healthy(0, 5))
@@ -175,12 +184,14 @@ def test_any_frame_is_judged_without_an_error(first, rest):
         assert lookalikes.is_convincing(packet) in (True, False)
 
 
-@pytest.mark.parametrize("size", [11, 51])
+@pytest.mark.parametrize("sizes", [(11, 11), (51, 51), (51, 11)], ids=str)
 @pytest.mark.parametrize("name", ["valve", "compressor"])
-def test_every_digest_of_a_real_machine_becomes_a_clip(database, recordings, name, size):
+def test_every_digest_of_a_real_machine_becomes_a_clip(database, recordings, name, sizes):
     files = sorted((recordings / "machines" / name / "train").iterdir())[:20]
-    packets = [stapes.encode(*soundfile.read(file), max_bytes=size) for file in files]
+    packets = [
+        stapes.encode(*soundfile.read(file), max_bytes=sizes[at >= 5]) for at, file in enumerate(files)
+    ]
     machine, device = Machine(database, dev_eui=DEV_EUI), Device(database)
     device.send(statuses(1), 1)
     device.send(packets)
-    assert packets_of(machine) == packets
+    assert sorted(packets_of(machine)) == sorted(packets)

@@ -74,16 +74,20 @@ def why_held(fport: int | None, own: int | None) -> str:
     if fport is None or own is None:
         return "it may be a status message, so it waits until its FPort is known to carry packets"
     if fport == own:
-        return "it is of another codec than the sensor's clips, so it waits for more like it"
+        return "it is unlike the sensor's clips, so it waits for more like it"
     return f"it came on FPort {fport}, and the sensor's is {own}"
 
 
 def is_usual(connection: Connection, sensor_id: int, packet: bytes) -> bool:
-    """A lone frame of another codec is a status message, and would make the baseline start over."""
-    if (kind := packet_class(packet)) is DigestCodec:
+    """Whether it is like the sensor's clips. A status message may share their port."""
+    kind = packet_class(packet)
+    if kind is DigestCodec and (len(packet) >= SHORT_BYTES or is_convincing(packet)):
         return True
-    latest = select(clips.c.codec).where(clips.c.sensor_id == sensor_id).order_by(clips.c.time.desc())
-    return connection.scalar(latest.limit(1)) in (None, kind.name)
+    newest = select(clips.c.codec, clips.c.bytes).where(clips.c.sensor_id == sensor_id)
+    latest = connection.execute(newest.order_by(clips.c.time.desc()).limit(1)).first()
+    return not latest or (
+        latest.codec == kind.name and (kind is not DigestCodec or latest.bytes < SHORT_BYTES)
+    )
 
 
 def review(connection: Connection, sensor_id: int, device: str, fport: int | None, first_byte: bytes) -> bool:
