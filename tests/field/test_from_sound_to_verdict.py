@@ -12,8 +12,6 @@ from server.serving import rows
 from twostage_weights import tiny_weights
 
 import stapes
-from stapes.codecs.fcm.backbone import load_backbone
-from stapes.codecs.fcm.fit import fit
 from stapes.codecs.fcm.geometry import unit_scaled
 from stapes.codecs.fcm.plans import PLANS, Widths
 from stapes.codecs.inputs import records_of
@@ -23,9 +21,6 @@ from stapes.server.database import Database
 from stapes.signal.grid import PAPER_GRID
 from stapes.signal.reading import read_whole
 from stapes.signal.spectrum import log_mel
-from stapes.tasks.classify import finetuning
-from stapes.tasks.classify.paper import fitting
-from stapes.tasks.detect.paper import network as paper_network
 
 CLASSES = ("sea_waves", "siren")
 
@@ -81,6 +76,10 @@ def test_an_alarming_clip_comes_again_as_sound_where_the_owner_allows_it(site, r
 
 
 def test_fcm_reaches_the_papers_detector(site, recordings, command, tmp_path, monkeypatch):
+    from stapes.codecs.fcm.backbone import load_backbone
+    from stapes.codecs.fcm.fit import fit
+    from stapes.tasks.detect.paper import network as paper_network
+
     training, _, faulty = machine(recordings, "compressor")
     levels = [log_mel(read_whole(path), PAPER_GRID).db for path in training[:16]]
     small = replace(PLANS["quick"], widths=Widths(12, 24, 48, 1), start_batches=4, epochs=1, fresh_batches=1)
@@ -115,6 +114,9 @@ def esc50(recordings, tmp_path):
 
 @pytest.mark.parametrize(("codec", "transport"), [("mel", "http"), ("twostage", "mqtt")])
 def test_esc50_clips_arrive_as_labels(site, esc50, command, tmp_path, monkeypatch, codec, transport):
+    from stapes.tasks.classify import finetuning
+    from stapes.tasks.classify.paper import fitting
+
     sounds, later = esc50
     later = dict(list(later.items())[:: 1 if codec == "mel" else 2])
     if codec == "mel":

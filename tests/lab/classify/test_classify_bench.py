@@ -19,6 +19,8 @@ from stapes.tasks.classify.labelled import find_labelled
 from stapes.tasks.classify.networks import make_network
 from stapes.tasks.classify.paper import fitting, tuning
 
+pytestmark = pytest.mark.torch
+
 
 def bench(labelled, out, *options):
     return run([str(part) for part in ("bench", "classify", labelled, "-o", out, "--jobs", 1, *options)])

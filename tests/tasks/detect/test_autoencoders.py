@@ -23,6 +23,8 @@ from stapes.tasks.detect.paper.distance import EPSILON, Mahalanobis
 from stapes.tasks.detect.paper.pictures import all_values
 from stapes.tasks.detect.threshold import default_rate, threshold
 
+pytestmark = pytest.mark.torch
+
 both = pytest.mark.parametrize("name", ["paper", "dcase"])
 
 
