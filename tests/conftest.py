@@ -3,7 +3,7 @@
 import os
 import re
 from importlib.util import find_spec
-from inspect import isfunction
+from inspect import iscode, isfunction
 from pathlib import Path
 
 import pytest
@@ -72,11 +72,15 @@ def names_used_by(test):
 
 def names_in(function, callers=()):
     """With those in the functions of its own file that it calls."""
-    names = set(function.__code__.co_names)
-    for called in map(function.__globals__.get, function.__code__.co_names):
+    names = names_in_code(function.__code__)
+    for called in [function.__globals__.get(name) for name in names]:
         if isfunction(called) and called.__module__ == function.__module__ and called not in callers:
             names |= names_in(called, (*callers, function))
     return names
+
+
+def names_in_code(code):
+    return set(code.co_names).union(*map(names_in_code, filter(iscode, code.co_consts)))
 
 
 @pytest.hookimpl(tryfirst=True)  # Before `-m` selects.
