@@ -20,8 +20,8 @@ from sklearn.metrics import roc_auc_score
 
 import stapes
 from stapes.codecs.mel import clamped
-from stapes.signal.folders import find_files
 from stapes.signal.reading import AUDIO_SUFFIXES, read_whole
+from stapes.signal.reading.folders import find_files
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from firmware.c_encoder import CEncoder, build

@@ -9,8 +9,8 @@ import numpy as np
 import soundfile
 
 import stapes
-from stapes.arrays import Floats
-from stapes.edge.cutting import BLOCK_SECONDS, Cutter, Loudness, Stretch
+from stapes.edge.sources.segmenter import BLOCK_SECONDS, Cutter, Loudness, Stretch
+from stapes.util.arrays import Floats
 
 CLIP, PERIOD, LOST = 2.0, 1.5, 0.064
 

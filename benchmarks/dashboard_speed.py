@@ -23,11 +23,11 @@ from fastapi.testclient import TestClient
 from sqlalchemy import text
 
 import stapes
-from stapes.server import fleet
-from stapes.server.app import create_app
-from stapes.server.database import Database
-from stapes.server.models import store_model
-from stapes.server.tokens import add_token
+from stapes.server.access.tokens import add_token
+from stapes.server.admin import manage
+from stapes.server.db.database import Database
+from stapes.server.scoring.model_store import store_model
+from stapes.server.web.app import create_app
 from stapes.signal.simulate import RATE, Pump, street_sound
 
 DAY = 86_400
@@ -88,7 +88,7 @@ def fill(database, archive, **shape):
     with database.write() as connection:
         connection.exec_driver_sql("PRAGMA cache_size = -200000")
         for number in range(shape["sensors"]):
-            fleet.create(connection, f"sensor {number + 1}", "sensor")
+            manage.create(connection, f"sensor {number + 1}", "sensor")
         model = store_model(connection, archive, "baseline", 1)
         for statement in FILLING.split(";"):
             connection.execute(text(statement), {**shape, "model": model, "now": time.time()})

@@ -13,8 +13,8 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 import stapes
-from stapes.signal.folders import find_files
 from stapes.signal.reading import AUDIO_SUFFIXES, read_whole
+from stapes.signal.reading.folders import find_files
 
 # A row's name, the size learned from, the size checked, and whether every clip is scaled to one level.
 ROWS = [

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from stapes.codecs.container import Record
 from stapes.edge.clock import Clock
-from stapes.edge.ledger import Ledger, Look, Progress
-from stapes.edge.outbox import Entry, Outbox
-from stapes.edge.store import Store
-from stapes.edge.watching import Watcher
+from stapes.edge.outbox.database import Store
+from stapes.edge.outbox.queue import Entry, Outbox
+from stapes.edge.sources.folder_progress import Ledger, Look, Progress
+from stapes.edge.sources.folder_scan import Watcher
 
 
 def _own(file: str, name: str) -> int:

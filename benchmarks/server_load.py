@@ -25,10 +25,10 @@ from sqlalchemy import func, insert, select, text
 
 import stapes
 from stapes.codecs.container import Record, to_bytes
-from stapes.server import fleet
-from stapes.server.database import Database
-from stapes.server.schema import clips, hours
-from stapes.server.tokens import add_token
+from stapes.server.access.tokens import add_token
+from stapes.server.admin import manage
+from stapes.server.db.database import Database
+from stapes.server.db.schema import clips, hours
 from stapes.signal.simulate import RATE, Pump
 
 BASELINE, BATCH, SECONDS, EVERY = 50, 20, 2, 180
@@ -105,7 +105,7 @@ def measure(server, database, count):
     )
     with database.write() as connection:
         reader = add_token(connection, "benchmark", "read")
-        made = [fleet.create(connection, f"pump {number}", "sensor") for number in range(count)]
+        made = [manage.create(connection, f"pump {number}", "sensor") for number in range(count)]
         tokens = [add_token(connection, sensor.name, "sensor", sensor.id) for sensor in made]
     began = time.time() - (BASELINE + ROUNDS * BATCH) * EVERY
 

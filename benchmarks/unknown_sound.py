@@ -14,11 +14,11 @@ import numpy as np
 
 from stapes.codecs.registry import make_codec
 from stapes.nn.training import Training
-from stapes.signal.folders import find_files
 from stapes.signal.reading import AUDIO_SUFFIXES, read_whole
-from stapes.tasks.classify.labelled import find_labelled
+from stapes.signal.reading.folders import find_files
+from stapes.tasks.classify.base import DEFAULT_NETWORK, make_network
+from stapes.tasks.classify.datasets.discovery import find_labelled
 from stapes.tasks.classify.learning import learn_classifier
-from stapes.tasks.classify.networks import DEFAULT_NETWORK, make_network
 
 TEST_FOLD = "1"
 BINS = 10

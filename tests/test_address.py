@@ -1,6 +1,6 @@
 import pytest
 
-from stapes.address import Address
+from stapes.util.urls import Address
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 import pytest
 
-from stapes.sheets import cell
+from stapes.util.csv_escape import cell
 
 
 @pytest.mark.parametrize("text", ["=1+1", "+1", "-x.wav", "@SUM(A1)", "  =1", "\tx", "\r=1"])

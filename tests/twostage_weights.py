@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from stapes.codecs.twostage.geometry import OVERHANG, RATE, STRIDE, normalised
-from stapes.codecs.twostage.plans import PLANS
+from stapes.papers.two_stage.codec_training.presets import PLANS
 
 QUICK = PLANS["quick"]
 TINY_PLAN = replace(
@@ -25,8 +25,8 @@ def rumble(seconds, rate=RATE, seed=0):
 @cache
 def tiny_weights(seed=0):
     """An `Archive`. Its `save(path)` makes a file for `--weights`."""
-    from stapes.codecs.twostage.fit import fit
     from stapes.nn.training import Training
+    from stapes.papers.two_stage.codec_training.fit import fit
 
     clips = [normalised(rumble(1, seed=number))[0] for number in range(3)]
     return fit(clips, TINY_PLAN, Training(device="cpu", seed=seed))

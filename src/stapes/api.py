@@ -76,7 +76,7 @@ def encode_file(
     zone: str | tzinfo | None = None,
 ) -> Iterator["Record"]:
     """The records that `stapes encode` makes of a file. The options are as in `encode` and `read_clips`."""
-    from stapes.codecs.inputs import holds_packets, recoded, records_of
+    from stapes.codecs.files.records import holds_packets, recoded, records_of
 
     chosen = make_codec(spec_from(codec, max_bytes, bitrate), _loaded(weights))
     records = records_of(_path(path), chosen, clip_seconds, options=_read_options(channel, zone))
@@ -85,7 +85,7 @@ def encode_file(
 
 def read_records(path: str | os.PathLike[str]) -> Iterator["Record"]:
     """The intact records of a `.stapes` file; then a `PacketError`, if it is damaged."""
-    from stapes.codecs.inputs import stored_records
+    from stapes.codecs.files.records import stored_records
 
     return stored_records(_path(path))
 
@@ -93,7 +93,7 @@ def read_records(path: str | os.PathLike[str]) -> Iterator["Record"]:
 def write_records(path: str | os.PathLike[str], records: Iterable["Record"]) -> int:
     """Write a `.stapes` file, and return the number of its records. A failure leaves `path` as it was."""
     from stapes.codecs import container
-    from stapes.files import replacing
+    from stapes.util.atomic_write import replacing
 
     def checked() -> Iterator["Record"]:
         count = 0
@@ -159,7 +159,7 @@ def _path(path: str | os.PathLike[str]) -> Path:
 
 def _read_options(channel: int | None, zone: str | tzinfo | None) -> "ReadOptions":
     from stapes.signal.reading import ReadOptions
-    from stapes.signal.timestamps import parse_zone
+    from stapes.signal.reading.timestamps import parse_zone
 
     return ReadOptions(channel, parse_zone(zone))
 

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stapes.errors import ModelError
-from stapes.files import replacing
+from stapes.util.atomic_write import replacing
 
 MAX_UNPACKED_BYTES = 2 << 30
 _MANIFEST = "stapes.json"

@@ -16,10 +16,10 @@ from stapes.archive import Archive
 from stapes.cli.main import run
 from stapes.codecs.registry import make_codec
 from stapes.errors import ModelError, PacketError
-from stapes.tasks.classify.clips import gather
-from stapes.tasks.classify.labelled import Entry
+from stapes.tasks.classify.base import make_network
+from stapes.tasks.classify.datasets.discovery import Entry
 from stapes.tasks.classify.model import Classifier
-from stapes.tasks.classify.networks import make_network
+from stapes.tasks.classify.training_clips import gather
 
 
 def call(*arguments):

@@ -13,7 +13,7 @@ from matplotlib.image import imread
 
 from stapes.cli.main import run
 from stapes.codecs.container import read_records, to_bytes
-from stapes.codecs.inputs import records_of
+from stapes.codecs.files.records import records_of
 from stapes.codecs.registry import decoder_for, make_codec
 from stapes.signal.rungs import FLOOR_DB
 

@@ -8,11 +8,12 @@ from server.serving import batch, faulty, healthy
 import stapes
 from stapes.cli.main import run
 from stapes.codecs.container import read_records
-from stapes.server import ingest, logins
-from stapes.server.database import Database
+from stapes.server.access import users
+from stapes.server.access.tokens import token_caller
+from stapes.server.db.database import Database
 from stapes.server.errors import UnknownCallerError
-from stapes.server.scoring import Scorer
-from stapes.server.tokens import token_caller
+from stapes.server.ingest import store
+from stapes.server.scoring.scheduler import Scorer
 
 
 @pytest.fixture
@@ -42,7 +43,7 @@ def test_a_sensor_is_looked_after_from_the_command_line(call, tmp_path):
     with Database.open(tmp_path / "stapes-data") as database:
         with database.read() as connection:
             sensor_id = token_caller(connection, token).sensor_id
-        ingest.take_packets(database, sensor_id, batch(healthy(0, 20) + faulty(10)))
+        store.take_packets(database, sensor_id, batch(healthy(0, 20) + faulty(10)))
         Scorer(database).drain()
     assert call("sensor list").startswith("pump: alarm (")
     call("sensor packets pump --healthy -o healthy.stapes")
@@ -85,7 +86,7 @@ def test_users_and_tokens_are_managed_from_the_command_line(call, tmp_path, monk
     assert [line.split()[-1] for line in call("access list").splitlines()] == ["ada", "pump", "grafana"]
     call(f"access revoke {token.split('_')[1]}")
     with Database.open(tmp_path / "stapes-data") as database, database.read() as connection:
-        assert logins.log_in(database, "ada", "correct horse", "here")
+        assert users.log_in(database, "ada", "correct horse", "here")
         with pytest.raises(UnknownCallerError):
             token_caller(connection, token)
     call("access remove ada")

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stapes.codecs.extent import MAX_SAMPLES
+from stapes.codecs.clip_header import MAX_SAMPLES
 from stapes.codecs.registry import decoder_for, make_codec, split_spec
 from stapes.codecs.video import has_encoder
 from stapes.errors import AudioError, PacketError

@@ -13,7 +13,7 @@ from stapes.codecs import _entropy
 from stapes.codecs.digest import read_fields
 from stapes.signal.rungs import Waveform
 from stapes.signal.simulate import RATE, Pump
-from stapes.signal.summary import as_digest, usable_bands
+from stapes.signal.statistics.digest import as_digest, usable_bands
 
 SOUND = Pump(bearing_wear=1).record(4, np.random.default_rng(0))
 VECTORS = json.loads(Path(__file__).with_name("digest_vectors.json").read_text())

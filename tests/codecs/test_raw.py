@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from stapes.codecs.raw import RawCodec
+from stapes.codecs.anchors.raw import RawCodec
 from stapes.signal.rungs import Waveform
 
 

@@ -16,15 +16,15 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from stapes.address import Address
 from stapes.codecs.container import read_records
 from stapes.codecs.registry import make_codec
+from stapes.edge.agent import sense
 from stapes.edge.clock import Clock
-from stapes.edge.outbox import Outbox
-from stapes.edge.sensor import sense
+from stapes.edge.outbox.database import Store
+from stapes.edge.outbox.queue import Outbox
 from stapes.edge.settings import Settings
-from stapes.edge.store import Store
 from stapes.protocol import Heartbeat, Reply, Token
+from stapes.util.urls import Address
 
 
 class StandIn(ThreadingHTTPServer):

@@ -9,9 +9,10 @@ from brokers import free_port, wait_until
 import stapes
 from stapes.codecs.container import read_records
 from stapes.codecs.header import split
-from stapes.edge import coder, planning
-from stapes.edge.courier import back_off
-from stapes.edge.links import LinkError
+from stapes.edge import encoder
+from stapes.edge.budget import plan
+from stapes.edge.transports.http_mqtt import LinkError
+from stapes.edge.transports.uploader import back_off
 from stapes.protocol import Reply, Token, Wanted
 
 
@@ -51,12 +52,12 @@ def test_a_clip_is_replayed_once_and_only_in_a_codec_that_the_owner_allows(senso
 def test_the_ring_forgets_by_age_and_by_size(sensor, server, record, monkeypatch):
     record("1.wav")
     sensor.once()
-    ring, sound = coder.Ring(["mel"], 60), stapes.Waveform.from_samples([0.1, -0.1] * 1_000, 2_000)
-    monkeypatch.setattr(coder, "_RING_BYTES", 2_000)
+    ring, sound = encoder.Ring(["mel"], 60), stapes.Waveform.from_samples([0.1, -0.1] * 1_000, 2_000)
+    monkeypatch.setattr(encoder, "_RING_BYTES", 2_000)
     for sequence in range(9):
         ring.keep(sound, replace(server.records[0], stream=1, sequence=sequence))
     assert ring.find(Wanted(1, 8, "mel")) and not ring.find(Wanted(1, 0, "mel"))
-    monkeypatch.setattr(coder, "moment", lambda: 1e12)
+    monkeypatch.setattr(encoder, "moment", lambda: 1e12)
     assert len(ring) == 0
 
 
@@ -170,6 +171,6 @@ def test_the_planner_allows_for_the_bytes_that_a_real_round_takes(sensor, server
     record("1.wav", 6)
     server.interfere = count
     sensor.once(to=url, authority=pem, clip=0.1, batch=60)
-    planned = planning.DataPlan(planning.Packets.of("digest", 10), 1_440, 86_400, 0).daily_bytes
+    planned = plan.DataPlan(plan.Packets.of("digest", 10), 1_440, 86_400, 0).daily_bytes
     public_chain = 4_000
     assert len(server.records) == 60 and planned / 2 < max(counts) + public_chain < planned

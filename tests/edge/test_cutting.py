@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stapes.edge.cutting import Cutter, Loudness, Stretch
+from stapes.edge.sources.segmenter import Cutter, Loudness, Stretch
 
 RATE = 2_000
 

@@ -8,11 +8,11 @@ import soundfile
 from audio_files import motor, write_wave
 from brokers import wait_until
 
-from stapes.codecs.inputs import records_of
+from stapes.codecs.files.records import records_of
 from stapes.codecs.registry import make_codec
-from stapes.edge import ledger, watching
 from stapes.edge.clock import Clock
-from stapes.edge.ledger import Ledger, Look
+from stapes.edge.sources import folder_progress, folder_scan
+from stapes.edge.sources.folder_progress import Ledger, Look
 
 
 def packets(*paths):
@@ -88,10 +88,10 @@ def test_a_file_that_is_open_for_writing_waits_and_holds_up_nothing(sensor, serv
 def test_a_file_is_complete_only_when_it_has_not_changed_for_a_while(
     open_outbox, record, folder, monkeypatch
 ):
-    watcher = watching.Watcher(folder, Ledger(open_outbox().store, folder), 10, print)
+    watcher = folder_scan.Watcher(folder, Ledger(open_outbox().store, folder), 10, print)
 
     def complete_at(second):
-        monkeypatch.setattr(watching, "moment", lambda: second)
+        monkeypatch.setattr(folder_scan, "moment", lambda: second)
         watcher.scan()
         return [name for name, _ in watcher.complete()]
 
@@ -181,7 +181,7 @@ def test_only_loud_clips_are_sent_if_asked(sensor, server, folder):
 
 
 def test_deleted_files_are_forgotten_in_the_end(sensor, record, open_outbox, folder, monkeypatch):
-    monkeypatch.setattr(ledger, "_SPARE_ROWS", 1)
+    monkeypatch.setattr(folder_progress, "_SPARE_ROWS", 1)
     paths = [record(f"{index}.wav", 0.2) for index in range(4)]
     sensor.once()
     for path in paths[1:]:

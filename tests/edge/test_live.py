@@ -18,10 +18,10 @@ from brokers import wait_until
 
 import stapes
 from stapes.codecs.registry import make_codec
-from stapes.edge import live
-from stapes.edge.camera import listen
 from stapes.edge.clock import Clock
 from stapes.edge.settings import parse_source
+from stapes.edge.sources import live
+from stapes.edge.sources.camera import listen
 from stapes.errors import AudioError, MissingDependencyError
 
 PASSWORD = "s3cr#t/@x"

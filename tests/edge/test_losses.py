@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import stapes
-from stapes.edge.losses import Timeline, join, without_overruns
+from stapes.edge.sources.losses import Timeline, join, without_overruns
 
 RATE, FRAME = 16_000, 0.02
 

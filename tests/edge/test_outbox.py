@@ -6,8 +6,8 @@ import pytest
 
 from stapes.codecs.container import Record
 from stapes.edge.clock import Clock, moment
-from stapes.edge.outbox import ROW_BYTES, Entry, Tally
-from stapes.edge.store import DiskFullError, Store
+from stapes.edge.outbox.database import DiskFullError, Store
+from stapes.edge.outbox.queue import ROW_BYTES, Entry, Tally
 from stapes.errors import OutputError
 
 

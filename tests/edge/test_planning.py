@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stapes.edge.lorawan import REGIONS, region, safe_spacing
-from stapes.edge.planning import DataPlan, Packets, plan_data, plan_radio
+from stapes.edge.budget.airtime import REGIONS, region, safe_spacing
+from stapes.edge.budget.plan import DataPlan, Packets, plan_data, plan_radio
 from stapes.errors import SettingError
 
 PLACES = [*REGIONS, *(place.without_dwell() for place in REGIONS if place.lifted)]

@@ -2,10 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stapes.address import Address
 from stapes.edge.settings import parse_source, read_token
 from stapes.errors import SettingError
 from stapes.protocol import Token
+from stapes.util.urls import Address
 
 
 @pytest.mark.parametrize(

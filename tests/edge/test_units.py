@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stapes.edge.units import duration, parse_allowance, parse_bytes, parse_seconds
 from stapes.errors import SettingError
+from stapes.util.units import duration, parse_allowance, parse_bytes, parse_seconds
 
 
 @pytest.mark.parametrize(

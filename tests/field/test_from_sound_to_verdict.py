@@ -13,11 +13,11 @@ from twostage_weights import tiny_weights
 
 import stapes
 from stapes.codecs.fcm.geometry import unit_scaled
-from stapes.codecs.fcm.plans import PLANS, Widths
-from stapes.codecs.inputs import records_of
+from stapes.codecs.files.records import records_of
 from stapes.nn.training import Training
-from stapes.server import schema
-from stapes.server.database import Database
+from stapes.papers.feature_coding.codec_training.presets import PLANS, Widths
+from stapes.server.db import schema
+from stapes.server.db.database import Database
 from stapes.signal.grid import PAPER_GRID
 from stapes.signal.reading import read_whole
 from stapes.signal.spectrum import log_mel
@@ -76,9 +76,9 @@ def test_an_alarming_clip_comes_again_as_sound_where_the_owner_allows_it(site, r
 
 
 def test_fcm_reaches_the_papers_detector(site, recordings, command, tmp_path, monkeypatch):
-    from stapes.codecs.fcm.backbone import load_backbone
-    from stapes.codecs.fcm.fit import fit
-    from stapes.tasks.detect.paper import network as paper_network
+    from stapes.papers.feature_coding.codec_training.backbone import load_backbone
+    from stapes.papers.feature_coding.codec_training.fit import fit
+    from stapes.papers.feature_coding.detector import network as paper_network
 
     training, _, faulty = machine(recordings, "compressor")
     levels = [log_mel(read_whole(path), PAPER_GRID).db for path in training[:16]]
@@ -114,8 +114,8 @@ def esc50(recordings, tmp_path):
 
 @pytest.mark.parametrize(("codec", "transport"), [("mel", "http"), ("twostage", "mqtt")])
 def test_esc50_clips_arrive_as_labels(site, esc50, command, tmp_path, monkeypatch, codec, transport):
-    from stapes.tasks.classify import finetuning
-    from stapes.tasks.classify.paper import fitting
+    from stapes.papers.two_stage.classifiers import waveform_training
+    from stapes.tasks.classify.backbone import training as finetuning
 
     sounds, later = esc50
     later = dict(list(later.items())[:: 1 if codec == "mel" else 2])
@@ -125,9 +125,9 @@ def test_esc50_clips_arrive_as_labels(site, esc50, command, tmp_path, monkeypatc
     else:
         tiny_weights().save(tmp_path / "weights")
         options, network = ["--codec", "twostage", "--weights", tmp_path / "weights"], "cnn-compressed"
-        plan = fitting.QUICK[network]
+        plan = waveform_training.QUICK[network]
         monkeypatch.setitem(
-            fitting.QUICK, network, replace(plan, recipe=replace(plan.recipe, epochs=2), batch=6)
+            waveform_training.QUICK, network, replace(plan, recipe=replace(plan.recipe, epochs=2), batch=6)
         )
     command("train", sounds, "-o", tmp_path / "model", "--network", network, *options)
 

@@ -8,10 +8,10 @@ from brokers import wait_until
 from labelled_sounds import write_sound
 from server.serving import rows
 
-from stapes.codecs.inputs import records_of
+from stapes.codecs.files.records import records_of
 from stapes.codecs.registry import make_codec
-from stapes.server import schema
-from stapes.server.database import Database
+from stapes.server.db import schema
+from stapes.server.db.database import Database
 
 CLIP = 0.2
 # So small an outbox takes a file in many pieces, and so sends it in many batches.

@@ -15,7 +15,7 @@ import numpy as np
 
 import stapes
 from stapes.codecs.mel import MelCodec, clamped
-from stapes.codecs.mel.picture import bands_below
+from stapes.codecs.mel.analysis import bands_below
 from stapes.signal.rungs import Waveform
 
 VECTORS = Path(__file__).with_name("vectors.json")

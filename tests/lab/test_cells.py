@@ -1,7 +1,7 @@
 import pytest
 
 from stapes.archive import Archive
-from stapes.lab.cells import Cell, run_cells
+from stapes.lab.harness.result_cache import Cell, run_cells
 
 
 def test_an_interrupted_run_keeps_finished_cells_and_the_checkpoint_of_the_rest(tmp_path):

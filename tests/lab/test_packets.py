@@ -1,8 +1,8 @@
 from bench_data import write_clip
 
-from stapes.lab.packets import PacketCache
-from stapes.lab.pathways import make_pathways
-from stapes.lab.recordings import survey
+from stapes.lab.harness.codec_under_test import make_pathways
+from stapes.lab.harness.packet_cache import PacketCache
+from stapes.lab.harness.recordings import survey
 
 
 def test_packets_follow_the_sound_and_survive_damage(tmp_path):

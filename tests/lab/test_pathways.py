@@ -2,7 +2,7 @@ import pytest
 
 from stapes.archive import Archive
 from stapes.errors import MissingDependencyError, SettingError
-from stapes.lab.pathways import choose_reference, make_pathways
+from stapes.lab.harness.codec_under_test import choose_reference, make_pathways
 
 
 def test_a_key_depends_on_the_value_and_not_on_its_spelling():

@@ -2,7 +2,7 @@ import os
 from functools import partial
 
 from stapes.errors import AudioError
-from stapes.lab.runner import Failure, run_jobs
+from stapes.lab.harness.runner import Failure, run_jobs
 
 
 def test_a_job_that_raises_costs_only_itself():

@@ -1,7 +1,7 @@
 import pytest
 from databases import Postgres
 
-from stapes.server.database import Database
+from stapes.server.db.database import Database
 
 
 @pytest.fixture(scope="session")

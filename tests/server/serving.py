@@ -16,9 +16,11 @@ from sqlalchemy import select
 
 import stapes
 from stapes.codecs.container import Record, to_bytes
-from stapes.server import fleet, ingest, schema
-from stapes.server.scoring import Scorer
-from stapes.server.sensors import get_sensor
+from stapes.server.admin import manage
+from stapes.server.db import schema
+from stapes.server.fleet.sensor import get_sensor
+from stapes.server.ingest import store
+from stapes.server.scoring.scheduler import Scorer
 from stapes.signal.simulate import RATE
 
 SECONDS = 2
@@ -69,17 +71,17 @@ class Machine:
 
     def __init__(self, database, name="pump", **settings):
         self.database, self.scorer, self.sent = database, Scorer(database), 0
-        self.id, self.token = fleet.add_sensor(database, name, **settings)
+        self.id, self.token = manage.add_sensor(database, name, **settings)
 
     def send(self, packets, began=None, score=True):
-        reply = ingest.take_packets(self.database, self.id, batch(packets, self.sent, began=began))
+        reply = store.take_packets(self.database, self.id, batch(packets, self.sent, began=began))
         self.sent += len(packets)
         if score:
             self.scorer.drain()
         return reply
 
     def beat(self, **heartbeat):
-        return ingest.take(self.database, self.id, "heartbeat", json.dumps(heartbeat).encode())
+        return store.take(self.database, self.id, "heartbeat", json.dumps(heartbeat).encode())
 
     @property
     def row(self):

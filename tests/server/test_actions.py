@@ -7,8 +7,10 @@ import stapes
 from stapes.archive import Archive
 from stapes.errors import ModelError, SettingError
 from stapes.protocol import Wanted
-from stapes.server import actions, fleet, ingest, schema
+from stapes.server.admin import actions, manage
+from stapes.server.db import schema
 from stapes.server.errors import ConflictError, NotFoundError
+from stapes.server.ingest import store
 
 
 def alarming(database, **heartbeat):
@@ -70,7 +72,7 @@ def test_an_attached_detector_scores_what_was_stored_and_watches_at_once(each_da
 
 
 def test_history_is_scored_again_without_raising_or_ending_alarms(each_database, monkeypatch):
-    monkeypatch.setattr("stapes.server.history.SELECTION", actions.history.SELECTION.limit(7))
+    monkeypatch.setattr("stapes.server.fleet.rescoring.SELECTION", actions.history.SELECTION.limit(7))
     machine = alarming(each_database)
     better = stapes.learn(faulty(30, hertz=3_000))
     model_id = actions.attach(each_database, better.to_archive(), "better", machine.id)
@@ -101,7 +103,7 @@ def test_an_alarming_clip_is_asked_for_until_it_comes(each_database):
     wanted = machine.send([]).wanted
     assert Wanted(1, 64, "mel") in wanted and len(wanted) <= 2
     sound = sounds(2_000, 1, codec="mel:400")
-    replies = [ingest.take(each_database, machine.id, "replay", batch(sound, first)) for first in (64, 64, 3)]
+    replies = [store.take(each_database, machine.id, "replay", batch(sound, first)) for first in (64, 64, 3)]
     assert [(each.stored, each.duplicates, each.rejected) for each in replies] == [
         (1, 0, 0),
         (0, 1, 0),
@@ -119,10 +121,10 @@ def test_no_replay_is_asked_of_a_sensor_that_allows_none(database):
 
 
 def test_a_removed_sensor_leaves_nothing_and_others_everything(each_database, monkeypatch):
-    monkeypatch.setattr(fleet, "_DELETED_AT_ONCE", 40)
+    monkeypatch.setattr(manage, "_DELETED_AT_ONCE", 40)
     machine, other = alarming(each_database, replay=["opus"]), Machine(each_database, "other")
     other.send(healthy(0, 1))
-    fleet.remove_sensor(each_database, machine.id)
+    manage.remove_sensor(each_database, machine.id)
     for table in (schema.clips, schema.hours, schema.tokens, schema.contacts):
         assert {row.sensor_id for row in rows(each_database, table)} == {other.id}
     assert rows(each_database, schema.alarms) == rows(each_database, schema.replays) == []
@@ -136,7 +138,7 @@ def test_a_removed_sensor_leaves_nothing_and_others_everything(each_database, mo
 )
 def test_a_wrong_setting_is_refused(database, settings):
     with pytest.raises(SettingError):
-        fleet.configure(database, Machine(database).id, **settings)
+        manage.configure(database, Machine(database).id, **settings)
 
 
 def test_names_that_look_the_same_are_the_same(each_database):
@@ -153,9 +155,9 @@ def test_a_removed_sensor_takes_its_detectors_along_unless_another_has_them(each
     machine.send(healthy(20, 40))
     actions.learn_again(each_database, machine.id, "test")
     assert len(rows(each_database, schema.models)) == 2
-    fleet.remove_sensor(each_database, machine.id)
+    manage.remove_sensor(each_database, machine.id)
     assert [model.id for model in rows(each_database, schema.models)] == [twin.row.model_id]
-    fleet.remove_sensor(each_database, twin.id)
+    manage.remove_sensor(each_database, twin.id)
     assert rows(each_database, schema.models) == []
     each_database.close()
     if each_database.is_sqlite:

@@ -3,9 +3,9 @@ from fastapi.testclient import TestClient
 from server.serving import DEV_EUI, batch, faulty, healthy, things_stack
 
 import stapes
-from stapes.server.app import create_app
-from stapes.server.scoring import Scorer
-from stapes.server.tokens import add_token
+from stapes.server.access.tokens import add_token
+from stapes.server.scoring.scheduler import Scorer
+from stapes.server.web.app import create_app
 
 
 def bearer(token):

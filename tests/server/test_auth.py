@@ -9,10 +9,13 @@ from sqlalchemy import update
 
 from stapes.errors import SettingError
 from stapes.protocol import MAX_BODY_BYTES, Reply
-from stapes.server import auth, fleet, logins, schema
-from stapes.server.app import create_app
+from stapes.server.access import users
+from stapes.server.access.tokens import add_token, revoke_token
+from stapes.server.admin import manage
+from stapes.server.db import schema
 from stapes.server.errors import TooOftenError, UnknownCallerError
-from stapes.server.tokens import add_token, revoke_token
+from stapes.server.web import dependencies
+from stapes.server.web.app import create_app
 
 PASSWORD = "correct hörse"
 OPEN = re.compile(r"/login|/static/.*|/favicon.*|/phone/?|/phone/static/.*|/phone/offline\.js")
@@ -20,7 +23,7 @@ OPEN = re.compile(r"/login|/static/.*|/favicon.*|/phone/?|/phone/static/.*|/phon
 
 @pytest.fixture(autouse=True)
 def quick_hashing(monkeypatch):
-    monkeypatch.setattr(logins, "_SCRYPT", (16, 8, 1))
+    monkeypatch.setattr(users, "_SCRYPT", (16, 8, 1))
 
 
 @pytest.fixture
@@ -29,7 +32,7 @@ def client(database):
 
     @app.post("/login-for-test")
     def log_in(request: Request, response: Response) -> None:
-        auth.start_session(request, response, " Ada", PASSWORD)
+        dependencies.start_session(request, response, " Ada", PASSWORD)
 
     return TestClient(app, follow_redirects=False)
 
@@ -85,7 +88,7 @@ def test_a_revoked_or_forged_token_is_refused_in_the_protocols_words(database, c
         return response.status_code
 
     assert [post(machine.token), post(machine.token[:17] + "0" * 40), post("x")] == [200, 401, 401]
-    new = fleet.new_token(database, machine.id)
+    new = manage.new_token(database, machine.id)
     assert [post(machine.token), post(new)] == [401, 200]
     with database.write() as connection:
         revoke_token(connection, new)
@@ -94,18 +97,18 @@ def test_a_revoked_or_forged_token_is_refused_in_the_protocols_words(database, c
 
 def test_the_database_holds_no_secret(database):
     token = Machine(database).token
-    logins.set_password(database, "ada", PASSWORD)
-    session = logins.log_in(database, "ada", PASSWORD, "here")
+    users.set_password(database, "ada", PASSWORD)
+    session = users.log_in(database, "ada", PASSWORD, "here")
     stored = b"".join(file.read_bytes() for file in database.folder.iterdir())
     assert b"ada" in stored and not any(each.encode() in stored for each in (token[17:], PASSWORD, session))
 
 
 def test_a_session_changes_nothing_without_its_csrf_token(database, client):
-    logins.set_password(database, "ada", PASSWORD)
+    users.set_password(database, "ada", PASSWORD)
     cookie = client.post("/login-for-test").headers["set-cookie"]
     assert "HttpOnly" in cookie and "SameSite=lax" in cookie
     with database.read() as connection:
-        proof = {"X-CSRF-Token": logins.session_caller(connection, *client.cookies.values()).csrf}
+        proof = {"X-CSRF-Token": users.session_caller(connection, *client.cookies.values()).csrf}
 
     def add(**headers):
         return client.post("/api/v1/sensors", json={"name": "pump"}, headers=headers).status_code
@@ -122,34 +125,34 @@ def test_a_session_ends_with_time_and_with_a_new_password(each_database):
         with each_database.write() as connection:
             connection.execute(update(schema.sessions).values(expires_at=0))
 
-    logins.set_password(each_database, "ada", PASSWORD, "read")
-    for ending in (expire, lambda: logins.set_password(each_database, "ADA", PASSWORD)):
-        secret = logins.log_in(each_database, "ada", PASSWORD.replace("ö", "o\u0308"), "here")
+    users.set_password(each_database, "ada", PASSWORD, "read")
+    for ending in (expire, lambda: users.set_password(each_database, "ADA", PASSWORD)):
+        secret = users.log_in(each_database, "ada", PASSWORD.replace("ö", "o\u0308"), "here")
         with each_database.read() as connection:
-            assert logins.session_caller(connection, secret).scope == "read"
+            assert users.session_caller(connection, secret).scope == "read"
             ending()
             with pytest.raises(UnknownCallerError):
-                logins.session_caller(connection, secret)
+                users.session_caller(connection, secret)
 
 
 def test_guessing_locks_out_the_guesser_alone(each_database):
-    logins.set_password(each_database, "ada", PASSWORD)
-    for attempt in range(logins.ATTEMPTS_BY_ADDRESS):
+    users.set_password(each_database, "ada", PASSWORD)
+    for attempt in range(users.ATTEMPTS_BY_ADDRESS):
         with pytest.raises(UnknownCallerError):
-            logins.log_in(each_database, ["ada", "no\0body"][attempt % 2], "guess", "there")
+            users.log_in(each_database, ["ada", "no\0body"][attempt % 2], "guess", "there")
     with pytest.raises(TooOftenError):
-        logins.log_in(each_database, "ada", PASSWORD, "there")
-    assert logins.log_in(each_database, "ada", PASSWORD, "here")
+        users.log_in(each_database, "ada", PASSWORD, "there")
+    assert users.log_in(each_database, "ada", PASSWORD, "here")
 
 
 def test_the_first_password_is_drawn_once_and_kept_private(database):
-    drawn, file = logins.ensure_first_user(database), database.folder / logins.FIRST_PASSWORD_FILE
+    drawn, file = users.ensure_first_user(database), database.folder / users.FIRST_PASSWORD_FILE
     assert (file.read_text().strip(), file.stat().st_mode & 0o077) == (drawn, 0)
-    assert logins.ensure_first_user(database, PASSWORD) is None
-    assert logins.log_in(database, "admin", drawn, "here")
+    assert users.ensure_first_user(database, PASSWORD) is None
+    assert users.log_in(database, "admin", drawn, "here")
     with pytest.raises(SettingError, match="at least"):
-        logins.set_password(database, "admin", "short")
-    logins.set_password(database, "admin", PASSWORD)
+        users.set_password(database, "admin", "short")
+    users.set_password(database, "admin", PASSWORD)
     assert not file.exists()
 
 

@@ -4,10 +4,10 @@ import pytest
 from server.serving import Machine, Receiver, dead, faulty, healthy, rows
 
 from stapes.errors import SettingError
-from stapes.server import schema
-from stapes.server.courier import LONGEST_WAIT, Courier
-from stapes.server.outlets import Webhook
-from stapes.server.tidying import DAY, tidy_up
+from stapes.server.admin.retention import DAY, tidy_up
+from stapes.server.db import schema
+from stapes.server.notify.channels import Webhook
+from stapes.server.notify.delivery import LONGEST_WAIT, Courier
 
 
 def deliver(courier, tries=5):

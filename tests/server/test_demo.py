@@ -11,8 +11,8 @@ from server.viewing import words
 
 from stapes.cli.main import run
 from stapes.errors import SettingError
-from stapes.server import schema
-from stapes.server.demo import serve_demo
+from stapes.server.db import schema
+from stapes.server.demo.run import serve_demo
 
 
 @pytest.mark.slow

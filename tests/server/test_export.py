@@ -7,7 +7,7 @@ from server.viewing import NOON, alarming, client_of, street
 
 from stapes.cli.main import run
 from stapes.errors import StapesError
-from stapes.server import export
+from stapes.server.fleet import export
 
 
 def table(content):

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from server.serving import DEV_EUI, Machine, chirpstack, healthy, things_stack
 
-from stapes.server.app import create_app
-from stapes.server.frame_counts import count
-from stapes.server.lorawan import take_uplink
-from stapes.server.tokens import add_token
+from stapes.server.access.tokens import add_token
+from stapes.server.ingest.frame_counts import count
+from stapes.server.ingest.lorawan import take_uplink
+from stapes.server.web.app import create_app
 
 
 def totals(frames):

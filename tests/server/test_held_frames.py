@@ -11,10 +11,12 @@ from hypothesis import strategies as st
 from server.serving import DEV_EUI, SECONDS, Machine, chirpstack, dead, healthy, rows, sounds, told
 
 import stapes
-from stapes.server import actions, fleet, lookalikes, schema
-from stapes.server.admission import Refused
-from stapes.server.held_frames import Frame
-from stapes.server.lorawan import take_uplink
+from stapes.server.admin import actions, manage
+from stapes.server.db import schema
+from stapes.server.ingest import lookalikes
+from stapes.server.ingest.held_frames import Frame
+from stapes.server.ingest.lorawan import take_uplink
+from stapes.server.ingest.validation import Refused
 from stapes.signal.simulate import RATE
 
 CAYENNE = bytes.fromhex("016701100268500302014a")
@@ -122,9 +124,9 @@ def test_the_shortest_digests_find_their_port(database):
 
 def test_a_new_dev_eui_forgets_the_port_and_the_same_one_does_not(database):
     machine = Machine(database, dev_eui=DEV_EUI, fport=9)
-    fleet.configure(database, machine.id, dev_eui=f"eui-{DEV_EUI}")
+    manage.configure(database, machine.id, dev_eui=f"eui-{DEV_EUI}")
     assert machine.row.fport == 9
-    fleet.configure(database, machine.id, dev_eui="1" * 16)
+    manage.configure(database, machine.id, dev_eui="1" * 16)
     assert (machine.row.fport, machine.row.fport_given) == (None, False)
 
 
@@ -146,7 +148,7 @@ def test_frames_become_clips_once_each_with_their_own_times(each_database, wrong
     arrived = time.time()
     if machine:
         assert machine.clips == []
-        fleet.configure(each_database, machine.id, **mended)
+        manage.configure(each_database, machine.id, **mended)
     machine = machine or Machine(each_database, dev_eui=DEV_EUI)
     assert rows(each_database, schema.contacts)[0].seen_at < arrived
     assert [take_uplink(each_database, body).duplicates for body in device.sent[:5]] == [1] * 5

@@ -9,15 +9,17 @@ from server.serving import SECONDS, Machine, batch, healthy, rows
 import stapes
 from stapes.codecs.container import Record, read_records, to_bytes
 from stapes.protocol import MAX_RECORDS, ProtocolError
-from stapes.server import ingest, schema, set_aside, tidying
+from stapes.server.admin import retention
+from stapes.server.db import schema
 from stapes.server.errors import TooLargeError
-from stapes.server.sensors import try_to_claim
+from stapes.server.fleet.sensor import try_to_claim
+from stapes.server.ingest import set_aside, store
 
 LAST_YEAR = round(time.time()) - 365 * 86_400
 
 
 def counts(machine, body):
-    reply = ingest.take_packets(machine.database, machine.id, body)
+    reply = store.take_packets(machine.database, machine.id, body)
     return reply.stored, reply.duplicates, reply.rejected
 
 
@@ -56,7 +58,7 @@ def test_a_body_that_is_no_stapes_file_is_refused_with_the_cause(database):
 @pytest.mark.parametrize("kind", ["packets", "replay"])
 def test_a_recording_behind_a_record_is_not_kept(each_database, kind):
     machine = Machine(each_database)
-    ingest.take(each_database, machine.id, kind, batch(healthy(0, 1)) + b"RIFF" + bytes(99_996))
+    store.take(each_database, machine.id, kind, batch(healthy(0, 1)) + b"RIFF" + bytes(99_996))
     (kept,) = rows(each_database, schema.set_aside, schema.set_aside.c.reason.contains("100,000 bytes"))
     assert kept.data == b"RIFF" + bytes(1_020)
 
@@ -104,7 +106,7 @@ def test_old_recordings_keep_their_times_and_are_taken_in_that_order(database):
 
 def test_a_location_goes_with_its_clips(database):
     machine = Machine(database, kind="phone")
-    ingest.take_packets(database, machine.id, batch(healthy(0, 1)), (52.5, 13.4))
+    store.take_packets(database, machine.id, batch(healthy(0, 1)), (52.5, 13.4))
     assert (machine.clips[0].latitude, machine.clips[0].longitude) == (52.5, 13.4)
 
 
@@ -118,7 +120,7 @@ def test_ingest_does_not_wait_for_a_sensor_that_is_being_scored(each_database):
 def test_only_the_newest_set_aside_records_are_kept(each_database, monkeypatch):
     monkeypatch.setattr(set_aside, "MOST_ROWS", 2)
     counts(Machine(each_database), batch([b"\x00a", b"\x00b", b"\x00c"]))
-    tidying.tidy_up(each_database, time.time())
+    retention.tidy_up(each_database, time.time())
     assert [row.data[-1:] for row in rows(each_database, schema.set_aside)] == [b"b", b"c"]
 
 

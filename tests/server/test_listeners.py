@@ -13,8 +13,10 @@ from server.serving import DEV_EUI, Machine, Server, chirpstack, healthy, rows
 from sqlalchemy import func, select
 
 from stapes.errors import SettingError
-from stapes.server import listeners, run, schema
-from stapes.server.broker import Link
+from stapes.server import run
+from stapes.server.db import schema
+from stapes.server.ingest import mqtt
+from stapes.server.mqtt_client import Link
 from stapes.server.settings import Settings
 
 TOPIC = f"application/plant/device/{DEV_EUI.lower()}/event/up"
@@ -39,7 +41,7 @@ def subscribed(database, broker, caplog):
     caplog.clear()
     caplog.set_level("INFO", "stapes")
     link, stopping = Link(broker.url, ssl.create_default_context, "server"), threading.Event()
-    work = listeners.listen_to_uplinks(link, listeners.CHIRPSTACK_TOPIC, database, None, stopping)
+    work = mqtt.listen_to_uplinks(link, mqtt.CHIRPSTACK_TOPIC, database, None, stopping)
     storing = threading.Thread(target=work, args=[stopping])
     try:
         wait_until(lambda: "listening" in caplog.text, "the subscription")
@@ -74,8 +76,8 @@ def test_what_was_received_but_not_stored_comes_again(database, tmp_path, caplog
 
 def test_one_uplink_that_cannot_be_stored_holds_up_no_other(database, tmp_path, caplog, monkeypatch):
     Machine(database, dev_eui=DEV_EUI)
-    bodies, whole = uplinks(5), listeners.take_uplinks
-    monkeypatch.setattr(listeners, "take_uplinks", lambda *a: 1 / 0 if bodies[2] in a[1] else whole(*a))
+    bodies, whole = uplinks(5), mqtt.take_uplinks
+    monkeypatch.setattr(mqtt, "take_uplinks", lambda *a: 1 / 0 if bodies[2] in a[1] else whole(*a))
     with Broker(tmp_path) as broker, subscribed(database, broker, caplog) as start_storing:
         send(broker, bodies)
         start_storing()

@@ -3,9 +3,9 @@ import time
 from server.serving import Machine, healthy, told
 from sqlalchemy import update
 
-from stapes.server import schema
-from stapes.server.liveness import FIRST_GAP, LEAST_GAP, next_gap
-from stapes.server.scoring import Scorer
+from stapes.server.db import schema
+from stapes.server.fleet.liveness import FIRST_GAP, LEAST_GAP, next_gap
+from stapes.server.scoring.scheduler import Scorer
 
 HOUR = 3_600
 

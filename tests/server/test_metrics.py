@@ -5,7 +5,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from server.serving import Machine, healthy
 from server.viewing import NOON, alarming, client_of
 
-from stapes.server import metrics
+from stapes.server.web import metrics
 
 
 def test_metrics_tell_each_sensors_state_and_the_servers_backlog(each_database):

@@ -6,8 +6,8 @@ from fastapi.testclient import TestClient
 from server.serving import healthy
 
 import stapes
-from stapes.server.app import create_app
-from stapes.server.tokens import add_token
+from stapes.server.access.tokens import add_token
+from stapes.server.web.app import create_app
 
 
 @pytest.mark.parametrize("rate", [2, -1, math.nan])

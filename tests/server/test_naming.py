@@ -14,13 +14,14 @@ from server.serving import RATE, Machine, healthy, rows, sounds
 import stapes
 from stapes.archive import Archive
 from stapes.codecs.registry import make_codec
-from stapes.server import actions, schema
-from stapes.server.app import create_app
-from stapes.server.tokens import add_token
+from stapes.server.access.tokens import add_token
+from stapes.server.admin import actions
+from stapes.server.db import schema
+from stapes.server.web.app import create_app
+from stapes.tasks.classify.base import make_network
 from stapes.tasks.classify.calibration import Calibration
-from stapes.tasks.classify.groups import esc50_groupings
+from stapes.tasks.classify.datasets.groups import esc50_groupings
 from stapes.tasks.classify.model import Classifier
-from stapes.tasks.classify.networks import make_network
 
 NOON = 1_700_000_000 // 3_600 * 3_600
 WEIGHTS = Path(__file__).parents[1] / "codecs" / "twostage" / "pinned.weights"

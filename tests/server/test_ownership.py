@@ -10,8 +10,8 @@ from brokers import HOST, Broker, free_port, wait_until
 from server.serving import Machine, Server, healthy
 
 from stapes.cli.main import run
-from stapes.server import fleet
-from stapes.server.database import Database
+from stapes.server.admin import manage
+from stapes.server.db.database import Database
 
 # The first release's outbox, which noted no owner.
 RELEASED = """
@@ -75,8 +75,8 @@ def test_clips_wait_for_their_own_sensor_even_if_its_token_is_replaced(site):
     assert (status, site.counts()) == (1, (1, 3))
     assert f"2 clips wait for a run with a token of the sensor {site.pump.row.name!r}" in log
     assert "2 clips wait" in site.sense(None)[1]
-    site.sense(fleet.new_token(site.pump.database, site.pump.id), new=4, online=False)
-    assert site.sense(fleet.new_token(site.pump.database, site.pump.id))[0] == 0
+    site.sense(manage.new_token(site.pump.database, site.pump.id), new=4, online=False)
+    assert site.sense(manage.new_token(site.pump.database, site.pump.id))[0] == 0
     assert [clip.sequence for clip in site.pump.clips] == [0, 0, 1, 0, 1, 2, 3] and len(site.fan.clips) == 3
 
 

@@ -7,10 +7,12 @@ from pathlib import Path
 import pytest
 from server.serving import batch, rows
 
-from stapes.server import ingest, logins, schema
-from stapes.server.database import SQLITE_FILE, Database
-from stapes.server.scoring import Scorer
-from stapes.server.tokens import token_caller
+from stapes.server.access import users
+from stapes.server.access.tokens import token_caller
+from stapes.server.db import schema
+from stapes.server.db.database import SQLITE_FILE, Database
+from stapes.server.ingest import store
+from stapes.server.scoring.scheduler import Scorer
 
 PUMP_TOKEN = "stp_195802ddc5b6_9ddd4291f434f47354056898ef3fb8bce3b99818"
 
@@ -44,7 +46,7 @@ def test_every_value_is_kept(pinned, tmp_path):
 
 def test_its_secrets_models_alarms_and_baselines_go_on_working(pinned, tmp_path):
     with Database.open(tmp_path, create=False) as database:
-        assert logins.log_in(database, "admin", "simulated password", "")
+        assert users.log_in(database, "admin", "simulated password", "")
         with database.read() as connection:
             assert token_caller(connection, PUMP_TOKEN).sensor_id == 1
         scorer, clips = Scorer(database), pinned["clips"]
@@ -53,9 +55,9 @@ def test_its_secrets_models_alarms_and_baselines_go_on_working(pinned, tmp_path)
         assert scores == pytest.approx([clip["score"] for clip in judged], abs=0.01) and len(scores) == 18
 
         baseline = [clip["packet"] for clip in clips[:20]]
-        assert ingest.take_packets(database, 1, batch(baseline)).duplicates == 20
-        ingest.take_packets(database, 1, batch(baseline, stream=2))
-        ingest.take_packets(database, 2, batch(baseline[:17]))
+        assert store.take_packets(database, 1, batch(baseline)).duplicates == 20
+        store.take_packets(database, 1, batch(baseline, stream=2))
+        store.take_packets(database, 2, batch(baseline[:17]))
         scorer.drain()
         assert [sensor.state for sensor in rows(database, schema.sensors)] == ["healthy", "healthy"]
         assert [alarm.outcome for alarm in rows(database, schema.alarms)] == ["normal", "recovered"]

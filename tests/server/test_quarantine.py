@@ -6,9 +6,12 @@ from brokers import wait_until
 from server.serving import Machine, batch, healthy, rows
 
 from stapes.codecs.container import read_records
-from stapes.server import actions, ingest, quarantine, schema, worker
-from stapes.server.clips import records_of
-from stapes.server.scoring import Scorer
+from stapes.server.admin import actions
+from stapes.server.db import schema
+from stapes.server.db.clip_rows import records_of
+from stapes.server.ingest import store
+from stapes.server.scoring import process, quarantine
+from stapes.server.scoring.scheduler import Scorer
 from stapes.server.settings import Settings
 from stapes.tasks.detect.nearest import NearestDetector
 
@@ -40,9 +43,9 @@ def test_a_packet_that_crashes_or_hangs_its_decoder_is_set_aside_alone(
     machine.send(healthy(0, 20))
     machine.send(healthy(20, 25), score=False)
     crashes.touch()
-    monkeypatch.setattr(worker, "COMMAND", [sys.executable, "-c", FRAIL, harmful.hex(), crashes])
+    monkeypatch.setattr(process, "COMMAND", [sys.executable, "-c", FRAIL, harmful.hex(), crashes])
     stopping = threading.Event()
-    supervisor = threading.Thread(target=worker.supervise, args=[Settings(database.folder), stopping])
+    supervisor = threading.Thread(target=process.supervise, args=[Settings(database.folder), stopping])
     supervisor.start()
     try:
         wait_until(lambda: crashes.read_text() == "hangs")
@@ -54,7 +57,7 @@ def test_a_packet_that_crashes_or_hangs_its_decoder_is_set_aside_alone(
         stopping.set()
         supervisor.join()
     assert [clip.sequence for clip in machine.clips[20:] if clip.score is None] == [22]
-    assert ingest.take_packets(database, machine.id, batch([harmful], 22)).rejected == 1
+    assert store.take_packets(database, machine.id, batch([harmful], 22)).rejected == 1
     (kept,) = rows(database, schema.set_aside)
     assert [record.packet for record in read_records(kept.data)] == [harmful]
     actions.score_again(database, machine.id)

@@ -27,8 +27,10 @@ from server.serving import (
 )
 
 from stapes.protocol import Envelope, Token
-from stapes.server import fleet, logins, schema
-from stapes.server.database import Database
+from stapes.server.access import users
+from stapes.server.admin import manage
+from stapes.server.db import schema
+from stapes.server.db.database import Database
 
 LOGIN = "plant", "hunter2"
 
@@ -76,7 +78,7 @@ def test_what_was_acknowledged_survives_kill_9_and_alarms_once(database):
         assert server.post(machine.token, body).json()["duplicates"] == 60
         wait_until(lambda: receiver.messages, "the alarm")
     assert (server.process.returncode, len(machine.clips), len(machine.alarms)) == (0, 60, 1)
-    password = (database.folder / logins.FIRST_PASSWORD_FILE).read_text().strip()
+    password = (database.folder / users.FIRST_PASSWORD_FILE).read_text().strip()
     assert password not in server.log.read_text() and "Traceback" not in server.log.read_text()
 
 
@@ -144,7 +146,7 @@ def test_sensors_uplinks_and_home_assistant_share_a_broker(database, tmp_path):
             broker.restart()
             with subscribed(broker) as (_, anew):
                 wait_until(lambda: anew.get(state_topic), "the states to be retained again")
-                fleet.remove_sensor(database, machine.id)
+                manage.remove_sensor(database, machine.id)
                 wait_until(lambda: anew[config_topic] == anew[state_topic] == b"", "the removal")
     assert LOGIN[1] not in server.log.read_text() and "Traceback" not in server.log.read_text()
 

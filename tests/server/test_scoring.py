@@ -8,9 +8,10 @@ from server.serving import Machine, dead, faulty, healthy, rows, sounds, told
 from sqlalchemy import update
 
 import stapes
-from stapes.server import actions, schema
-from stapes.server.scoring import Scorer
-from stapes.server.turn import Turn
+from stapes.server.admin import actions
+from stapes.server.db import schema
+from stapes.server.scoring.scheduler import Scorer
+from stapes.server.scoring.sensor_batch import Turn
 
 LAST_YEAR = round(time.time()) - 365 * 86_400
 
@@ -160,7 +161,7 @@ def test_a_sensor_in_another_scorers_hands_is_scored_once(each_database, monkeyp
 
 def test_a_turn_that_fails_changes_nothing_and_holds_up_no_other_sensor(database, monkeypatch):
     broken, other = watching(database), Machine(database, "other")
-    monkeypatch.setattr("stapes.server.alarms.ask_for_replays", lambda *_: 1 / 0)
+    monkeypatch.setattr("stapes.server.scoring.alarms.ask_for_replays", lambda *_: 1 / 0)
     broken.send(faulty(6))
     other.send(healthy(0, 1))
     assert (broken.alarms, told(database), broken.clips[-1].pending, other.state) == (

@@ -9,8 +9,9 @@ from server.serving import DEV_EUI, SECONDS, Machine, batch, healthy, rows
 from sqlalchemy import MetaData, create_engine
 
 from stapes.codecs.container import MAGIC
-from stapes.server import schema, tidying
-from stapes.server.database import SQLITE_FILE, Database
+from stapes.server.admin import retention
+from stapes.server.db import schema
+from stapes.server.db.database import SQLITE_FILE, Database
 
 CAYENNE = bytes.fromhex("016701100268500302014a")
 LONG_RECORD = batch([bytes(5_000)]).removeprefix(MAGIC)
@@ -67,7 +68,7 @@ def test_orphaned_detectors_and_stored_recordings_go_and_nothing_else(upgraded):
 
 
 def test_a_sensor_that_was_locked_out_gets_its_frames(upgraded):
-    tidying.tidy_up(upgraded, time.time())
+    retention.tidy_up(upgraded, time.time())
     assert [clip.packet for clip in rows(upgraded, schema.clips)] == healthy(0, 4)
     assert rows(upgraded, schema.sensors)[0].fport == 12
 

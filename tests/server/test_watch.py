@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from stapes.server.watch import CALM_CLIPS, Flag, Watch, flags_needed
+from stapes.server.fleet.sensor_state import CALM_CLIPS, Flag, Watch, flags_needed
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import numpy as np
 
 import stapes
-from stapes.server.baseline import widened
+from stapes.server.scoring.baseline import widened
 from stapes.signal.simulate import RATE, Pump
 
 

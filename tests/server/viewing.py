@@ -8,9 +8,9 @@ from server.serving import Machine, faulty, healthy
 from server.test_naming import classifier_for, rain, whistles
 
 from stapes.archive import Archive
-from stapes.server import actions
-from stapes.server.app import create_app
-from stapes.server.tokens import add_token
+from stapes.server.access.tokens import add_token
+from stapes.server.admin import actions
+from stapes.server.web.app import create_app
 
 PASSWORD = "a long password"
 NOON = 1_700_049_600  # 15 November 2023, in UTC.

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from stapes.errors import AudioError
-from stapes.signal.folders import find_files
+from stapes.signal.reading.folders import find_files
 
 
 def names(folder, **options):

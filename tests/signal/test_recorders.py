@@ -9,9 +9,8 @@ import soundfile
 from audio_files import motor, write_coded, write_wave
 
 import stapes
-from stapes.signal import feed
-from stapes.signal.decoding import decoding
-from stapes.signal.reading import ReadOptions, read_clips
+from stapes.signal.reading import ReadOptions, feed, read_clips
+from stapes.signal.reading.decoding import decoding
 
 RATE = 16_000
 

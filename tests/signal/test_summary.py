@@ -5,7 +5,7 @@ from machines import knocking
 from stapes.signal.grid import PAPER_GRID
 from stapes.signal.rungs import FLOOR_DB, Waveform
 from stapes.signal.spectrum import log_mel
-from stapes.signal.summary import as_digest
+from stapes.signal.statistics.digest import as_digest
 
 RATE = 16_000
 

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import stapes
-from stapes.signal.timestamps import parse_zone, recording_start
+from stapes.signal.reading.timestamps import parse_zone, recording_start
 
 SIX = datetime(2024, 5, 1, 6, tzinfo=UTC).timestamp()
 HOUR = 3600

@@ -10,8 +10,8 @@ import stapes
 from stapes.archive import Archive
 from stapes.codecs.container import Record, to_bytes
 from stapes.codecs.registry import make_codec
-from stapes.tasks.classify.clips import gather
-from stapes.tasks.classify.labelled import Entry
+from stapes.tasks.classify.datasets.discovery import Entry
+from stapes.tasks.classify.training_clips import gather
 from stapes.tasks.detect.learning import needs_recoding
 
 HERE = Path(__file__).parent

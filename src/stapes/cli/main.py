@@ -10,30 +10,30 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from stapes.cli.output import complain
+from stapes.cli.common.output import complain
 from stapes.errors import SettingError, StapesError
-from stapes.progress import showing_progress
+from stapes.util.progress import showing_progress
 
 # One line a command: a function, or a `typer.Typer` for a command that has commands of its own.
 # `--help` imports every one of these modules, so they import heavy libraries inside their functions.
 COMMANDS = {
-    "encode": "stapes.cli.coding:encode",
-    "decode": "stapes.cli.coding:decode",
-    "info": "stapes.cli.coding:info",
-    "fit": "stapes.cli.fit:app",
-    "learn": "stapes.cli.detect:learn",
-    "check": "stapes.cli.detect:check",
-    "demo": "stapes.cli.demo:demo",
-    "train": "stapes.cli.classify:train",
-    "classify": "stapes.cli.classify:classify",
-    "serve": "stapes.cli.server:serve",
-    "sensor": "stapes.cli.server:sensor",
-    "access": "stapes.cli.server:access",
-    "phone": "stapes.cli.phone:app",
-    "export": "stapes.cli.export:export",
+    "encode": "stapes.cli.commands.coding:encode",
+    "decode": "stapes.cli.commands.coding:decode",
+    "info": "stapes.cli.commands.coding:info",
+    "fit": "stapes.cli.commands.fit:app",
+    "learn": "stapes.cli.commands.detect:learn",
+    "check": "stapes.cli.commands.detect:check",
+    "demo": "stapes.cli.commands.demo:demo",
+    "train": "stapes.cli.commands.classify:train",
+    "classify": "stapes.cli.commands.classify:classify",
+    "serve": "stapes.cli.server.serve:serve",
+    "sensor": "stapes.cli.server.sensor:sensor",
+    "access": "stapes.cli.server.access:access",
+    "phone": "stapes.cli.server.phone:app",
+    "export": "stapes.cli.server.export:export",
     "bench": "stapes.cli.bench:app",
-    "plan": "stapes.cli.plan:plan",
-    "sense": "stapes.cli.sense:sense",
+    "plan": "stapes.cli.commands.plan:plan",
+    "sense": "stapes.cli.commands.sense:sense",
 }
 
 _INTERRUPTED = 130

@@ -1,4 +1,4 @@
-from stapes.arrays import Ints
+from stapes.util.arrays import Ints
 
 def mel_encode(
     header: tuple[int, int, int, int],

@@ -12,20 +12,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stapes.arrays import Floats
 from stapes.codecs import _entropy
 from stapes.codecs.base import Codec, Setting
 from stapes.codecs.header import header
 from stapes.errors import PacketError
 from stapes.signal.rungs import FLOOR_DB, Digest, Lines, Rung
-from stapes.signal.summary import (
-    DIGEST_GRID,
-    MOST_TONES,
-    as_digest,
-    make_digest,
-    usable_bands,
-)
-from stapes.signal.transients import BANDS_PER_GROUP
+from stapes.signal.statistics.digest import DIGEST_GRID, MOST_TONES, as_digest, make_digest, usable_bands
+from stapes.signal.statistics.transients import BANDS_PER_GROUP
+from stapes.util.arrays import Floats
 
 MIN_BYTES = 11
 MAX_BYTES = 222

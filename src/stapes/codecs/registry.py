@@ -14,11 +14,11 @@ DEFAULT_SPEC = "digest:51"
 _BUILT_IN = {
     "digest": "stapes.codecs.digest:DigestCodec",
     "mel": "stapes.codecs.mel:MelCodec",
-    "raw": "stapes.codecs.raw:RawCodec",
-    "opus": "stapes.codecs.perceptual:OpusCodec",
-    "aac": "stapes.codecs.perceptual:AacCodec",
-    "vvc": "stapes.codecs.picture:VvcCodec",
-    "hevc": "stapes.codecs.picture:HevcCodec",
+    "raw": "stapes.codecs.anchors.raw:RawCodec",
+    "opus": "stapes.codecs.anchors.opus_aac:OpusCodec",
+    "aac": "stapes.codecs.anchors.opus_aac:AacCodec",
+    "vvc": "stapes.codecs.anchors.vvc_hevc:VvcCodec",
+    "hevc": "stapes.codecs.anchors.vvc_hevc:HevcCodec",
     "fcm": "stapes.codecs.fcm:FcmCodec",
     "twostage": "stapes.codecs.twostage:TwoStageCodec",
 }

@@ -15,8 +15,8 @@ import av
 import numpy as np
 from numpy.typing import NDArray
 
-from stapes.arrays import Ints
 from stapes.errors import MissingDependencyError, PacketError, SettingError
+from stapes.util.arrays import Ints
 
 Standard = Literal["vvc", "hevc"]
 Shape = tuple[int, int]

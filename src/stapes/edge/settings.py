@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 from datetime import tzinfo
 from pathlib import Path
 
-from stapes.address import Address, tls_context
 from stapes.codecs.base import Codec
-from stapes.edge.ownership import RADIO, UNMARKED
-from stapes.edge.units import DAY, MINUTE, duration
+from stapes.edge.outbox.ownership import RADIO, UNMARKED
 from stapes.errors import SettingError
 from stapes.protocol import MAX_INTERVAL, ProtocolError, Token
-from stapes.signal.folders import opened
+from stapes.signal.reading.folders import opened
 from stapes.signal.rungs import FLOOR_DB
+from stapes.util.units import DAY, MINUTE, duration
+from stapes.util.urls import Address, tls_context
 
 Source = Path | Address | str
 """A folder, a stream, or part of a microphone's name."""

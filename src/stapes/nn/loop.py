@@ -26,11 +26,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from stapes.arrays import Ints
 from stapes.errors import ModelError, SettingError
 from stapes.nn.checkpoint import Checkpoint, Run
 from stapes.nn.training import Recipe, Training
-from stapes.progress import track
+from stapes.util.arrays import Ints
+from stapes.util.progress import track
 
 Network = TypeVar("Network", bound=torch.nn.Module)
 Batch = Sequence[NDArray[Any] | torch.Tensor]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stapes.errors import ModelError
-from stapes.extras import require_extra
+from stapes.util.extras import require_extra
 
 # ONNX names a tensor's outside file under this key. However a graph nests or encodes the tensor,
 # the key's bytes stand in it as they are.

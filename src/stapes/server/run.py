@@ -14,17 +14,20 @@ from pathlib import Path
 
 import uvicorn
 
-from stapes.address import tls_context
 from stapes.archive import Archive
 from stapes.errors import SettingError
-from stapes.server import actions, listeners, logins, worker
-from stapes.server.app import create_app
-from stapes.server.broker import Link
-from stapes.server.courier import Courier
-from stapes.server.database import Database
+from stapes.server.access import users
+from stapes.server.admin import actions
+from stapes.server.db.database import Database
 from stapes.server.errors import ServerError
-from stapes.server.outlets import Announcer, Outlet, Webhook
+from stapes.server.ingest import mqtt
+from stapes.server.mqtt_client import Link
+from stapes.server.notify.channels import Announcer, Outlet, Webhook
+from stapes.server.notify.delivery import Courier
+from stapes.server.scoring import process
 from stapes.server.settings import Settings
+from stapes.server.web.app import create_app
+from stapes.util.urls import tls_context
 
 log = logging.getLogger(__name__)
 
@@ -42,9 +45,9 @@ def serve(settings: Settings, attached: Sequence[Path] = ()) -> None:
         uplinks = _uplink_links(settings, database.identity)
         for path in attached:
             actions.attach(database, Archive.load(path), path.name)
-        _greet(settings, listener, logins.ensure_first_user(database, settings.first_password))
+        _greet(settings, listener, users.ensure_first_user(database, settings.first_password))
 
-        worker.start_logging()
+        process.start_logging()
 
         def in_background(work: Callable[[threading.Event], None]) -> None:
             thread = threading.Thread(target=work, args=[stopping], daemon=True)
@@ -53,17 +56,15 @@ def serve(settings: Settings, attached: Sequence[Path] = ()) -> None:
             stack.callback(stopping.set)
 
         if link:
-            listeners.listen_to_sensors(link, database)
+            mqtt.listen_to_sensors(link, database)
             stack.callback(link.stop)
             outlets.append(Announcer(link, database))
         for uplink, topic in uplinks:
             stack.callback(uplink.stop)
-            in_background(
-                listeners.listen_to_uplinks(uplink, topic, database, settings.enrol_fport, stopping)
-            )
+            in_background(mqtt.listen_to_uplinks(uplink, topic, database, settings.enrol_fport, stopping))
         for outlet in outlets:
             in_background(Courier(database, outlet).run)
-        in_background(lambda stopping: worker.supervise(settings, stopping))
+        in_background(lambda stopping: process.supervise(settings, stopping))
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # Uvicorn raises it again when it is done.
         uvicorn.Server(_config(database, settings)).run([listener])
@@ -120,12 +121,12 @@ def _link(settings: Settings, url: str, client_id: str = "") -> Link:
 
 
 def _uplink_links(settings: Settings, identity: str) -> list[tuple[Link, str]]:
-    links = [(_link(settings, url), listeners.THINGS_STACK_TOPIC) for url in settings.things_stack]
+    links = [(_link(settings, url), mqtt.THINGS_STACK_TOPIC) for url in settings.things_stack]
     if settings.chirpstack:
         # The same after a restart, so that the broker hands over what came meanwhile, and no other server's.
         place = repr((socket.gethostname(), settings.data.resolve(), settings.host, settings.port))
         client_id = f"stapes{identity}{hashlib.sha256(place.encode()).hexdigest()[:8]}"
-        links.append((_link(settings, settings.chirpstack, client_id), listeners.CHIRPSTACK_TOPIC))
+        links.append((_link(settings, settings.chirpstack, client_id), mqtt.CHIRPSTACK_TOPIC))
     return links
 
 
@@ -134,11 +135,11 @@ def _greet(settings: Settings, listener: socket.socket, drawn_password: str | No
     address = ipaddress.ip_address(host)
     shown = socket.gethostname() if address.is_unspecified else f"[{host}]" if address.version == 6 else host
     print(f"Stapes is at http{'s' * bool(settings.certificate)}://{shown}:{port}")
-    file = settings.data / logins.FIRST_PASSWORD_FILE
+    file = settings.data / users.FIRST_PASSWORD_FILE
     if drawn_password and sys.stdout.isatty():  # Anything but a terminal may be a log.
-        print(f"Log in as {logins.FIRST_USER} with the password {drawn_password}, which is also in {file}")
+        print(f"Log in as {users.FIRST_USER} with the password {drawn_password}, which is also in {file}")
     elif file.exists():
-        print(f"Log in as {logins.FIRST_USER} with the password in {file}")
+        print(f"Log in as {users.FIRST_USER} with the password in {file}")
     sys.stdout.flush()
     if not address.is_loopback and not settings.certificate:
         log.warning("passwords and tokens cross the network unencrypted: give --certificate, or use a proxy")

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from stapes.arrays import Floats
+from stapes.util.arrays import Floats
 
 Edges = tuple[float, ...]
 

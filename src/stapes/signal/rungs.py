@@ -10,9 +10,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stapes.arrays import Floats
 from stapes.errors import AudioError
 from stapes.signal.grid import Grid
+from stapes.util.arrays import Floats
 
 FLOOR_DB = -130.0
 """Stands for "no energy". It lies below the rounding noise of 16-bit audio in any band."""

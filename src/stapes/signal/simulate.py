@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stapes.arrays import Floats
+from stapes.util.arrays import Floats
 
 RATE = 16_000
 

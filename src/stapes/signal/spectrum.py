@@ -5,10 +5,10 @@ from functools import lru_cache
 
 import numpy as np
 
-from stapes.arrays import Floats
 from stapes.errors import RungError
 from stapes.signal.grid import Edges, Grid, bin_weights, triangles
 from stapes.signal.rungs import Digest, Rung, Spectrogram, Waveform, decibels
+from stapes.util.arrays import Floats
 
 _SUM_BLOCK = 1_000
 _BATCH_SAMPLES = 1 << 16  # Frames are transformed in batches that fit the processor's cache.

@@ -8,10 +8,10 @@ adds the frames up again, with momentum between rounds.
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from stapes.arrays import Floats
 from stapes.signal.grid import bin_weights
 from stapes.signal.rungs import FLOOR_DB, Spectrogram, Waveform
 from stapes.signal.spectrum import frame_squares, taper
+from stapes.util.arrays import Floats
 
 _OVERLAP = 4
 _ROUNDS = 16

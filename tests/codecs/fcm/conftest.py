@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from stapes.codecs.fcm.geometry import unit_scaled
-from stapes.codecs.fcm.plans import PLANS, Widths
 from stapes.nn.training import Training
+from stapes.papers.feature_coding.codec_training.presets import PLANS, Widths
 from stapes.signal.grid import PAPER_GRID
 from stapes.signal.rungs import Waveform
 from stapes.signal.spectrum import log_mel
@@ -61,8 +61,8 @@ def pictures(machine):
 
 @pytest.fixture(scope="session")
 def weights(pictures, backbone_folder, tiny_plan):
-    from stapes.codecs.fcm.backbone import load_backbone
-    from stapes.codecs.fcm.fit import fit
+    from stapes.papers.feature_coding.codec_training.backbone import load_backbone
+    from stapes.papers.feature_coding.codec_training.fit import fit
 
     plan = replace(tiny_plan, start_batches=12)
     return fit(pictures, load_backbone(str(backbone_folder)), "hevc", plan, Training())

@@ -7,16 +7,16 @@ import torch
 
 from stapes.archive import Archive
 from stapes.cli.main import run
-from stapes.codecs.corpus import is_held_out, sample_clips
 from stapes.codecs.fcm import FcmCodec
-from stapes.codecs.fcm.backbone import PartOne, load_backbone
-from stapes.codecs.fcm.corpus import crops, training_picture
-from stapes.codecs.fcm.networks import FeNet
-from stapes.codecs.fcm.objective import Coder
-from stapes.codecs.fcm.plans import PLANS
 from stapes.errors import ModelError, SettingError
 from stapes.nn.loop import train
 from stapes.nn.training import Recipe, Training
+from stapes.papers.feature_coding.codec_training.backbone import PartOne, load_backbone
+from stapes.papers.feature_coding.codec_training.corpus import crops, training_picture
+from stapes.papers.feature_coding.codec_training.loss import Coder
+from stapes.papers.feature_coding.codec_training.networks import FeNet
+from stapes.papers.feature_coding.codec_training.presets import PLANS
+from stapes.papers.training_sample import is_held_out, sample_clips
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stapes.codecs.mel import GRID, MelCodec, analyse, clamped
-from stapes.codecs.mel.picture import level_of
+from stapes.codecs.mel.analysis import level_of
 from stapes.errors import PacketError, SettingError
 from stapes.signal.rungs import FLOOR_DB, Waveform
 from stapes.signal.spectrum import log_mel

@@ -9,14 +9,14 @@ from twostage_weights import TINY_PLAN, rumble
 
 from stapes.archive import Archive
 from stapes.cli.main import run
-from stapes.codecs.corpus import sample_clips
-from stapes.codecs.twostage.corpus import HOP, Windows, training_sound
-from stapes.codecs.twostage.fit import fit
 from stapes.codecs.twostage.geometry import RATE, RMS, normalised
-from stapes.codecs.twostage.network import Autoencoder
-from stapes.codecs.twostage.objective import Objective
-from stapes.codecs.twostage.plans import PLANS
 from stapes.nn.training import Training
+from stapes.papers.training_sample import sample_clips
+from stapes.papers.two_stage.codec_training.corpus import HOP, Windows, training_sound
+from stapes.papers.two_stage.codec_training.fit import fit
+from stapes.papers.two_stage.codec_training.loss import Objective
+from stapes.papers.two_stage.codec_training.network import Autoencoder
+from stapes.papers.two_stage.codec_training.presets import PLANS
 from stapes.signal.rungs import Waveform
 
 

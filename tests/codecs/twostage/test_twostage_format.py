@@ -15,8 +15,8 @@ from reference_twostage_decoder import latent_of, range_values
 
 from stapes.archive import Archive
 from stapes.codecs.registry import make_codec
-from stapes.codecs.twostage.backends import MAX_VALUE, compress, decompress
-from stapes.codecs.twostage.libraries import Dictionary
+from stapes.codecs.twostage.brotli_zstd import Dictionary
+from stapes.codecs.twostage.lossless import MAX_VALUE, compress, decompress
 from stapes.errors import ModelError, PacketError
 from stapes.signal.rungs import Waveform
 

@@ -8,16 +8,16 @@ from twostage_weights import TINY_PLAN, tiny_weights
 
 import stapes
 from stapes.cli.main import run
-from stapes.codecs.raw import RawCodec
+from stapes.codecs.anchors.raw import RawCodec
 from stapes.codecs.twostage import TwoStageCodec
-from stapes.codecs.twostage.plans import PLANS
 from stapes.lab.classify.clips import usable_clips
 from stapes.lab.classify.dataset import Dataset, for_task, make_dataset
 from stapes.lab.classify.results import Trial, in_groups, measures, recording_weights
-from stapes.tasks.classify.clips import gather
-from stapes.tasks.classify.labelled import find_labelled
-from stapes.tasks.classify.networks import make_network
-from stapes.tasks.classify.paper import fitting, tuning
+from stapes.papers.two_stage.classifiers import three_mel_training, waveform_training
+from stapes.papers.two_stage.codec_training.presets import PLANS
+from stapes.tasks.classify.base import make_network
+from stapes.tasks.classify.datasets.discovery import find_labelled
+from stapes.tasks.classify.training_clips import gather
 
 pytestmark = pytest.mark.torch
 
@@ -34,9 +34,9 @@ def cells_in(out):
 def sheet(tmp_path, monkeypatch):
     """Six clips in two folds, for networks that hardly train."""
     for plans, name in (
-        (tuning.PLANS, "quick"),
-        (fitting.QUICK, "cnn-waveform"),
-        (fitting.QUICK, "cnn-compressed"),
+        (three_mel_training.PLANS, "quick"),
+        (waveform_training.QUICK, "cnn-waveform"),
+        (waveform_training.QUICK, "cnn-compressed"),
     ):
         plan = plans[name]
         monkeypatch.setitem(plans, name, replace(plan, recipe=replace(plan.recipe, epochs=1), batch=2))

@@ -110,7 +110,7 @@ def test_a_detector_that_reaches_no_codec_is_a_wrong_call(tmp_path):
 
 def test_a_dask_cluster_gives_the_same_rows(tmp_path):
     distributed = pytest.importorskip("distributed")
-    from stapes.lab.runner import on_cluster
+    from stapes.lab.harness.runner import on_cluster
 
     machine = write_machine(tmp_path / "pump")
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}

@@ -3,7 +3,7 @@ import pytest
 from stapes.lab.detect.controls import control_rows
 from stapes.lab.detect.datasets import make_dataset
 from stapes.lab.detect.layouts import find_machines
-from stapes.lab.recordings import survey
+from stapes.lab.harness.recordings import survey
 
 
 def test_quieter_is_faulty_on_the_real_valve(recordings):

@@ -5,8 +5,8 @@ import pytest
 
 from stapes.archive import Archive
 from stapes.lab.detect.datasets import Section
-from stapes.lab.detect.judging import decide
 from stapes.lab.detect.layouts import Entry
+from stapes.lab.detect.measures import decide
 from stapes.tasks.detect.base import detector_class
 
 LABELS = [False, True] * 10

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
-from stapes.lab.bootstrap import resample_weights, with_interval
 from stapes.lab.detect.metrics import areas
+from stapes.lab.reporting.bootstrap import resample_weights, with_interval
 
 tied_scores = st.lists(st.integers(0, 8), min_size=1, max_size=30)
 

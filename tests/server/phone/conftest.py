@@ -4,8 +4,8 @@ from base64 import b64encode
 import pytest
 from fastapi.testclient import TestClient
 
-from stapes.server.app import create_app
-from stapes.server.phone import links, routes
+from stapes.server.web.app import create_app
+from stapes.server.web.phone import links, routes
 
 
 @pytest.fixture

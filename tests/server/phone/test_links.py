@@ -5,10 +5,10 @@ from fastapi.testclient import TestClient
 from server.serving import Machine, rows
 
 from stapes.cli.main import run
-from stapes.server import schema
-from stapes.server.app import create_app
-from stapes.server.phone import links, routes
-from stapes.server.tokens import add_token
+from stapes.server.access.tokens import add_token
+from stapes.server.db import schema
+from stapes.server.web.app import create_app
+from stapes.server.web.phone import links, routes
 
 SITE = "https://stapes.example.org"
 LINK = re.compile(rf"{SITE}/phone/#stp_\w+")

@@ -10,10 +10,10 @@ from server.serving import RATE, healthy, rows, sounds
 from sqlalchemy import update
 
 import stapes
-from stapes.server import schema
+from stapes.server.db import schema
 from stapes.server.errors import TooOftenError
-from stapes.server.phone import allowance, links, messages
-from stapes.server.scoring import Scorer
+from stapes.server.scoring.scheduler import Scorer
+from stapes.server.web.phone import links, messages, rate_limit
 
 
 def packets(count):
@@ -109,7 +109,7 @@ def test_a_revoked_link_takes_and_tells_nothing(database, volunteer):
 
 
 def test_a_flood_is_refused_whole(database, volunteer, monkeypatch):
-    monkeypatch.setattr(allowance, "ADDRESS", allowance.Rate(1e-6, 4))
+    monkeypatch.setattr(rate_limit, "ADDRESS", rate_limit.Rate(1e-6, 4))
     phone = volunteer(database)
     assert [phone.send(packets(3), first).status_code for first in (0, 3)] == [200, 429]
     assert len(rows(database, schema.clips)) == 3
@@ -124,7 +124,7 @@ def spent(limits, address, clips, now, link="link"):
 
 
 def test_one_subscriber_cannot_use_up_a_link():
-    limits = allowance.Allowance()
+    limits = rate_limit.Allowance()
     assert sum(spent(limits, f"2001:db8::{host:x}", 50, 0) for host in range(200)) == 1_000
     assert sum(spent(limits, f"::ffff:192.0.2.{host}", 50, 0) for host in range(200)) == 3_000
     assert spent(limits, "192.0.2.1", 50, 0, "another link") == spent(limits, "2001:db8::1", 50, 5) == 50
@@ -132,8 +132,8 @@ def test_one_subscriber_cannot_use_up_a_link():
 
 @given(st.lists(st.tuples(st.floats(0, 90), st.integers(1, 1_000))))
 def test_an_address_never_gets_more_than_its_rate(requests):
-    limits, now, total = allowance.Allowance(), 0, 0
+    limits, now, total = rate_limit.Allowance(), 0, 0
     for pause, clips in requests:
         now += pause
         total += spent(limits, "192.0.2.1", clips, now)
-        assert total <= allowance.ADDRESS.at_once + allowance.ADDRESS.a_second * now + 1
+        assert total <= rate_limit.ADDRESS.at_once + rate_limit.ADDRESS.a_second * now + 1

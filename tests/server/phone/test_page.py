@@ -17,10 +17,11 @@ from server.serving import rows, sounds
 
 import stapes
 from stapes.archive import Archive
-from stapes.server import actions, schema
-from stapes.server.app import create_app
-from stapes.server.phone import links
-from stapes.server.scoring import Scorer
+from stapes.server.admin import actions
+from stapes.server.db import schema
+from stapes.server.scoring.scheduler import Scorer
+from stapes.server.web.app import create_app
+from stapes.server.web.phone import links
 
 STOCKHOLM = {"latitude": 59.329323, "longitude": 18.068581}
 UPPSALA = {"latitude": 59.858564, "longitude": 17.638927}

@@ -11,10 +11,10 @@ from starlette.responses import Response
 
 import stapes
 from stapes.codecs.registry import make_codec
+from stapes.tasks.classify.base import make_network
 from stapes.tasks.classify.calibration import Calibration
-from stapes.tasks.classify.groups import esc50_groupings
+from stapes.tasks.classify.datasets.groups import esc50_groupings
 from stapes.tasks.classify.model import Classifier
-from stapes.tasks.classify.networks import make_network
 
 LABELS = ["church_bells", "rain"]
 BELLS = "4-150364-A-46.ogg"

@@ -1,12 +1,12 @@
 import pytest
 from server.viewing import client_of
 
-from stapes.server import logins
+from stapes.server.access import users
 
 
 @pytest.fixture(autouse=True)
 def quick_hashing(monkeypatch):
-    monkeypatch.setattr(logins, "_SCRYPT", (16, 8, 1))
+    monkeypatch.setattr(users, "_SCRYPT", (16, 8, 1))
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from server.viewing import words
 
-from stapes.server.web.clock import DAY, Clock
-from stapes.server.web.plots import Axis
+from stapes.server.web.dashboard.charts.svg import Axis
+from stapes.server.web.dashboard.local_time import DAY, Clock
 
 ZONES = ["UTC", "Europe/Berlin", "Asia/Kathmandu", "America/Santiago", "Australia/Lord_Howe"]
 

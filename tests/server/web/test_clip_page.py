@@ -12,7 +12,8 @@ from server.viewing import words
 
 import stapes
 from stapes.archive import Archive
-from stapes.server import actions, ingest
+from stapes.server.admin import actions
+from stapes.server.ingest import store
 
 
 @pytest.mark.parametrize(("codec", "rebuilt"), [("mel:1000", True), ("opus:24000", False), ("raw", False)])
@@ -41,7 +42,7 @@ def test_a_digest_has_no_sound_until_its_owner_allows_a_replay_and_it_comes(data
     pump.beat(interval=60, replay=["mel"])
     assert "Ask the sensor for its sound" in words(client.get("/clips/1"))
     assert "The sensor was asked for this clip" in words(client.post("/clips/1/replay"))
-    ingest.take(database, pump.id, "replay", batch(sounds(count=1, codec="mel:400")))
+    store.take(database, pump.id, "replay", batch(sounds(count=1, codec="mel:400")))
     assert "sent again as mel" in words(client.get("/clips/1"))
     assert client.get("/clips/1/sound.wav").content.startswith(b"RIFF")
 

@@ -4,15 +4,16 @@ from server.serving import Machine, dead
 from server.viewing import alarming, client_of, names, watched, words
 from sqlalchemy import insert
 
-from stapes.server import actions, fleet, schema
-from stapes.server.admission import Refused
-from stapes.server.set_aside import put_aside
+from stapes.server.admin import actions, manage
+from stapes.server.db import schema
+from stapes.server.ingest.set_aside import put_aside
+from stapes.server.ingest.validation import Refused
 
 
 def test_the_worst_come_first_and_an_alarm_outlasts_its_sensors_silence(each_database):
     watched(each_database, "a healthy")
     Machine(each_database, "b never heard")
-    fleet.add_sensor(each_database, "a phone", "phone")
+    manage.add_sensor(each_database, "a phone", "phone")
     actions.acknowledge(each_database, alarming(each_database, "c seen to").row.alarm_id, "ada")
     alarming(each_database, "d stopped").send(dead(3))
     client = client_of(each_database)
@@ -26,7 +27,7 @@ def test_the_worst_come_first_and_an_alarm_outlasts_its_sensors_silence(each_dat
 def test_a_large_fleet_is_paged_in_natural_order_and_searched_in_any_script(database, client):
     with database.write() as connection:
         for name in [*(f"Pump {number}" for number in range(1, 121)), "Ölpumpe Süd", "100% load"]:
-            fleet.create(connection, name, "sensor")
+            manage.create(connection, name, "sensor")
     assert names(client.get("/?q=pump+&page=2"))[:2] == ["Pump 51", "Pump 52"]
     assert 'href="/?q=pump&amp;page=2"' in client.get("/?q=pump").text
     assert "Page 3 of 3" in words(client.get("/?page=99"))

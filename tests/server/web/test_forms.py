@@ -4,7 +4,7 @@ import pytest
 from server.serving import Machine, batch, healthy, rows
 from server.viewing import alarming, client_of, words
 
-from stapes.server import schema
+from stapes.server.db import schema
 
 
 @pytest.mark.parametrize(

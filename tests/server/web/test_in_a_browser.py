@@ -14,9 +14,11 @@ from server.serving import faulty, rows
 from server.viewing import HOSTILE, PASSWORD, alarming, street, watched
 from sqlalchemy import update
 
-from stapes.server import actions, logins, schema
-from stapes.server.app import create_app
-from stapes.server.scoring import Scorer
+from stapes.server.access import users
+from stapes.server.admin import actions
+from stapes.server.db import schema
+from stapes.server.scoring.scheduler import Scorer
+from stapes.server.web.app import create_app
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +29,7 @@ def browser():
 
 @pytest.fixture
 def page(browser, database):
-    logins.set_password(database, "ada", PASSWORD)
+    users.set_password(database, "ada", PASSWORD)
     with (
         serving(create_app(database)) as url,
         visiting(browser, url, PHONE, timezone_id="Asia/Tokyo") as opened,
@@ -120,7 +122,7 @@ def test_a_live_page_keeps_what_is_typed_and_says_when_it_is_stale(page, databas
     refresh(page)
     expect(page.get_by_role("alert")).to_contain_text("the server does not answer")
     page.context.set_offline(False)
-    logins.set_password(database, "ada", PASSWORD)  # This ends the session.
+    users.set_password(database, "ada", PASSWORD)  # This ends the session.
     refresh(page)
     expect(page.get_by_role("alert")).to_contain_text("you are logged out")
 

@@ -2,13 +2,13 @@ import pytest
 from fastapi.testclient import TestClient
 from server.viewing import PASSWORD
 
-from stapes.server import logins
-from stapes.server.app import create_app
+from stapes.server.access import users
+from stapes.server.web.app import create_app
 
 
 @pytest.fixture
 def stranger(database):
-    logins.set_password(database, "ada", PASSWORD)
+    users.set_password(database, "ada", PASSWORD)
     return TestClient(create_app(database), headers={"Accept": "text/html"}, follow_redirects=False)
 
 

@@ -5,16 +5,18 @@ from server.serving import Machine, batch, dead, faulty, healthy, rows, sounds
 from server.viewing import NOON, alarming, client_of, street, watched, words
 from sqlalchemy import event, insert, update
 
-from stapes.server import fleet, ingest, schema
-from stapes.server.web import trends
-from stapes.server.web.clock import DAY, HOUR, Clock
-from stapes.server.web.spans import SPANS, history_of
+from stapes.server.admin import manage
+from stapes.server.db import schema
+from stapes.server.ingest import store
+from stapes.server.web.dashboard.charts import scores
+from stapes.server.web.dashboard.charts.time_ranges import SPANS, history_of
+from stapes.server.web.dashboard.local_time import DAY, HOUR, Clock
 
 
 def test_an_alarm_shows_with_its_reason_its_scores_and_its_spectrum(each_database, monkeypatch):
     pump = alarming(each_database, began=NOON)
     pump.beat(interval=600, waiting=7, dropped=2)
-    ingest.take_packets(each_database, pump.id, batch([b"\x01"], first=900))
+    store.take_packets(each_database, pump.id, batch([b"\x01"], first=900))
     client = client_of(each_database)
     said = words(client.get("/sensors/1"))
     assert pump.alarms[0].explanation[1:] in said and "10 flagged clips" in said
@@ -25,14 +27,14 @@ def test_an_alarm_shows_with_its_reason_its_scores_and_its_spectrum(each_databas
         and "1.63 kB in 32 clips so far" in said
     )
     assert all("flagged clip" in words(client.get(f"/sensors/1?span={span}")) for span in SPANS)
-    monkeypatch.setattr(trends, "MOST_CLIPS", 10)
+    monkeypatch.setattr(scores, "MOST_CLIPS", 10)
     assert re.search("mean score .* By hour", words(client.get("/sensors/1?span=week")))
 
 
 def test_flagged_clips_are_drawn_above_the_threshold_and_lead_to_their_pages(database):
     pump = alarming(database, began=NOON)
     with database.read() as connection:
-        plot, _ = trends.score_trend(connection, pump.id, history_of(connection, pump.id), "latest", Clock())
+        plot, _ = scores.score_trend(connection, pump.id, history_of(connection, pump.id), "latest", Clock())
     flagged = [clip for clip in pump.clips if clip.verdict == "anomaly"]
     assert [mark.href for mark in plot.marks] == [f"/clips/{clip.id}" for clip in flagged]
     assert all(0 < mark.y < plot.top(flagged[0].threshold) < 100 for mark in plot.marks)
@@ -40,13 +42,13 @@ def test_flagged_clips_are_drawn_above_the_threshold_and_lead_to_their_pages(dat
 
 @pytest.mark.parametrize("most_clips", [2_000, 0])
 def test_the_threshold_is_within_the_chart_when_every_score_is_over_it(database, monkeypatch, most_clips):
-    monkeypatch.setattr(trends, "MOST_CLIPS", most_clips)
+    monkeypatch.setattr(scores, "MOST_CLIPS", most_clips)
     pump = Machine(database)
     pump.send(healthy(0, 1), began=NOON)
     with database.write() as connection:
         connection.execute(update(schema.clips).values(verdict="anomaly", score=2.43, threshold=2.22))
         connection.execute(update(schema.hours).values(scored=1, score_sum=2.43, threshold_sum=2.22))
-        plot, _ = trends.score_trend(connection, pump.id, history_of(connection, pump.id), "day", Clock())
+        plot, _ = scores.score_trend(connection, pump.id, history_of(connection, pump.id), "day", Clock())
     assert plot.y.low <= 2.22 < 2.43 <= plot.y.high
 
 
@@ -57,7 +59,7 @@ def test_a_street_that_was_taken_for_a_machine_says_so_until_its_task_is_set(dat
     sensor.send(sounds(count=1, codec="mel:400"))
     assert "It is taken for a machine" in words(client.get("/sensors/2"))
     for number in (1, 2):
-        fleet.configure(database, number, task="classify")
+        manage.configure(database, number, task="classify")
         assert not re.search(
             "taken for|no lasting change|Learn again", words(client.get(f"/sensors/{number}"))
         )

@@ -2,8 +2,8 @@ import re
 
 from server.viewing import NOON, client_of, names, street, words
 
-from stapes.server import actions
-from stapes.server.web.clock import DAY, HOUR
+from stapes.server.admin import actions
+from stapes.server.web.dashboard.local_time import DAY, HOUR
 
 
 def test_a_street_shows_its_sounds_their_share_and_its_calibrated_level(each_database):

@@ -1,7 +1,7 @@
 import pytest
 
 from stapes.errors import SettingError
-from stapes.tasks.classify.labelled import find_labelled
+from stapes.tasks.classify.datasets.discovery import find_labelled
 
 
 def touch(root, *names):

@@ -3,8 +3,8 @@ import pytest
 from labelled_sounds import RATE, simulated
 
 from stapes.signal.rungs import Waveform
-from stapes.tasks.classify.augment import balanced_order, random_crop
-from stapes.tasks.classify.picture import CROP_FRAMES, loudest_part, picture_of
+from stapes.tasks.classify.backbone.augment import balanced_order, random_crop
+from stapes.tasks.classify.backbone.inputs import CROP_FRAMES, loudest_part, picture_of
 
 
 def test_gain_changes_the_level_and_not_the_picture():

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stapes.tasks.classify.split import held_out, make_folds
+from stapes.tasks.classify.datasets.split import held_out, make_folds
 
 clips = st.lists(st.tuples(st.sampled_from("abc"), st.sampled_from("rstuvwxyz")), min_size=1, max_size=60)
 

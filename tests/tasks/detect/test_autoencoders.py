@@ -10,17 +10,17 @@ import pytest
 from sklearn.covariance import LedoitWolf
 
 from stapes.archive import Archive
-from stapes.codecs.raw import RawCodec
+from stapes.codecs.anchors.raw import RawCodec
 from stapes.codecs.registry import make_codec
 from stapes.errors import ModelError
 from stapes.nn.training import Training
+from stapes.papers.dcase_baseline import network as dcase_network
+from stapes.papers.feature_coding.detector import PaperDetector, PaperTopDetector
+from stapes.papers.feature_coding.detector import network as paper_network
+from stapes.papers.feature_coding.detector.inputs import all_values
+from stapes.papers.feature_coding.detector.mahalanobis import EPSILON, Mahalanobis
 from stapes.signal.rungs import Features, Waveform
 from stapes.tasks.detect.base import detector_class
-from stapes.tasks.detect.dcase import network as dcase_network
-from stapes.tasks.detect.paper import PaperDetector, PaperTopDetector
-from stapes.tasks.detect.paper import network as paper_network
-from stapes.tasks.detect.paper.distance import EPSILON, Mahalanobis
-from stapes.tasks.detect.paper.pictures import all_values
 from stapes.tasks.detect.threshold import default_rate, threshold
 
 pytestmark = pytest.mark.torch
@@ -103,7 +103,7 @@ def test_a_saved_detector_scores_the_same_without_pytorch(name, tmp_path):
 import sys, pathlib
 sys.modules["torch"] = None
 from stapes.archive import Archive
-from stapes.codecs.raw import RawCodec
+from stapes.codecs.anchors.raw import RawCodec
 from stapes.tasks.detect.base import detector_class
 detector = detector_class({name!r}).from_archive(Archive.load(pathlib.Path("model")))
 clip = detector.hear(RawCodec(), pathlib.Path("packet").read_bytes())

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stapes.errors import ModelError
-from stapes.tasks.detect.validation import split_in_time, validation_count
+from stapes.papers.validation_split import split_in_time, validation_count
 
 
 def test_the_last_quarter_of_each_half_is_held_out():

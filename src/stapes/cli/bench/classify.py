@@ -13,10 +13,10 @@ from stapes.cli.bench.shared import (
     WeightsFiles,
     print_table,
 )
-from stapes.cli.classify import LabelledArgument
-from stapes.cli.output import complain, note
-from stapes.cli.training_options import DeviceOption, PresetOption, SeedOption, training_for
-from stapes.extras import require_extra
+from stapes.cli.commands.classify import LabelledArgument
+from stapes.cli.common.output import complain, note
+from stapes.cli.common.training_options import DeviceOption, PresetOption, SeedOption, training_for
+from stapes.util.extras import require_extra
 
 
 def classify(
@@ -64,8 +64,8 @@ def classify(
     from stapes.lab.classify.bench import bench_classify
     from stapes.lab.classify.report import measure_text
     from stapes.lab.classify.results import MEASURES
-    from stapes.lab.runner import on_cluster
-    from stapes.tasks.classify.networks import DEFAULT_NETWORK
+    from stapes.lab.harness.runner import on_cluster
+    from stapes.tasks.classify.base import DEFAULT_NETWORK
 
     with on_cluster(scheduler):
         outcome = bench_classify(

@@ -14,9 +14,9 @@ from stapes.cli.bench.shared import (
     WeightsFiles,
     print_table,
 )
-from stapes.cli.output import complain, note
-from stapes.cli.training_options import DeviceOption, PresetOption, SeedOption, training_for
-from stapes.extras import require_extra
+from stapes.cli.common.output import complain, note
+from stapes.cli.common.training_options import DeviceOption, PresetOption, SeedOption, training_for
+from stapes.util.extras import require_extra
 
 
 def detect(
@@ -41,8 +41,8 @@ def detect(
     """Train a fault detector through each codec, and report its accuracy against the bitrate."""
     require_extra("lab", "stapes bench")
     from stapes.lab.detect.bench import bench_detect
-    from stapes.lab.report import figure_text
-    from stapes.lab.runner import on_cluster
+    from stapes.lab.harness.runner import on_cluster
+    from stapes.lab.reporting.html import figure_text
     from stapes.tasks.detect.base import DEFAULT_DETECTOR
 
     with on_cluster(scheduler):

@@ -14,9 +14,9 @@ from stapes.cli.bench.shared import (
     WeightsFiles,
     print_table,
 )
-from stapes.cli.options import Classes, Folds
-from stapes.cli.output import complain, note
-from stapes.extras import require_extra
+from stapes.cli.common.options import Classes, Folds
+from stapes.cli.common.output import complain, note
+from stapes.util.extras import require_extra
 
 
 def quality(
@@ -39,9 +39,9 @@ def quality(
 ) -> None:
     """Measure the sound that each codec delivers by PSNR, SSIM and PESQ, against the bitrate."""
     require_extra("lab", "stapes bench")
+    from stapes.lab.harness.runner import on_cluster
     from stapes.lab.quality.bench import bench_quality
-    from stapes.lab.report import figure_text
-    from stapes.lab.runner import on_cluster
+    from stapes.lab.reporting.html import figure_text
 
     with on_cluster(scheduler):
         outcome = bench_quality(

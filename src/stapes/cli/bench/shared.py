@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from stapes.cli.output import printable
+from stapes.cli.common.output import printable
 
 CodecSpecs = Annotated[
     list[str], typer.Option("--codec", metavar="NAME[:value]", help="A codec to compare. Repeat it.")

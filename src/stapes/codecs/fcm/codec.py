@@ -5,19 +5,19 @@ import math
 import numpy as np
 
 from stapes.archive import Archive
-from stapes.arrays import Floats
 from stapes.codecs.base import Codec, Setting
-from stapes.codecs.extent import Extent
+from stapes.codecs.clip_header import Extent
 from stapes.codecs.fcm.geometry import quality_level, unit_scaled
 from stapes.codecs.fcm.packet import FINGERPRINT_BYTES, STEPS_PER_DB, Body
 from stapes.codecs.fcm.packing import pack, packed_shape, unpack
 from stapes.codecs.fcm.weights import Weights, opened
 from stapes.codecs.video import HIGHEST_QP, PEAK, decode_picture, encode_picture
 from stapes.errors import PacketError
-from stapes.extras import require_extra
 from stapes.signal.grid import PAPER_GRID
 from stapes.signal.rungs import FLOOR_DB, Features, Spectrogram, Waveform
 from stapes.signal.spectrum import log_mel
+from stapes.util.arrays import Floats
+from stapes.util.extras import require_extra
 
 
 class FcmCodec(Codec):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stapes.arrays import Floats
+from stapes.util.arrays import Floats
 
 PYRAMID_STRIDES = (4, 8, 16, 32)
 LATENT_STRIDE = 64

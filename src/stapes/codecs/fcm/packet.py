@@ -3,7 +3,7 @@
 import struct
 from typing import NamedTuple, Self
 
-from stapes.codecs.extent import Extent
+from stapes.codecs.clip_header import Extent
 from stapes.codecs.video import HIGHEST_QP, Standard
 from stapes.errors import PacketError
 from stapes.signal.rungs import FLOOR_DB

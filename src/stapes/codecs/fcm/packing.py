@@ -2,7 +2,7 @@
 
 import math
 
-from stapes.arrays import Floats
+from stapes.util.arrays import Floats
 
 Shape = tuple[int, int, int]
 """Channels, height and width."""

@@ -7,13 +7,13 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from stapes.archive import Archive
-from stapes.arrays import Floats
 from stapes.codecs.fcm.geometry import LATENT_STRIDE, LEVEL_QPS, PYRAMID_STRIDES, Zoom, padded
 from stapes.codecs.fcm.packet import INNER_CODECS
 from stapes.codecs.fcm.packing import Shape
 from stapes.errors import ModelError
 from stapes.nn.runtime import Graph
 from stapes.signal.grid import PAPER_GRID
+from stapes.util.arrays import Floats
 
 KIND, VERSION = "fcm", 1
 

@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from stapes.arrays import Floats, Ints
+from stapes.util.arrays import Floats, Ints
 
 LARGEST = 6
 SPAN = 1 << LARGEST

@@ -4,9 +4,9 @@ import numpy as np
 
 from stapes.codecs import _entropy
 from stapes.codecs.base import Codec, Setting
+from stapes.codecs.mel.analysis import GRID, analyse, at_level, bands_below, floor_of, lengthened, level_of
 from stapes.codecs.mel.blocks import FAINT_DB, Transform, restored
-from stapes.codecs.mel.picture import GRID, analyse, at_level, bands_below, floor_of, lengthened, level_of
-from stapes.codecs.mel.rate import Header, fitted
+from stapes.codecs.mel.rate_control import Header, fitted
 from stapes.errors import PacketError
 from stapes.signal.rungs import FLOOR_DB, Spectrogram, Waveform
 

@@ -5,19 +5,19 @@ from collections.abc import Sequence
 import numpy as np
 
 from stapes.archive import Archive
-from stapes.arrays import Floats
 from stapes.codecs.base import Codec, Setting
-from stapes.codecs.extent import Extent
-from stapes.codecs.twostage.backends import compress, decompress
-from stapes.codecs.twostage.edges import MARGIN, resampled, with_margins
+from stapes.codecs.clip_header import Extent
+from stapes.codecs.twostage.brotli_zstd import Dictionary
+from stapes.codecs.twostage.clip_ends import MARGIN, resampled, with_margins
 from stapes.codecs.twostage.geometry import RATE, amplitude, centred, latent_length, normalised
-from stapes.codecs.twostage.libraries import Dictionary
+from stapes.codecs.twostage.lossless import compress, decompress
 from stapes.codecs.twostage.packet import FINGERPRINT_BYTES, LOSSLESS_OPTIONS, PLAIN, Body, Method
 from stapes.codecs.twostage.transform import block_shape, quantised, to_coefficients, to_latent
 from stapes.codecs.twostage.weights import Weights, opened
 from stapes.errors import PacketError
-from stapes.extras import require_extra
 from stapes.signal.rungs import MAX_AMPLITUDE, Features, Waveform
+from stapes.util.arrays import Floats
+from stapes.util.extras import require_extra
 
 _HALF = np.dtype("<f2")
 

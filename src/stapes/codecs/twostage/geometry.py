@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from stapes.arrays import Floats
 from stapes.signal.rungs import Waveform
+from stapes.util.arrays import Floats
 
 RATE = 22_050
 KERNEL = 7

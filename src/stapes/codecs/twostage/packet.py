@@ -4,9 +4,9 @@ import struct
 from collections.abc import Sequence
 from typing import NamedTuple, Self, get_args
 
-from stapes.codecs.extent import Extent
-from stapes.codecs.twostage.backends import Backend
+from stapes.codecs.clip_header import Extent
 from stapes.codecs.twostage.geometry import GAINS
+from stapes.codecs.twostage.lossless import Backend
 from stapes.errors import PacketError, SettingError
 from stapes.signal.rungs import MAX_AMPLITUDE
 

@@ -7,8 +7,8 @@ errors gather at a block's ends, where they would click.
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from stapes.arrays import Floats, Ints
-from stapes.codecs.twostage.backends import MAX_VALUE
+from stapes.codecs.twostage.lossless import MAX_VALUE
+from stapes.util.arrays import Floats, Ints
 
 _BLOCK = 2_751
 _OVERLAP = 64

@@ -6,12 +6,12 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from stapes.archive import Archive
-from stapes.arrays import Floats
-from stapes.codecs.twostage.edges import extended
+from stapes.codecs.twostage.brotli_zstd import Dictionary
+from stapes.codecs.twostage.clip_ends import extended
 from stapes.codecs.twostage.geometry import LEAD, OVERHANG, STRIDE, latent_length
-from stapes.codecs.twostage.libraries import Dictionary
 from stapes.errors import ModelError
 from stapes.nn.runtime import Graph
+from stapes.util.arrays import Floats
 
 KIND, VERSION = "twostage", 1
 FILTERS = "filters"

@@ -9,18 +9,23 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from stapes.errors import SettingError
-from stapes.extras import require_extra
+from stapes.lab.bench_run import Outcome
 from stapes.lab.classify.clips import usable_clips
 from stapes.lab.classify.dataset import for_task, make_dataset, own_folds
 from stapes.lab.classify.report import write_classification_report
 from stapes.lab.classify.results import in_groups, result_rows, write_tables
 from stapes.lab.classify.trials import Pair, lessons_for, run_trials
-from stapes.lab.outcome import Outcome
-from stapes.lab.packets import PacketCache
-from stapes.lab.pathways import Pathway, choose_reference, make_pathways, tell_of_learned_files
+from stapes.lab.harness.codec_under_test import (
+    Pathway,
+    choose_reference,
+    make_pathways,
+    tell_of_learned_files,
+)
+from stapes.lab.harness.packet_cache import PacketCache
 from stapes.nn.training import Training
-from stapes.tasks.classify.labelled import Report, find_labelled
-from stapes.tasks.classify.networks import DEFAULT_NETWORK, make_network
+from stapes.tasks.classify.base import DEFAULT_NETWORK, make_network
+from stapes.tasks.classify.datasets.discovery import Report, find_labelled
+from stapes.util.extras import require_extra
 
 
 def bench_classify(

@@ -9,15 +9,15 @@ from pathlib import Path
 
 import numpy as np
 
-from stapes.codecs.inputs import holds_packets
+from stapes.codecs.files.records import holds_packets
 from stapes.errors import AudioError, SettingError
-from stapes.files import replacing
-from stapes.lab.recordings import Recording
-from stapes.lab.runner import Failure, run_jobs
+from stapes.lab.harness.recordings import Recording
+from stapes.lab.harness.runner import Failure, run_jobs
 from stapes.signal.reading import ReadOptions, read_clips
 from stapes.signal.rungs import Waveform, decibels
-from stapes.tasks.classify.clips import MAX_HOURS, Gathered
-from stapes.tasks.classify.labelled import Entry, Report
+from stapes.tasks.classify.datasets.discovery import Entry, Report
+from stapes.tasks.classify.training_clips import MAX_HOURS, Gathered
+from stapes.util.atomic_write import replacing
 
 _FILES_A_JOB = 32
 

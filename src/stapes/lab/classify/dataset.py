@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from stapes.arrays import Ints
 from stapes.errors import SettingError
 from stapes.lab.classify.clips import Clip
-from stapes.tasks.classify.groups import Groupings
-from stapes.tasks.classify.labelled import Entry, Labelled, Report
-from stapes.tasks.classify.split import make_folds
+from stapes.tasks.classify.datasets.discovery import Entry, Labelled, Report
+from stapes.tasks.classify.datasets.groups import Groupings
+from stapes.tasks.classify.datasets.split import make_folds
+from stapes.util.arrays import Ints
 
 _FOLDS = 5
 

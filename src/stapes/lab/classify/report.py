@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from stapes.files import replacing
-from stapes.lab.bootstrap import CONFIDENCE, RESAMPLES
 from stapes.lab.classify.dataset import Dataset
 from stapes.lab.classify.results import MEASURES, Trial
-from stapes.lab.gallery import after_each_codec
-from stapes.lab.packets import PacketCache
-from stapes.lab.plots import rate_plot, time_plot
-from stapes.lab.report import Picture, Section, figure_text, write_report
-from stapes.lab.tables import Row, slug
+from stapes.lab.harness.packet_cache import PacketCache
+from stapes.lab.reporting.bootstrap import CONFIDENCE, RESAMPLES
+from stapes.lab.reporting.gallery import after_each_codec
+from stapes.lab.reporting.html import Picture, Section, figure_text, write_report
+from stapes.lab.reporting.plots import rate_plot, time_plot
+from stapes.lab.reporting.tables import Row, slug
 from stapes.tasks.classify.confusion import confusion_counts, confusion_picture
+from stapes.util.atomic_write import replacing
 
 _METHOD = (
     "Each test fold is named by a network that learned the other folds after the same codec. It hears only "

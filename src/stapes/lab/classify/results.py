@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import precision_recall_fscore_support
 
-from stapes.arrays import Bools, Floats, Ints
-from stapes.lab.bootstrap import resample_weights, with_interval
 from stapes.lab.classify.dataset import Dataset
-from stapes.lab.packets import Cost
-from stapes.lab.pathways import Pathway
-from stapes.lab.tables import Row, write_csv
+from stapes.lab.harness.codec_under_test import Pathway
+from stapes.lab.harness.packet_cache import Cost
+from stapes.lab.reporting.bootstrap import resample_weights, with_interval
+from stapes.lab.reporting.tables import Row, write_csv
+from stapes.util.arrays import Bools, Floats, Ints
 
 MEASURES = ("accuracy", "precision", "recall", "f1")
 

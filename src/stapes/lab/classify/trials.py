@@ -8,18 +8,18 @@ from pathlib import Path
 import numpy as np
 
 from stapes.archive import Archive
-from stapes.lab.cells import Cell, run_cells
-from stapes.lab.classify.cell import Learning, Scoring
 from stapes.lab.classify.dataset import Dataset
-from stapes.lab.classify.hearing import Hearing
+from stapes.lab.classify.decode_cache import Hearing
+from stapes.lab.classify.jobs import Learning, Scoring
 from stapes.lab.classify.results import Trial
-from stapes.lab.fingerprint import code_key, key_of
-from stapes.lab.packets import PacketCache
-from stapes.lab.pathways import Pathway, make_pathways
-from stapes.lab.runner import Failure
+from stapes.lab.harness.cache_keys import code_key, key_of
+from stapes.lab.harness.codec_under_test import Pathway, make_pathways
+from stapes.lab.harness.packet_cache import PacketCache
+from stapes.lab.harness.result_cache import Cell, run_cells
+from stapes.lab.harness.runner import Failure
 from stapes.nn.training import Training
-from stapes.tasks.classify.labelled import Report
-from stapes.tasks.classify.networks import Network, mean_opinion, training_shares
+from stapes.tasks.classify.base import Network, mean_opinion, training_shares
+from stapes.tasks.classify.datasets.discovery import Report
 
 Pair = tuple[Network, Pathway]
 Lessons = Mapping[Pathway, Sequence[Pathway]]

@@ -10,22 +10,22 @@ from pathlib import Path
 from typing import Any
 
 from stapes.errors import SettingError
-from stapes.extras import require_extra
-from stapes.lab.cells import Cell, run_cells
-from stapes.lab.detect.cell import detection_cell
+from stapes.lab.bench_run import Outcome
 from stapes.lab.detect.controls import control_rows
 from stapes.lab.detect.datasets import Dataset, make_dataset
-from stapes.lab.detect.judging import decide, measure
+from stapes.lab.detect.job import detection_cell
 from stapes.lab.detect.layouts import find_machines
+from stapes.lab.detect.measures import decide, measure
 from stapes.lab.detect.report import write_detection_report
 from stapes.lab.detect.results import Trial, remove_earlier_outputs, result_rows, write_tables
-from stapes.lab.outcome import Outcome
-from stapes.lab.packets import PacketCache
-from stapes.lab.pathways import Pathway, choose_reference, make_pathways
-from stapes.lab.recordings import survey
-from stapes.lab.runner import Failure, check_device
+from stapes.lab.harness.codec_under_test import Pathway, choose_reference, make_pathways
+from stapes.lab.harness.packet_cache import PacketCache
+from stapes.lab.harness.recordings import survey
+from stapes.lab.harness.result_cache import Cell, run_cells
+from stapes.lab.harness.runner import Failure, check_device
 from stapes.nn.training import Training
 from stapes.tasks.detect.base import DEFAULT_DETECTOR, Detector, detector_class
+from stapes.util.extras import require_extra
 
 _Pair = tuple[Pathway, type[Detector[Any]]]
 

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from stapes.arrays import Floats
 from stapes.lab.detect.datasets import Dataset, Section
-from stapes.lab.detect.judging import Measures, Verdicts, at_threshold, measure
-from stapes.lab.tables import Row
+from stapes.lab.detect.measures import Measures, Verdicts, at_threshold, measure
+from stapes.lab.reporting.tables import Row
+from stapes.util.arrays import Floats
 
 TWO_SIDED = "loudness, two-sided"
 ALWAYS_FAULTY = "always faulty"

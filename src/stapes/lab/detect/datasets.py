@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from stapes.arrays import Bools
 from stapes.lab.detect.layouts import Entry, Machine
-from stapes.lab.recordings import Recording
+from stapes.lab.harness.recordings import Recording
+from stapes.util.arrays import Bools
 
 
 @dataclass(frozen=True, eq=False)

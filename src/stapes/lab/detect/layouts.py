@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 
 from stapes.errors import AudioError, SettingError
-from stapes.signal.folders import find_files
 from stapes.signal.reading import AUDIO_SUFFIXES
+from stapes.signal.reading.folders import find_files
 
 DOMAINS = ("source", "target")
 _TEST_FOLDERS = ("source_test", "target_test", "test")

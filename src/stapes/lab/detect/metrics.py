@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from stapes.arrays import Floats
+from stapes.util.arrays import Floats
 
 MAX_FALSE_POSITIVE_RATE = 0.1
 

@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from stapes.files import replacing
-from stapes.lab.bootstrap import CONFIDENCE, RESAMPLES
 from stapes.lab.detect.controls import ALWAYS_FAULTY
 from stapes.lab.detect.results import Trial
-from stapes.lab.gallery import after_each_codec
-from stapes.lab.packets import PacketCache
-from stapes.lab.plots import rate_plot, time_plot
-from stapes.lab.report import Picture, Section, figure_text, write_report
-from stapes.lab.tables import Row, slug
+from stapes.lab.harness.packet_cache import PacketCache
+from stapes.lab.reporting.bootstrap import CONFIDENCE, RESAMPLES
+from stapes.lab.reporting.gallery import after_each_codec
+from stapes.lab.reporting.html import Picture, Section, figure_text, write_report
+from stapes.lab.reporting.plots import rate_plot, time_plot
+from stapes.lab.reporting.tables import Row, slug
+from stapes.util.atomic_write import replacing
 
 _METHOD = (
     "A detector learns each machine's healthy clips after one codec, and scores its test clips after the "

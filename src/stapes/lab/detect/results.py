@@ -6,13 +6,13 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path, PurePosixPath
 
-from stapes.lab.bootstrap import with_interval
 from stapes.lab.detect.datasets import Dataset
-from stapes.lab.detect.judging import Measures, Verdicts
+from stapes.lab.detect.measures import Measures, Verdicts
 from stapes.lab.detect.metrics import harmonic_mean
-from stapes.lab.packets import Cost
-from stapes.lab.pathways import Pathway
-from stapes.lab.tables import Row, slug, write_csv
+from stapes.lab.harness.codec_under_test import Pathway
+from stapes.lab.harness.packet_cache import Cost
+from stapes.lab.reporting.bootstrap import with_interval
+from stapes.lab.reporting.tables import Row, slug, write_csv
 from stapes.nn.training import Training
 
 

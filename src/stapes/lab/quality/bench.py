@@ -9,20 +9,25 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from stapes.errors import SettingError
-from stapes.lab.cells import run_cells
-from stapes.lab.outcome import Outcome
-from stapes.lab.packets import PacketCache
-from stapes.lab.pathways import Pathway, choose_reference, make_pathways, tell_of_learned_files
-from stapes.lab.quality.cell import Measuring
+from stapes.lab.bench_run import Outcome
+from stapes.lab.harness.codec_under_test import (
+    Pathway,
+    choose_reference,
+    make_pathways,
+    tell_of_learned_files,
+)
+from stapes.lab.harness.packet_cache import PacketCache
+from stapes.lab.harness.recordings import Recording, survey
+from stapes.lab.harness.result_cache import run_cells
+from stapes.lab.harness.runner import Failure
+from stapes.lab.quality.job import Measuring
 from stapes.lab.quality.metrics import Quality
 from stapes.lab.quality.report import write_quality_report
 from stapes.lab.quality.results import Groups, Measures, Results
-from stapes.lab.recordings import Recording, survey
-from stapes.lab.runner import Failure
-from stapes.lab.selection import ALL, select_groups
-from stapes.signal.folders import find_files
 from stapes.signal.reading import AUDIO_SUFFIXES
+from stapes.signal.reading.folders import find_files
 from stapes.signal.rungs import DEAD_DB, Digest, Spectrogram
+from stapes.tasks.classify.datasets.selection import ALL, select_groups
 
 _CLIPS_A_CELL = 16
 

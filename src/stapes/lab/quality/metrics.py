@@ -6,8 +6,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from pesq import PesqError, pesq
 
-from stapes.arrays import Floats
 from stapes.signal.rungs import Waveform
+from stapes.util.arrays import Floats
 
 HIGHEST_PSNR = 120.0
 """Stands for a perfect copy, so that means stay finite."""

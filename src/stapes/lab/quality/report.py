@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from stapes.files import replacing
-from stapes.lab.bootstrap import CONFIDENCE, RESAMPLES
-from stapes.lab.gallery import after_each_codec
-from stapes.lab.outcome import Outcome
-from stapes.lab.plots import rate_plot, time_plot
-from stapes.lab.quality.filters import filter_pictures
+from stapes.lab.bench_run import Outcome
 from stapes.lab.quality.results import Results
-from stapes.lab.report import Picture, Section, figure_text, write_report
-from stapes.lab.tables import Row, slug
+from stapes.lab.quality.twostage_filters import filter_pictures
+from stapes.lab.reporting.bootstrap import CONFIDENCE, RESAMPLES
+from stapes.lab.reporting.gallery import after_each_codec
+from stapes.lab.reporting.html import Picture, Section, figure_text, write_report
+from stapes.lab.reporting.plots import rate_plot, time_plot
+from stapes.lab.reporting.tables import Row, slug
+from stapes.util.atomic_write import replacing
 
 _METHOD = (
     "Each clip is decoded from a real packet, whose every byte counts in the bitrate, and compared with the "

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from stapes.arrays import Floats
-from stapes.lab.bootstrap import resample_weights, with_interval
-from stapes.lab.packets import PacketCache
-from stapes.lab.pathways import Pathway
+from stapes.lab.harness.codec_under_test import Pathway
+from stapes.lab.harness.packet_cache import PacketCache
+from stapes.lab.harness.recordings import Recording
 from stapes.lab.quality.metrics import Quality
-from stapes.lab.recordings import Recording
-from stapes.lab.tables import Row, write_csv
+from stapes.lab.reporting.bootstrap import resample_weights, with_interval
+from stapes.lab.reporting.tables import Row, write_csv
+from stapes.util.arrays import Floats
 
 Groups = Mapping[str, Sequence[Recording]]
 Measures = Mapping[Recording, Quality]

@@ -1,1 +1,1 @@
-"""The dashboard: pages that the server renders whole, with charts as inline SVG."""
+"""Everything that is served over HTTP: the API, the dashboard and the phone page."""

@@ -6,7 +6,7 @@ from dataclasses import astuple, dataclass
 
 import numpy as np
 
-from stapes.arrays import Floats, Ints
+from stapes.util.arrays import Floats, Ints
 
 UNKNOWN_SHARE = 0.05
 """The share of rightly named held-out clips that are flagged as unknown. Flagging others is no loss."""

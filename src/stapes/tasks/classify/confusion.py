@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from stapes.arrays import Ints
+from stapes.util.arrays import Ints
 
 _MOST_NAMED = 120
 _MOST_NUMBERED = 60

@@ -6,20 +6,20 @@ from statistics import median_high
 
 import numpy as np
 
-from stapes.arrays import Floats, Ints
 from stapes.codecs.base import Codec
 from stapes.codecs.registry import make_codec
 from stapes.errors import ModelError, SettingError
 from stapes.nn.runtime import Graph
 from stapes.nn.training import Training
-from stapes.progress import track
+from stapes.tasks.classify.base import Heard, Network, training_shares
 from stapes.tasks.classify.calibration import calibrate, exemplar_indices, strangeness, unit
-from stapes.tasks.classify.clips import Clip, Gathered, gather
 from stapes.tasks.classify.confusion import confusion_counts
-from stapes.tasks.classify.labelled import Labelled, Report
+from stapes.tasks.classify.datasets.discovery import Labelled, Report
+from stapes.tasks.classify.datasets.split import held_out
 from stapes.tasks.classify.model import Classifier
-from stapes.tasks.classify.networks import Heard, Network, training_shares
-from stapes.tasks.classify.split import held_out
+from stapes.tasks.classify.training_clips import Clip, Gathered, gather
+from stapes.util.arrays import Floats, Ints
+from stapes.util.progress import track
 
 _SURE_SECONDS = 1.0  # Less of a sound is named wrongly and with confidence, unless training had such clips.
 

@@ -11,16 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stapes.archive import Archive
-from stapes.arrays import Floats
 from stapes.codecs.base import Codec
 from stapes.codecs.registry import decoder_for, packet_class
 from stapes.errors import ModelError, PacketError
 from stapes.nn.runtime import Graph
 from stapes.signal.rungs import DEAD_DB, MAX_CLIP_SECONDS, Waveform
+from stapes.tasks.classify.base import Network, make_network
 from stapes.tasks.classify.calibration import Calibration, at_setting, softmax, strangeness
-from stapes.tasks.classify.groups import Groupings
-from stapes.tasks.classify.networks import Network, make_network
-from stapes.tasks.opening import (
+from stapes.tasks.classify.datasets.groups import Groupings
+from stapes.tasks.model_file import (
     damaged,
     opening_model,
     stored_codec,
@@ -28,6 +27,7 @@ from stapes.tasks.opening import (
     stored_number,
     stored_text,
 )
+from stapes.util.arrays import Floats
 
 KIND = "classifier"
 TOP = 5

@@ -6,10 +6,10 @@ from pkgutil import resolve_name
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from stapes.archive import Archive
-from stapes.arrays import Floats
 from stapes.codecs.base import Codec
 from stapes.errors import SettingError
 from stapes.nn.training import Training
+from stapes.util.arrays import Floats
 
 Heard = TypeVar("Heard")
 
@@ -17,9 +17,9 @@ DEFAULT_DETECTOR = "nearest"
 
 _DETECTORS = {
     "nearest": "stapes.tasks.detect.nearest:NearestDetector",
-    "paper": "stapes.tasks.detect.paper:PaperDetector",
-    "paper-top": "stapes.tasks.detect.paper:PaperTopDetector",
-    "dcase": "stapes.tasks.detect.dcase:DcaseDetector",
+    "paper": "stapes.papers.feature_coding.detector:PaperDetector",
+    "paper-top": "stapes.papers.feature_coding.detector:PaperTopDetector",
+    "dcase": "stapes.papers.dcase_baseline:DcaseDetector",
 }
 
 

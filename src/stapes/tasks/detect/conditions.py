@@ -9,7 +9,7 @@ import numpy as np
 
 from stapes.errors import ModelError
 from stapes.signal.rungs import DEAD_DB, Digest
-from stapes.signal.summary import usable_bands
+from stapes.signal.statistics.digest import usable_bands
 
 SILENT = "machine off or microphone dead"
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stapes.arrays import Bools, Floats
 from stapes.errors import ModelError
+from stapes.util.arrays import Bools, Floats
 
 ALPHAS = (0.5, 0.25, 0.75, 0.0, 1.0)
 """The paper's grid. Of two that do equally well, the earlier is chosen."""

@@ -13,7 +13,6 @@ from stapes.codecs.digest import MAX_BYTES, DigestCodec
 from stapes.codecs.registry import packet_class
 from stapes.errors import ModelError, PacketError, SettingError
 from stapes.nn.training import Training
-from stapes.progress import track
 from stapes.signal.reading import DEFAULT_CLIP_SECONDS, LONGEST_CLIP_SECONDS
 from stapes.signal.rungs import MIN_CLIP_SECONDS
 from stapes.tasks.detect.base import Detector, StoredDetector
@@ -21,6 +20,7 @@ from stapes.tasks.detect.conditions import SILENT, Conditions
 from stapes.tasks.detect.model import Model, common_size, digest_packet, digest_size
 from stapes.tasks.detect.nearest import FEWEST_CLIPS, MOST_CLIPS, thinned
 from stapes.tasks.detect.threshold import HIGHEST_RATE, LOWEST_RATE, default_rate, scores_needed
+from stapes.util.progress import track
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,12 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 
 from stapes.archive import Archive
+from stapes.codecs.anchors.raw import RawCodec
 from stapes.codecs.base import Codec
 from stapes.codecs.digest import MAX_BYTES, MIN_BYTES, DigestCodec
-from stapes.codecs.raw import RawCodec
 from stapes.codecs.registry import packet_class
 from stapes.errors import ModelError, PacketError, SettingError, StapesError
+from stapes.papers.checked_arrays import stored_array
 from stapes.signal.reading import LONGEST_CLIP_SECONDS
 from stapes.signal.rungs import (
     DEAD_DB,
@@ -29,12 +30,11 @@ from stapes.signal.rungs import (
     Digest,
 )
 from stapes.tasks.detect.base import StoredDetector, detector_class
-from stapes.tasks.detect.changes import Change, find_changes
 from stapes.tasks.detect.conditions import SILENT, Conditions
+from stapes.tasks.detect.explanation import Change, find_changes
 from stapes.tasks.detect.nearest import FEWEST_CLIPS, NearestDetector
-from stapes.tasks.detect.stored import stored_array
 from stapes.tasks.detect.threshold import HIGHEST_RATE, LOWEST_RATE, scores_needed, threshold
-from stapes.tasks.opening import (
+from stapes.tasks.model_file import (
     damaged,
     opening_model,
     stored_codec,

@@ -10,14 +10,14 @@ from typing import NamedTuple, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stapes.arrays import Floats, Ints
 from stapes.codecs.base import Codec
 from stapes.errors import ModelError
 from stapes.nn.training import Training
 from stapes.signal.rungs import Digest
-from stapes.signal.summary import as_digest
+from stapes.signal.statistics.digest import as_digest
 from stapes.tasks.detect.base import Detector
 from stapes.tasks.detect.views import VIEWS, View
+from stapes.util.arrays import Floats, Ints
 
 FEWEST_CLIPS = 5
 MOST_CLIPS = 2_000

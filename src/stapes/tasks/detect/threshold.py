@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from stapes.arrays import Floats
+from stapes.util.arrays import Floats
 
 LOWEST_RATE, HIGHEST_RATE = 0.001, 0.5
 LOWEST_DEFAULT_RATE = 0.01

@@ -11,9 +11,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from stapes.arrays import Floats, Ints
 from stapes.signal.rungs import Digest, Lines
-from stapes.signal.summary import usable_bands
+from stapes.signal.statistics.digest import usable_bands
+from stapes.util.arrays import Floats, Ints
 
 _NEIGHBOURS = 10
 _LONGEST_STEP = 3.0  # Times the median.

@@ -4,12 +4,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from labelled_sounds import RATE, simulated
 
-from stapes.codecs.raw import RawCodec
+from stapes.codecs.anchors.raw import RawCodec
+from stapes.papers.two_stage.classifiers.three_mel import three_pictures
+from stapes.papers.two_stage.classifiers.trimming import sounding_part
+from stapes.papers.two_stage.classifiers.waveform_crops import even_crops, mixed, random_crop, samples_of
 from stapes.signal.rungs import Waveform
-from stapes.tasks.classify.networks import make_network, mean_opinion
-from stapes.tasks.classify.paper.crops import even_crops, mixed, random_crop, samples_of
-from stapes.tasks.classify.paper.pictures import three_pictures
-from stapes.tasks.classify.paper.sound import sounding_part
+from stapes.tasks.classify.base import make_network, mean_opinion
 
 SHAPES = {"acdnet": (30_225,), "cnn-waveform": (22_050,), "three-mel:any": (3, 128, 250)}
 

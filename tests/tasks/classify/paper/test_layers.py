@@ -5,8 +5,8 @@ import timm
 import torch
 
 from stapes.errors import SettingError
-from stapes.tasks.classify.paper import images
-from stapes.tasks.classify.paper.fitting import LAYERS
+from stapes.papers.two_stage.classifiers import three_mel_layers
+from stapes.papers.two_stage.classifiers.waveform_training import LAYERS
 
 
 def weights_in(network):
@@ -43,13 +43,13 @@ def test_each_kind_of_image_network_is_cut_in_two_without_a_change_to_its_featur
     untrained, monkeypatch, name, shape
 ):
     untrained(**shape)
-    monkeypatch.setattr(images, "_TUNED_WEIGHTS", 1)
-    monkeypatch.setattr(images, "_ENOUGH_CHANNELS", 1)
-    pictures = torch.randn(2, *images.SHAPE, generator=torch.Generator().manual_seed(0))
+    monkeypatch.setattr(three_mel_layers, "_TUNED_WEIGHTS", 1)
+    monkeypatch.setattr(three_mel_layers, "_ENOUGH_CHANNELS", 1)
+    pictures = torch.randn(2, *three_mel_layers.SHAPE, generator=torch.Generator().manual_seed(0))
     torch.manual_seed(0)
-    whole = images.pretrained_stages(name, "network", 3).eval()
+    whole = three_mel_layers.pretrained_stages(name, "network", 3).eval()
     torch.manual_seed(0)
-    early, last = images.split(name)
+    early, last = three_mel_layers.split(name)
     assert weights_in(early) > weights_in(last) > 0
     with torch.no_grad():
         wanted = whole(pictures)[whole.feature_info.reduction().index(16)]
@@ -59,4 +59,4 @@ def test_each_kind_of_image_network_is_cut_in_two_without_a_change_to_its_featur
 def test_a_network_that_cannot_be_cut_is_refused(untrained):
     untrained()
     with pytest.raises(SettingError, match="cannot be cut"):
-        images.split("test_vit")
+        three_mel_layers.split("test_vit")

@@ -15,14 +15,14 @@ from safetensors.torch import load_file, save_file
 from twostage_weights import tiny_weights
 
 from stapes.cli.main import run
-from stapes.codecs.raw import RawCodec
+from stapes.codecs.anchors.raw import RawCodec
 from stapes.nn.runtime import Graph
 from stapes.nn.training import Training
+from stapes.papers.two_stage.classifiers import three_mel_training, waveform_training
+from stapes.papers.two_stage.classifiers.waveform_init import start_as_filter_bank, typical_spectrum, widened
+from stapes.papers.two_stage.classifiers.waveform_layers import AcdnetLayers
 from stapes.signal.rungs import Waveform
-from stapes.tasks.classify.networks import make_network, mean_opinion
-from stapes.tasks.classify.paper import fitting, tuning
-from stapes.tasks.classify.paper.layers import AcdnetLayers
-from stapes.tasks.classify.paper.starts import start_as_filter_bank, typical_spectrum, widened
+from stapes.tasks.classify.base import make_network, mean_opinion
 
 
 def shortened(plan, epochs, batch):
@@ -56,9 +56,11 @@ def heard_by(network, seed):
 
 
 def test_the_small_networks_and_an_ensemble_name_new_sounds_without_pytorch(files, tmp_path, monkeypatch):
-    monkeypatch.setitem(tuning.PLANS, "quick", shortened(tuning.PLANS["quick"], 4, 6))
+    monkeypatch.setitem(three_mel_training.PLANS, "quick", shortened(three_mel_training.PLANS["quick"], 4, 6))
     for family in ("cnn-waveform", "cnn-compressed"):
-        monkeypatch.setitem(fitting.QUICK, family, shortened(fitting.QUICK[family], 12, 6))
+        monkeypatch.setitem(
+            waveform_training.QUICK, family, shortened(waveform_training.QUICK[family], 12, 6)
+        )
     runs = {
         "cnn-waveform": ["--codec", "raw"],
         "cnn-compressed": ["--codec", "twostage:8", "--weights", files.weights],
@@ -83,10 +85,10 @@ def test_the_small_networks_and_an_ensemble_name_new_sounds_without_pytorch(file
 
 @pytest.mark.parametrize("preset", ["quick", "paper"])
 def test_acdnet_trains_and_scores_by_either_recipe(monkeypatch, preset):
-    monkeypatch.setattr(fitting, "_FEWEST_STEPS_AN_EPOCH", 1)
-    monkeypatch.setattr(fitting, "PAPER", shortened(fitting.PAPER, 1, 3))
-    quick = shortened(fitting.QUICK["acdnet"], 1, 3)
-    monkeypatch.setitem(fitting.QUICK, "acdnet", replace(quick, widening=quick.recipe))
+    monkeypatch.setattr(waveform_training, "_FEWEST_STEPS_AN_EPOCH", 1)
+    monkeypatch.setattr(waveform_training, "PAPER", shortened(waveform_training.PAPER, 1, 3))
+    quick = shortened(waveform_training.QUICK["acdnet"], 1, 3)
+    monkeypatch.setitem(waveform_training.QUICK, "acdnet", replace(quick, widening=quick.recipe))
     network = make_network("acdnet")
     heard = heard_by(network, 0)
     graph = Graph(network.fit([[each] for each in heard], np.arange(3), 3, Training(preset)))
@@ -95,21 +97,25 @@ def test_acdnet_trains_and_scores_by_either_recipe(monkeypatch, preset):
 
 
 def test_a_kill_while_acdnet_widens_resumes_the_narrow_one_near_its_end(monkeypatch, tmp_path):
-    quick = shortened(fitting.QUICK["acdnet"], 2, 3)
-    monkeypatch.setattr(fitting, "_FEWEST_STEPS_AN_EPOCH", 1)
-    monkeypatch.setitem(fitting.QUICK, "acdnet", replace(quick, widening=replace(quick.widening, epochs=1)))
+    quick = shortened(waveform_training.QUICK["acdnet"], 2, 3)
+    monkeypatch.setattr(waveform_training, "_FEWEST_STEPS_AN_EPOCH", 1)
+    monkeypatch.setitem(
+        waveform_training.QUICK, "acdnet", replace(quick, widening=replace(quick.widening, epochs=1))
+    )
     network, training = make_network("acdnet"), Training(checkpoint=tmp_path / "checkpoint")
     lesson = [[each] for each in heard_by(network, 0)], np.arange(3), 3, training
     with monkeypatch.context() as killing, pytest.raises(KeyboardInterrupt):
-        killing.setattr(fitting, "widened", Mock(side_effect=KeyboardInterrupt))
+        killing.setattr(waveform_training, "widened", Mock(side_effect=KeyboardInterrupt))
         network.fit(*lesson)
-    monkeypatch.setattr(fitting, "balanced_order", epochs := Mock(wraps=fitting.balanced_order))
+    monkeypatch.setattr(
+        waveform_training, "balanced_order", epochs := Mock(wraps=waveform_training.balanced_order)
+    )
     network.fit(*lesson)
     assert epochs.call_count == 1 + 1 and not training.checkpoint.exists()
 
 
 def test_the_fitted_filters_stay_frozen_and_all_else_learns():
-    networks = [layers(2) for layers in fitting.LAYERS.values()]
+    networks = [layers(2) for layers in waveform_training.LAYERS.values()]
     for network in networks:
         start_as_filter_bank(network, 20_000, np.ones(257))
     for network in (*networks, widened(networks[0], 2)):
@@ -148,8 +154,8 @@ def test_a_widened_acdnet_answers_as_the_narrow_one_and_its_new_channels_can_lea
 
 def test_an_ensemble_gives_the_mean_opinion_of_its_members_trained_alone(files, monkeypatch):
     """The bench counts on it. The published recipe runs here too."""
-    monkeypatch.setattr(tuning, "_FEWEST_STEPS_AN_EPOCH", 1)
-    monkeypatch.setitem(tuning.PLANS, "paper", shortened(tuning.PLANS["paper"], 1, 3))
+    monkeypatch.setattr(three_mel_training, "_FEWEST_STEPS_AN_EPOCH", 1)
+    monkeypatch.setitem(three_mel_training.PLANS, "paper", shortened(three_mel_training.PLANS["paper"], 1, 3))
     ensemble = make_network(f"ensemble:{files.backbones[0]},{write_backbone(files.root / 'third')}")
     weights = next((files.root / "third").glob("*.safetensors"))
     save_file(

@@ -1,0 +1,218 @@
+"""`stapes learn` and `stapes check`."""
+
+from itertools import islice
+from pathlib import Path
+from statistics import median_high
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from stapes.cli.common.batch import Batch
+from stapes.cli.common.options import (
+    AsCsv,
+    AsJson,
+    Bitrate,
+    Channel,
+    CodecSpec,
+    Inputs,
+    MaxBytes,
+    OptionalClipSeconds,
+    Weights,
+    Zone,
+    choose_codec,
+    load_model,
+    load_weights,
+    read_options,
+)
+from stapes.cli.common.output import Rows, counted, note, say
+from stapes.cli.common.overwriting import check_archive_output
+from stapes.cli.common.training_options import DeviceOption, PresetOption, SeedOption, training_for
+from stapes.errors import ModelError, PacketError, SettingError
+from stapes.util.progress import track
+
+if TYPE_CHECKING:
+    from stapes.codecs.base import Codec
+    from stapes.codecs.container import Record
+    from stapes.signal.reading import ReadOptions
+    from stapes.tasks.detect.model import Verdict
+
+_LEFT_OUT_NAMED = 10
+_FLAGGED_STATUS = 3
+
+
+def learn(
+    healthy: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="HEALTHY...", readable=False, help="Healthy sound: files or folders, in time order."
+        ),
+    ],
+    output: Annotated[Path, typer.Option("-o", "--out", metavar="MODEL", help="The model file to write.")],
+    codec: CodecSpec = None,
+    max_bytes: MaxBytes = None,
+    bitrate: Bitrate = None,
+    weights: Weights = None,
+    clip: OptionalClipSeconds = None,
+    channel: Channel = None,
+    zone: Zone = None,
+    false_alarms: Annotated[
+        float | None,
+        typer.Option(
+            metavar="RATE",
+            help="The share of healthy clips that may be flagged, such as 0.05. "
+            "By default the lowest, down to 0.01, that the number of clips supports.",
+        ),
+    ] = None,
+    detector: Annotated[
+        str, typer.Option(metavar="NAME", help="nearest, paper, paper-top or dcase.")
+    ] = "nearest",
+    preset: PresetOption = "quick",
+    device: DeviceOption = "auto",
+    seed: SeedOption = 0,
+) -> None:
+    """Learn what a healthy machine sounds like."""
+    from stapes.signal.reading import DEFAULT_CLIP_SECONDS
+    from stapes.tasks.detect.base import detector_class
+    from stapes.tasks.detect.learning import check_request, clip_length, learn_model
+    from stapes.tasks.detect.model import KIND
+
+    kind, training = detector_class(detector), training_for(output, preset, device, seed)
+    is_named = (codec, max_bytes, bitrate) != (None, None, None)
+    named = choose_codec(codec, max_bytes, bitrate, weights) if is_named else None
+    check_request(kind, named, false_alarms)
+    check_archive_output(output, KIND)
+    batch = Batch()
+    paths = [source.path for source in batch.find(healthy)]
+
+    clip = clip or DEFAULT_CLIP_SECONDS
+    chosen, clips = _healthy_clips(batch, paths, named, weights, clip, read_options(channel, zone))
+    if not clips:
+        raise ModelError("there is no healthy clip to learn from")
+    clip = clip_length(median_high(record.seconds for _, record in clips), clip)
+    learned = learn_model([record.packet for _, record in clips], chosen, kind, training, false_alarms, clip)
+    model = learned.model
+    model.save(output)
+
+    for index, reason in islice(learned.left_out.items(), _LEFT_OUT_NAMED):
+        note(f"left out {clips[index][0]} at {clips[index][1].start:g} s: {reason}")
+    if len(learned.left_out) > _LEFT_OUT_NAMED:
+        note(f"left out {counted(len(learned.left_out), 'clip')} in all")
+    for path, record in (clips[index] for index in learned.strays):
+        note(
+            f"{path} at {record.start:g} s is unlike all other clips, and has no say in the threshold. "
+            "Listen to it; if it is not the healthy machine, learn again without it."
+        )
+    say(
+        f"Learned from {counted(learned.clips, 'healthy clip')} of {clip:.3g} s "
+        f"through {chosen.description}, with the {model.detector_name} detector."
+    )
+    say(f"False-alarm rate: {100 * model.false_alarms:.2g}% (threshold {model.threshold():.3g}).")
+    say(f"Wrote {output}.")
+    batch.finish()
+
+
+def check(
+    model_file: Annotated[Path, typer.Argument(metavar="MODEL", readable=False, help="A file from `learn`.")],
+    inputs: Inputs,
+    as_json: AsJson = False,
+    as_csv: AsCsv = False,
+    plot: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Draw the scores and the worst clip: .png, .svg or .pdf."),
+    ] = None,
+    fail_if_flagged: Annotated[
+        bool, typer.Option("--fail-if-flagged", help="Exit with status 3 if a clip is flagged.")
+    ] = False,
+    channel: Channel = None,
+    zone: Zone = None,
+) -> None:
+    """Flag the clips that do not sound healthy, and say what changed."""
+    from stapes.codecs.files.records import records_of
+    from stapes.tasks.detect.model import Model
+    from stapes.tasks.detect.plots import Chart
+
+    rows, batch, reading = Rows(as_json, as_csv), Batch(), read_options(channel, zone)
+    if plot is not None:
+        Chart.check_suffix(plot)
+        if plot.resolve() == model_file.resolve():
+            raise SettingError(f"the plot would replace the model {model_file}")
+    model = Model.from_archive(load_model(model_file))
+    chart = Chart(model)
+    for source in batch.walk(inputs, "Checking"):
+        with batch.attempt(source.path):
+            for record in records_of(source.path, model.codec, model.clip_seconds, options=reading):
+                place = f"{source.path} at {record.start:g} s"
+                try:
+                    verdict = model.check(record.packet)
+                except (ModelError, PacketError) as error:
+                    batch.fail(f"{place}: {error}")
+                    continue
+                rows.write(
+                    _row(source.path, record, verdict), f"{place}  score {verdict.score:.2f}  {verdict}"
+                )
+                chart.add(place, verdict)
+
+    if counts := chart.counts():
+        note(
+            f"{counted(counts.total(), 'clip')}: {counts['healthy']} healthy, {counts['anomaly']} flagged, "
+            f"{counts['silent']} silent. About {100 * model.false_alarms:.2g}% of healthy clips are flagged."
+        )
+        if plot is not None:
+            chart.save(plot)
+    batch.finish()
+    if fail_if_flagged and counts["anomaly"]:
+        raise typer.Exit(_FLAGGED_STATUS)
+
+
+def _row(path: Path, record: "Record", verdict: "Verdict") -> dict[str, Any]:
+    return {
+        "file": str(path),
+        "start": record.start,
+        "score": verdict.score,
+        "anomaly": verdict.anomaly,
+        "state": verdict.state,
+        "threshold": verdict.threshold,
+        "explanation": verdict.explanation,
+        "bytes": len(record.packet),
+        "seconds": record.seconds,
+        "time": record.time,
+    }
+
+
+def _healthy_clips(
+    batch: Batch,
+    paths: list[Path],
+    codec: "Codec | None",
+    weights: Path | None,
+    clip_seconds: float,
+    reading: "ReadOptions",
+) -> "tuple[Codec, list[tuple[Path, Record]]]":
+    """Each clip once, in time order. Unless a codec is named, recordings are coded as the packets are."""
+    from stapes.codecs.files.records import holds_packets, recoded, records_of, stored_records
+    from stapes.tasks.detect.learning import codec_of, needs_recoding
+
+    found: dict[Path, list[Record]] = {path: [] for path in paths}
+    recordings = []
+    for path in track(paths, "Reading"):
+        with batch.attempt(path):
+            if not holds_packets(path):
+                recordings.append(path)
+                continue
+            for record in stored_records(path):
+                with batch.attempt(path):
+                    must_recode = needs_recoding(record.packet, codec)
+                    found[path].append(recoded(record, codec) if codec and must_recode else record)
+    if codec is None:
+        stored = [record.packet for records in found.values() for record in records]
+        codec = codec_of(stored, load_weights(weights)) if stored else choose_codec(None, None, None, weights)
+    for path in track(recordings, "Encoding"):
+        with batch.attempt(path):
+            for record in records_of(path, codec, clip_seconds, options=reading):
+                found[path].append(record)
+
+    clips = list(
+        {(r.stream, r.sequence): (path, r) for path, records in found.items() for r in records}.values()
+    )
+    if all(record.time is not None for _, record in clips):
+        clips.sort(key=lambda clip: clip[1].time or 0)
+    return codec, clips

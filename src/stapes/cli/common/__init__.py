@@ -1,0 +1,1 @@
+"""What commands share: options, output, and working through many inputs."""

@@ -1,0 +1,154 @@
+"""`stapes sensor`: adding sensors to a server, and setting them up. All of it works while the server runs."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from stapes.cli.common.options import AsCsv, AsJson
+from stapes.cli.common.output import Rows, note, say
+from stapes.cli.server import sensor_actions
+from stapes.cli.server.options import DEFAULT_DATA, Data, DatabaseUrl, Name, named, opened
+from stapes.errors import SettingError
+from stapes.util.units import parse_seconds
+
+sensor = typer.Typer(help="Add sensors to a server, and act on them.", no_args_is_help=True)
+
+Task = Annotated[
+    Literal["auto", "detect", "classify"] | None,
+    typer.Option(
+        help="detect finds a machine's faults. classify names a place's sounds, and raises no alarms. "
+        "auto, the default, names what a classifier can hear, and takes all else for a machine."
+    ),
+]
+BaselineClips = Annotated[int | None, typer.Option(metavar="N", help="Clips to learn from; by default 50.")]
+Calibration = Annotated[float | None, typer.Option(metavar="DB", help="Added to its levels, to give dB SPL.")]
+Interval = Annotated[
+    str | None, typer.Option(metavar="TIME", help="How often it reports, such as 30m; 0 expects nothing.")
+]
+DevEui = Annotated[str | None, typer.Option(metavar="HEX", help="Take this LoRaWAN device's uplinks.")]
+FPort = Annotated[
+    int | None, typer.Option(metavar="N", help="Its LoRaWAN port; by default the server finds it.")
+]
+
+_PLANS = {
+    "auto": "It will learn a machine's sound and raise alarms, unless a classifier names its clips. "
+    "For a street or a park: stapes sensor set {name} --task classify",
+    "classify": "Its sounds are named once it sends them (stapes sense --codec mel:400) "
+    "and the server has a classifier (stapes serve --classifier FILE).",
+}
+
+
+def _given(interval: str | None = None, **settings: Any) -> dict[str, Any]:
+    settings["interval"] = None if interval is None else parse_seconds(interval)
+    return {name: value for name, value in settings.items() if value is not None}
+
+
+@sensor.command()
+def add(
+    name: Name,
+    model: Annotated[Path | None, typer.Option(metavar="FILE", help="Its detector or classifier.")] = None,
+    task: Task = None,
+    baseline_clips: BaselineClips = None,
+    calibration: Calibration = None,
+    interval: Interval = None,
+    dev_eui: DevEui = None,
+    fport: FPort = None,
+    data: Data = DEFAULT_DATA,
+    database: DatabaseUrl = None,
+) -> None:
+    """Add a sensor, and print its token. The token is shown only now."""
+    settings = _given(task=task, baseline_clips=baseline_clips, calibration=calibration, interval=interval)
+    with opened(data, database, create=True) as db:
+        from stapes.archive import Archive
+        from stapes.server.admin import actions, manage
+        from stapes.server.scoring import model_store
+
+        archive = None if model is None else Archive.load(model)
+        if archive:  # First, since removing the sensor would take along the frames that waited for it.
+            model_store.check_model(archive)
+            actions.require_task(name, task or "auto", archive.kind)
+        sensor_id, token = manage.add_sensor(db, name, **settings, dev_eui=dev_eui, fport=fport)
+        try:
+            if model and archive:
+                actions.attach(db, archive, model.name, sensor_id)
+        except BaseException:
+            manage.remove_sensor(db, sensor_id)
+            raise
+    if not model and (plan := _PLANS.get(task or "auto")):
+        note(plan.format(name=shlex.quote(name)))
+    note(f"Added {name} to {'the database' if database else data}. Its token is shown only now:")
+    say(token)
+
+
+@sensor.command("set")
+def configure(
+    name: Name,
+    rename: Annotated[str | None, typer.Option(metavar="NAME", help="Its new name.")] = None,
+    task: Task = None,
+    baseline_clips: BaselineClips = None,
+    calibration: Calibration = None,
+    interval: Interval = None,
+    dev_eui: DevEui = None,
+    fport: FPort = None,
+    clear: Annotated[
+        Literal["calibration", "interval", "dev-eui", "fport"] | None, typer.Option(help="Unset this.")
+    ] = None,
+    data: Data = DEFAULT_DATA,
+    database: DatabaseUrl = None,
+) -> None:
+    """Change a sensor's settings."""
+    settings = _given(name=rename, task=task, baseline_clips=baseline_clips, calibration=calibration)
+    settings |= _given(interval=interval, dev_eui=dev_eui, fport=fport)
+    if clear:
+        settings[clear.replace("-", "_")] = None
+    if not settings:
+        raise SettingError("name a setting to change: see --help")
+    with named(name, data, database) as (db, sensor_id):
+        from stapes.server.admin import manage
+
+        manage.configure(db, sensor_id, **settings)
+
+
+@sensor.command("list")
+def list_sensors(
+    as_json: AsJson = False, as_csv: AsCsv = False, data: Data = DEFAULT_DATA, database: DatabaseUrl = None
+) -> None:
+    """List the sensors, worst first."""
+    rows = Rows(as_json, as_csv)
+    with opened(data, database) as db, db.read() as connection:
+        from stapes.server.admin.manage import LISTING
+        from stapes.server.web.api.schemas import shaped_sensor
+
+        for row in connection.execute(LISTING).all():
+            text = f"{row.name}: {row.state.replace('_', ' ')}" + (f" ({row.detail})" if row.detail else "")
+            rows.write(shaped_sensor(row).model_dump(exclude={"heartbeat"} if as_csv else None), text)
+
+
+@sensor.command()
+def token(name: Name, data: Data = DEFAULT_DATA, database: DatabaseUrl = None) -> None:
+    """Revoke a sensor's tokens, and print a new one."""
+    with named(name, data, database) as (db, sensor_id):
+        from stapes.server.admin import manage
+
+        say(manage.new_token(db, sensor_id))
+
+
+@sensor.command()
+def remove(
+    name: Name,
+    yes: Annotated[bool, typer.Option("--yes", help="Its clips and alarms go too, for good.")] = False,
+    data: Data = DEFAULT_DATA,
+    database: DatabaseUrl = None,
+) -> None:
+    """Delete a sensor and all that it sent."""
+    with named(name, data, database) as (db, sensor_id):
+        from stapes.server.admin import manage
+
+        if not yes:
+            raise SettingError(f"this deletes every clip and alarm of {name} for good: add --yes")
+        manage.remove_sensor(db, sensor_id)
+
+
+sensor.add_typer(sensor_actions.commands)

@@ -1,0 +1,1 @@
+"""The codecs that ours are compared with: uncoded sound, Opus, AAC, VVC and HEVC."""

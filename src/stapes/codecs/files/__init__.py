@@ -1,0 +1,1 @@
+"""Between files and packets: reading any input as records, and writing decoded sound."""

@@ -1,0 +1,1 @@
+"""What a link can carry, and the settings that fit it."""

@@ -1,0 +1,1 @@
+"""The clips that wait on the sensor's disk."""

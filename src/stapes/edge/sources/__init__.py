@@ -1,0 +1,1 @@
+"""Where a sensor's sound comes from: a microphone, a camera's stream or a folder."""

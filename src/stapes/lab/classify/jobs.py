@@ -1,0 +1,75 @@
+"""The two kinds of cell: a network learns the training folds; it scores the test fold through one codec."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from stapes.archive import Archive
+from stapes.errors import ModelError
+from stapes.lab.classify.decode_cache import Hearing
+from stapes.lab.harness.cache_keys import key_of
+from stapes.lab.harness.codec_under_test import Pathway
+from stapes.lab.harness.recordings import Recording
+from stapes.lab.harness.result_cache import Cell
+from stapes.lab.harness.runner import one_torch_thread
+from stapes.nn.runtime import Graph
+from stapes.nn.training import Training
+from stapes.util.arrays import Ints
+
+_VERSION = 1  # A change to what a cell computes needs a new version.
+
+
+@dataclass(frozen=True)
+class Learning:
+    """It holds nothing of the test fold."""
+
+    hearing: Hearing
+    pathways: Sequence[Pathway]
+    recordings: Sequence[Recording]
+    labels: Ints
+    classes: int
+    training: Training
+
+    def cell(self, network_key: str) -> Cell:
+        """Its result has the array `graph`."""
+        options = [self.training.preset, self.training.device, self.training.seed]
+        data = [[each.key for each in some] for some in (self.pathways, self.recordings)]
+        facts = [self.hearing.code, network_key, options, data, self.labels.tolist(), self.classes]
+        return Cell(key_of("classifier-graph", _VERSION, facts), self._run)
+
+    def _run(self, checkpoint: Path) -> Archive:
+        clips = []
+        for recording in self.recordings:
+            heard = {pathway: self.hearing.heard(pathway, recording) for pathway in set(self.pathways)}
+            clips.append([heard[pathway] for pathway in self.pathways])
+        with one_torch_thread():
+            training = replace(self.training, checkpoint=checkpoint)
+            graph = self.hearing.network.fit(clips, self.labels, self.classes, training)
+        return Archive("classifier-graph", _VERSION, arrays={"graph": graph})
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """It holds no labels."""
+
+    hearing: Hearing
+    learned: Archive
+    pathway: Pathway
+    recordings: Sequence[Recording]
+
+    def cell(self) -> Cell:
+        """Its result has the array `logits`."""
+        facts = [self.hearing.code, self.learned.fingerprint.hex(), self.pathway.key]
+        return Cell(
+            key_of("class-logits", _VERSION, facts, [each.key for each in self.recordings]), self._run
+        )
+
+    def _run(self, checkpoint: Path) -> Archive:
+        network, graph = self.hearing.network, Graph(self.learned.arrays["graph"])
+        heard = (self.hearing.heard(self.pathway, recording) for recording in self.recordings)
+        logits = np.array([network.outputs(graph, each)[0] for each in heard])
+        if not np.isfinite(logits).all():
+            raise ModelError("the network gave scores that are not finite")
+        return Archive("class-logits", _VERSION, arrays={"logits": logits})

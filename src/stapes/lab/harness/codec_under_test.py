@@ -1,0 +1,117 @@
+"""The codecs that a bench compares, checked before any long work and in a form that travels to workers."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from stapes.archive import Archive
+from stapes.codecs.base import Codec
+from stapes.codecs.provenance import learned_count
+from stapes.codecs.registry import DEFAULT_SPEC, codec_class, make_codec, spec_options, split_spec
+from stapes.errors import MissingDependencyError, ModelError, SettingError
+from stapes.lab.harness.cache_keys import code_key, key_of
+from stapes.lab.harness.runner import Failure
+from stapes.signal.rungs import Waveform
+
+
+@dataclass(frozen=True)
+class Pathway:
+    typed: str
+    """The spec as the user gave it."""
+    spec: str
+    description: str
+    weights: Path | None
+    key: str
+    """Stands for the codec's name, version, value, weights and source code."""
+
+    @property
+    def name(self) -> str:
+        return split_spec(self.spec)[0]
+
+    @property
+    def codec(self) -> Codec:
+        """One instance a process."""
+        return _opened(self)
+
+
+def make_pathways(specs: Sequence[str], weights: Sequence[Path] = ()) -> list[Pathway]:
+    """Hand each weights file to the codecs of its kind, and try each codec on a moment of noise."""
+    if not specs:
+        raise SettingError("name at least one codec with --codec")
+    archives: dict[str, tuple[Path, Archive]] = {}
+    for path in dict.fromkeys(path.resolve() for path in weights):
+        archive = Archive.load(path)
+        if archive.kind in archives:
+            raise SettingError(f"{archives[archive.kind][0]} and {path} both hold {archive.kind} weights")
+        archives[archive.kind] = path, archive
+    learned = {name for name, _ in map(split_spec, specs) if _loaded(name).learned}
+    for kind, (path, _) in archives.items():
+        if kind not in learned:
+            raise SettingError(f"{path} is of kind {kind!r}, and no --codec takes such weights")
+
+    pathways = []
+    for typed in dict.fromkeys(specs):
+        file, trained = archives.get(split_spec(typed)[0], (None, None))
+        codec = make_codec(typed, trained)
+        pathways.append(Pathway(typed, codec.spec, codec.description, file, _key(codec)))
+    for pathway in {pathway.name: pathway for pathway in pathways}.values():
+        _probe(pathway)
+    return pathways
+
+
+def choose_reference(pathways: Sequence[Pathway], spec: str | None) -> Pathway:
+    """What the others are compared with: the one named, else the default codec, else the first."""
+    name, value = split_spec(spec or DEFAULT_SPEC)
+    setting = _loaded(name).setting if spec else None
+    wanted = (name, setting.default if setting and value is None else value)
+    options = set(spec_options(spec or DEFAULT_SPEC))
+    for pathway in pathways:
+        spellings = (set(spec_options(each)) for each in (pathway.spec, pathway.typed))
+        if split_spec(pathway.spec) == wanted and options in spellings:
+            return pathway
+    if spec:
+        raise SettingError(f"the reference {spec!r} must also be given as a --codec")
+    return pathways[0]
+
+
+def tell_of_learned_files(
+    pathways: Sequence[Pathway], scored: Sequence[Path], notice: Callable[[str], None]
+) -> None:
+    for name, weights in {pathway.name: pathway.codec.weights for pathway in pathways}.items():
+        if weights and (count := learned_count(weights, scored)):
+            notice(f"{name}'s rows are no clean test: its weights learned from {count} of the scored files")
+
+
+def _loaded(name: str) -> type[Codec]:
+    try:
+        return codec_class(name)
+    except (ImportError, AttributeError, SyntaxError) as error:
+        raise SettingError(f"the {name} codec cannot be loaded: {Failure.of(error).message}") from error
+
+
+def _probe(pathway: Pathway) -> None:
+    noise = np.random.default_rng(0).normal(0, 0.05, 32_000)
+    try:
+        pathway.codec.decode(pathway.codec.encode(Waveform.from_samples(noise, 16_000)))
+    except (MissingDependencyError, ModelError, SettingError):
+        raise
+    except Exception:  # It may still cope with the real clips. If not, only its own rows are lost.
+        return
+
+
+def _key(codec: Codec) -> str:
+    weights = codec.weights and codec.weights.fingerprint.hex()
+    return key_of(codec.name, codec.version, codec.value, codec.description, weights, code_key(type(codec)))
+
+
+@lru_cache(maxsize=4)
+def _opened(pathway: Pathway) -> Codec:
+    codec = make_codec(pathway.spec, Archive.load(pathway.weights) if pathway.weights else None)
+    if _key(codec) != pathway.key:
+        raise SettingError(
+            "the codec or its weights changed during the run, or differ on a worker: run again"
+        )
+    return codec

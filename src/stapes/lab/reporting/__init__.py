@@ -1,0 +1,1 @@
+"""What every bench reports with: intervals, tables, plots and the HTML page."""

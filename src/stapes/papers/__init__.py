@@ -1,0 +1,1 @@
+"""The networks and the training of the papers that the product reproduces."""

@@ -1,0 +1,1 @@
+"""Who may call the server: users, their sessions, and tokens."""

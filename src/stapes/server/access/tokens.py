@@ -1,0 +1,85 @@
+"""Tokens: made once, kept only as one-way derivations, and revocable."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, bindparam, func, insert, select, update
+
+from stapes.errors import SettingError
+from stapes.protocol import ProtocolError, Token
+from stapes.server.db.schema import AnyRow, Scope, sensors, tokens
+from stapes.server.errors import ForbiddenError, NotFoundError, UnknownCallerError
+from stapes.server.text import checked_name, plain
+
+UNKNOWN_TOKEN = "the token is unknown or revoked"
+_LIVE = select(tokens).where(tokens.c.id == bindparam("id"), tokens.c.revoked_at.is_(None))
+
+
+@dataclass(frozen=True)
+class Caller:
+    """Who has proven to be asking."""
+
+    name: str
+    scope: Scope
+    sensor_id: int | None = None
+    """The sensor for which a `sensor` or `phone` token writes."""
+    token_id: str | None = None
+    csrf: str = ""
+    """What a logged-in user's forms must send back."""
+
+    def require(self, *scopes: Scope) -> None:
+        if self.scope not in scopes:
+            raise ForbiddenError(f"this needs the scope {' or '.join(scopes)}, not {self.scope}")
+
+
+def add_token(connection: Connection, name: str, scope: Scope, sensor_id: int | None = None) -> str:
+    """The new token's text, which nothing keeps."""
+    if (scope in ("sensor", "phone")) != (sensor_id is not None):
+        raise SettingError("tokens of the scopes sensor and phone, and no others, belong to a sensor")
+    token = Token.new()
+    connection.execute(
+        insert(tokens).values(
+            id=token.id,
+            name=checked_name(name),
+            scope=scope,
+            sensor_id=sensor_id,
+            hash=token.hash,
+            public_key=token.public_key,
+            created_at=time.time(),
+        )
+    )
+    return token.text
+
+
+def revoke_token(connection: Connection, token_id: str) -> None:
+    """Takes a token's id, or the whole token."""
+    token_id = plain(token_id.strip().removeprefix("stp_").partition("_")[0], 12)
+    revoking = update(tokens).values(revoked_at=func.coalesce(tokens.c.revoked_at, time.time()))
+    if not connection.execute(revoking.where(tokens.c.id == token_id)).rowcount:
+        raise NotFoundError(f"no token has the id {token_id}")
+
+
+def list_tokens(connection: Connection) -> Sequence[AnyRow]:
+    shown = tokens.c["id", "name", "scope", "sensor_id", "created_at", "revoked_at"]
+    listing = select(*shown, sensors.c.name.label("sensor")).outerjoin(sensors)
+    return connection.execute(listing.order_by(tokens.c.created_at)).all()
+
+
+def live_token(connection: Connection, token_id: str) -> "AnyRow | None":
+    return connection.execute(_LIVE, {"id": token_id}).first()
+
+
+def caller_of(row: AnyRow) -> Caller:
+    return Caller(row.name, row.scope, row.sensor_id, row.id)
+
+
+def token_caller(connection: Connection, text: str) -> Caller:
+    try:
+        token = Token(text.strip())
+    except ProtocolError as error:
+        raise UnknownCallerError(UNKNOWN_TOKEN) from error
+    row = live_token(connection, token.id)
+    if row is None or not token.matches(row.hash):
+        raise UnknownCallerError(UNKNOWN_TOKEN)
+    return caller_of(row)

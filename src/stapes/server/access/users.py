@@ -1,0 +1,142 @@
+"""Users, their passwords and their sessions."""
+
+import hashlib
+import hmac
+import secrets
+import threading
+import time
+import unicodedata
+from typing import Literal
+
+from sqlalchemy import Connection, delete, func, insert, select
+
+from stapes.errors import SettingError
+from stapes.server.access.tokens import Caller
+from stapes.server.db.database import Database, upsert
+from stapes.server.db.schema import login_attempts, sessions, users
+from stapes.server.errors import NotFoundError, TooOftenError, UnknownCallerError
+from stapes.server.text import MAX_NAME, checked_name, plain, tidy
+
+FIRST_USER = "admin"
+FIRST_PASSWORD_FILE = "first-password.txt"
+SESSION_SECONDS = 14 * 86_400
+SHORTEST_PASSWORD = 10
+ATTEMPT_SECONDS = 15 * 60
+ATTEMPTS_BY_ADDRESS, ATTEMPTS_BY_USER = 10, 100
+
+_SCRYPT = (1 << 15, 8, 3)  # N, r and p: one of OWASP's settings, at 32 MiB.
+_hashing = threading.Semaphore(2)
+
+
+def new_password() -> str:
+    return secrets.token_hex(10)
+
+
+def set_password(
+    database: Database, name: str, password: str, scope: Literal["read", "admin"] | None = None
+) -> None:
+    """Add the user, or change the password and end every session. A new user is an admin unless told."""
+    name, changes = checked_name(name).lower(), {"password": _hashed(password)}
+    if scope:
+        changes["scope"] = scope
+    with database.write() as connection:
+        adding = upsert(connection, users).values({"name": name, "scope": "admin", **changes})
+        saving = adding.values(created_at=time.time()).on_conflict_do_update(
+            index_elements=["name"], set_=changes
+        )
+        user_id = connection.scalar(saving.returning(users.c.id))
+        connection.execute(delete(sessions).where(sessions.c.user_id == user_id))
+    if name == FIRST_USER:
+        (database.folder / FIRST_PASSWORD_FILE).unlink(missing_ok=True)
+
+
+def remove_user(database: Database, name: str) -> None:
+    with database.write() as connection:
+        if not connection.execute(delete(users).where(users.c.name == _key(name))).rowcount:
+            raise NotFoundError(f"no user is called {_key(name)}")
+
+
+def ensure_first_user(database: Database, password: str | None = None) -> str | None:
+    """Where nobody can log in, add `admin`. A password drawn here is returned, and left in the folder."""
+    with database.read() as connection:
+        if connection.scalar(select(users.c.id).limit(1)):
+            return None
+    drawn = new_password()
+    user = {"name": FIRST_USER, "scope": "admin", "password": _hashed(password or drawn)}
+    with database.write() as connection:
+        adding = upsert(connection, users).values(**user, created_at=time.time()).on_conflict_do_nothing()
+        if not connection.scalar(adding.returning(users.c.id)) or password:
+            return None
+        file = database.folder / FIRST_PASSWORD_FILE
+        file.touch(mode=0o600)
+        file.write_text(drawn + "\n", encoding="utf-8")
+    return drawn
+
+
+def log_in(database: Database, name: str, password: str, address: str) -> str:
+    """A new session's secret."""
+    name, address, now = _key(name), plain(address, MAX_NAME), time.time()
+    tried = login_attempts.c
+    # An attempt counts as failed until it has succeeded, so that many at once gain nothing.
+    with database.write() as connection:
+        connection.execute(delete(login_attempts).where(tried.time < now - ATTEMPT_SECONDS))
+        counts = select(
+            func.count().filter(tried.address == address), func.count().filter(tried.user_name == name)
+        )
+        by_address, by_user = connection.execute(counts).one()
+        if by_address >= ATTEMPTS_BY_ADDRESS or by_user >= ATTEMPTS_BY_USER:
+            raise TooOftenError(f"too many failed logins: try again in {ATTEMPT_SECONDS // 60} minutes")
+        connection.execute(insert(login_attempts).values(address=address, user_name=name, time=now))
+        user = connection.execute(select(users).where(users.c.name == name)).first()
+    if not _matches(password, user.password if user else None) or user is None:
+        raise UnknownCallerError("the name or the password is wrong")
+    secret = secrets.token_urlsafe(32)
+    with database.write() as connection:
+        connection.execute(delete(login_attempts).where(tried.address == address, tried.user_name == name))
+        connection.execute(delete(sessions).where(sessions.c.expires_at < now))
+        connection.execute(
+            insert(sessions).values(hash=_derived(secret), user_id=user.id, expires_at=now + SESSION_SECONDS)
+        )
+    return secret
+
+
+def log_out(database: Database, secret: str) -> None:
+    with database.write() as connection:
+        connection.execute(delete(sessions).where(sessions.c.hash == _derived(secret)))
+
+
+def session_caller(connection: Connection, secret: str) -> Caller:
+    live = (sessions.c.hash == _derived(secret)) & (sessions.c.expires_at > time.time())
+    user = connection.execute(select(users.c.name, users.c.scope).join(sessions).where(live)).first()
+    if user is None:
+        raise UnknownCallerError("log in, or send a token")
+    return Caller(user.name, user.scope, csrf=_derived(secret, b"csrf").hex())
+
+
+def _key(name: str) -> str:
+    return plain(tidy(name), MAX_NAME).lower()
+
+
+def _derived(secret: str, purpose: bytes = b"session") -> bytes:
+    return hmac.digest(secret.encode(errors="replace"), purpose, "sha256")
+
+
+def _scrypt(password: str, salt: bytes, n: int, r: int, p: int) -> str:
+    typed = unicodedata.normalize("NFKC", password.strip()).encode(errors="replace")
+    with _hashing:
+        digest = hashlib.scrypt(typed, salt=salt, n=n, r=r, p=p, maxmem=256 * n * r, dklen=32)
+    return f"scrypt${n}${r}${p}${salt.hex()}${digest.hex()}"
+
+
+def _hashed(password: str) -> str:
+    if len(password.strip()) < SHORTEST_PASSWORD:
+        raise SettingError(f"a password has at least {SHORTEST_PASSWORD} characters")
+    return _scrypt(password, secrets.token_bytes(16), *_SCRYPT)
+
+
+def _matches(password: str, stored: str | None) -> bool:
+    if stored is None:
+        _scrypt(password, bytes(16), *_SCRYPT)  # An unknown name takes as long as a known one.
+        return False
+    _, n, r, p, salt, _ = stored.split("$")
+    return hmac.compare_digest(_scrypt(password, bytes.fromhex(salt), int(n), int(r), int(p)), stored)

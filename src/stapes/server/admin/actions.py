@@ -1,0 +1,174 @@
+"""What a person can do about an alarm or a model. Each works while servers run, from any process."""
+
+import time
+from contextlib import suppress
+from typing import Any
+
+from sqlalchemy import Connection, delete, select
+
+from stapes.archive import Archive
+from stapes.errors import SettingError
+from stapes.server.db import schema
+from stapes.server.db.clip_rows import packets_of
+from stapes.server.db.database import Database, upsert
+from stapes.server.db.schema import AnyRow, clips, facts, sensors
+from stapes.server.errors import ConflictError, NotFoundError
+from stapes.server.fleet import rescoring
+from stapes.server.fleet.events import tell
+from stapes.server.fleet.sensor import Sensor, changing, get_sensor
+from stapes.server.scoring import alarms
+from stapes.server.scoring.baseline import DEFAULT_CLIPS, Gathering, widened
+from stapes.server.scoring.model_store import Library, check_model, common_classifier, find_model, store_model
+
+_LIVE_SECONDS = 3_600
+
+
+def open_alarm_of(database: Database, sensor_id: int) -> int:
+    with database.read() as connection:
+        sensor = get_sensor(connection, sensor_id)
+    if sensor.alarm_id is None:
+        raise ConflictError(f"{sensor.name} has no open alarm")
+    return sensor.alarm_id
+
+
+def acknowledge(database: Database, alarm_id: int, by: str) -> None:
+    """Say that someone is seeing to it. The alarm stays open."""
+    with changing(database, _sensor_of(database, schema.alarms, alarm_id)) as (connection, sensor):
+        alarm = _open_alarm(connection, sensor, alarm_id)
+        if alarm.acknowledged_at is None:
+            alarm = alarms.change(connection, sensor, acknowledged_at=time.time(), acknowledged_by=by)
+            tell(connection, sensor, "acknowledged", f"by {by}", alarm)
+
+
+def mark_normal(database: Database, alarm_id: int, by: str) -> None:
+    """End the alarm, and add its flagged clips to the baseline as another operating state."""
+    sensor_id = _sensor_of(database, schema.alarms, alarm_id)
+    with database.read() as connection:
+        before = get_sensor(connection, sensor_id)
+        _open_alarm(connection, before, alarm_id)
+        flagged = connection.scalars(
+            select(clips.c.id).where(clips.c.alarm_id == alarm_id).order_by(clips.c.id)
+        )
+        clip_ids = flagged.all()
+        packets = packets_of(connection, clip_ids[:: max(1, len(clip_ids) // DEFAULT_CLIPS)])
+    assert before.model_id is not None
+    archive = widened(Library(database).detector(before.model_id), packets).to_archive()
+    with changing(database, sensor_id) as (connection, sensor):
+        _open_alarm(connection, sensor, alarm_id)
+        if sensor.model_id != before.model_id:
+            raise ConflictError("the sensor's model has just changed: try again")
+        alarms.end(connection, sensor, "normal", by)
+        _use(
+            sensor, store_model(connection, archive, f"baseline, with alarm {alarm_id} as normal", sensor_id)
+        )
+
+
+def learn_again(database: Database, sensor_id: int, by: str) -> None:
+    """Drop the model, end any alarm, and learn a baseline from the clips that come next."""
+    with changing(database, sensor_id) as (connection, sensor):
+        if sensor.alarm_id is not None:
+            alarms.end(connection, sensor, "relearned", by)
+        _use(sensor, None)
+        newest = select(clips.c.received_at - clips.c.time).where(clips.c.sensor_id == sensor_id)
+        delay = connection.scalar(newest.order_by(clips.c.time.desc()).limit(1))
+        sensor.watch.baseline = vars(Gathering(time.time(), live=delay is not None and delay < _LIVE_SECONDS))
+        sensor.watch.silent = sensor.watch.unusable = 0
+
+
+def attach(database: Database, archive: Archive, name: str, sensor_id: int | None = None) -> int:
+    """Give a sensor a detector or a classifier; or give all sensors a classifier or a codec's weights.
+
+    Stored clips that lack a score or a label then get one. Gives the id of the model.
+    """
+    weights = check_model(archive)
+    if archive.kind == "detector" and sensor_id is None:
+        raise SettingError("a detector belongs to one machine: name its sensor")
+    is_weights = archive.kind not in ("detector", "classifier")
+    is_common = archive.kind == "classifier" and sensor_id is None
+    with database.write() as connection:
+        if sensor_id is not None:
+            sensor = get_sensor(connection, sensor_id)
+            require_task(sensor.name, sensor.task, archive.kind)
+        weights = archive if is_weights else weights
+        new_weights = weights is not None and find_model(connection, weights) is None
+        if weights is not None and not is_weights:
+            store_model(connection, weights, f"weights of {name}")
+        model_id = store_model(connection, archive, name, sensor_id)
+        if new_classifier := is_common and common_classifier(connection) != model_id:
+            choice = upsert(connection, facts).values(name="classifier", value=str(model_id))
+            connection.execute(
+                choice.on_conflict_do_update(index_elements=["name"], set_={"value": str(model_id)})
+            )
+    if sensor_id is not None and not is_weights:
+        with changing(database, sensor_id) as (connection, sensor):
+            if archive.kind == "detector":
+                _use(sensor, model_id)
+            else:
+                sensor.classifier_id = model_id
+            rescoring.wake_waiting(connection, sensor_id)
+            rescoring.begin(connection, sensor, everything=False)
+    if is_common or weights is not None:
+        _catch_up(database, new_weights, new_classifier)
+    return model_id
+
+
+def detach_classifier(database: Database, sensor_id: int | None = None) -> None:
+    """A sensor's own, or the one that all sensors share."""
+    if sensor_id is None:
+        with database.write() as connection:
+            connection.execute(delete(facts).where(facts.c.name == "classifier"))
+    else:
+        with changing(database, sensor_id) as (_, sensor):
+            sensor.classifier_id = None
+
+
+def score_again(database: Database, sensor_id: int) -> None:
+    """Have all its clips scored with its present models, in the background. It raises no alarm."""
+    with changing(database, sensor_id) as (connection, sensor):
+        if not (sensor.model_id or sensor.classifier_id or common_classifier(connection)):
+            raise ConflictError(f"{sensor.name} has no model yet")
+        rescoring.begin(connection, sensor, everything=True)
+
+
+def request_replay(database: Database, clip_id: int) -> None:
+    with changing(database, _sensor_of(database, clips, clip_id)) as (connection, sensor):
+        if not alarms.ask_for_replays(connection, sensor.id, {clip_id}):
+            raise ConflictError(f"the owner of {sensor.name} allows no replays")
+
+
+def _use(sensor: Sensor, model_id: int | None) -> None:
+    sensor.model_id, sensor.score, sensor.threshold = model_id, None, None
+    sensor.watch.window, sensor.watch.baseline = [], {}
+
+
+def require_task(name: str, task: str, kind: str) -> None:
+    if (kind, task) in (("detector", "classify"), ("classifier", "detect")):
+        raise ConflictError(f"{name} has the task {task}, so it would not use a {kind}")
+
+
+def _catch_up(database: Database, new_weights: bool, new_classifier: bool) -> None:
+    """What is new concerns every sensor, since a scorer may just be deciding that its clips must wait."""
+    with database.read() as connection:
+        everyone = select(sensors.c.id)
+        concerned = connection.scalars(
+            everyone if new_weights or new_classifier else rescoring.WITH_WAITING
+        ).all()
+    for sensor_id in concerned:
+        with suppress(NotFoundError), changing(database, sensor_id) as (connection, sensor):
+            rescoring.wake_waiting(connection, sensor_id)
+            if new_classifier and sensor.task != "detect" and sensor.classifier_id is None:
+                rescoring.begin(connection, sensor, everything=False)
+
+
+def _sensor_of(database: Database, table: Any, row_id: int) -> int:
+    with database.read() as connection:
+        owner = select(table.c.sensor_id).where(table.c.id == row_id)
+        if not 0 < row_id < 1 << 63 or (sensor_id := connection.scalar(owner)) is None:
+            raise NotFoundError(f"there is no {table.name[:-1]} {row_id}")
+    return int(sensor_id)
+
+
+def _open_alarm(connection: Connection, sensor: Sensor, alarm_id: int) -> AnyRow:
+    if sensor.alarm_id != alarm_id:
+        raise ConflictError(f"alarm {alarm_id} has already ended")
+    return connection.execute(select(schema.alarms).where(schema.alarms.c.id == alarm_id)).one()

@@ -1,0 +1,152 @@
+"""Adding, setting up and removing sensors."""
+
+import math
+import re
+import time
+from typing import Any, Literal, get_args
+
+from sqlalchemy import Connection, case, delete, func, select, update
+
+from stapes.errors import SettingError
+from stapes.server.access.tokens import add_token
+from stapes.server.db.database import Database, upsert
+from stapes.server.db.schema import Task, clips, contacts, frame_counts, sensors, tokens
+from stapes.server.errors import ConflictError
+from stapes.server.fleet import rescoring
+from stapes.server.fleet.events import tell
+from stapes.server.fleet.sensor import Sensor, changing, get_sensor
+from stapes.server.fleet.sensor_state import NOTHING_YET
+from stapes.server.ingest import held_frames
+from stapes.server.scoring.baseline import DEFAULT_CLIPS
+from stapes.server.scoring.model_store import delete_detectors
+from stapes.server.text import checked_name
+
+MAX_SENSORS = 10_000
+FPORTS = range(1, 224)
+_DELETED_AT_ONCE = 5_000
+# The lowest and highest value of each setting that is a number.
+_RANGES = {
+    "baseline_clips": (20, 2_000),
+    "calibration": (-200, 200),
+    "interval": (0, 31 * 86_400),
+    "fport": (FPORTS[0], FPORTS[-1]),
+}
+
+_WORST_FIRST = ("alarm", "no_data", "silent", "learning", "healthy")
+LISTING = (
+    select(
+        *(column for column in sensors.c if column.name not in ("watch", "rescoring")),
+        sensors.c.rescoring.is_not(None).label("scoring_history"),
+        *contacts.c["seen_at", "heartbeat"],
+        *frame_counts.c["received_frames", "lost_frames"],
+    )
+    .select_from(sensors.outerjoin(contacts).outerjoin(frame_counts))
+    .order_by(
+        sensors.c.alarm_id.is_(None),
+        case({state: rank for rank, state in enumerate(_WORST_FIRST)}, value=sensors.c.state),
+        sensors.c.name,
+    )
+)
+
+
+def add_sensor(
+    database: Database, name: str, kind: Literal["sensor", "phone"] = "sensor", **settings: Any
+) -> tuple[int, str]:
+    """Its id and its token. `settings` are those of `configure`."""
+    with database.write() as connection:
+        sensor = create(connection, name, kind, **settings)
+        held_frames.adopt(connection, sensor.id)
+        return sensor.id, add_token(connection, sensor.name, kind, sensor.id)
+
+
+def create(connection: Connection, name: str, kind: str, **settings: Any) -> Sensor:
+    now = time.time()
+    row: dict[str, Any] = {"task": "classify" if kind == "phone" else "auto", "baseline_clips": DEFAULT_CLIPS}
+    row |= _checked(connection, None, {**settings, "name": name})
+    row |= {"kind": "lorawan" if row.get("dev_eui") else kind, "created_at": now, "revision": 0}
+    row |= {"state": "no_data", "detail": NOTHING_YET, "state_since": now, "watch": {}}
+    row["fport_given"] = row.get("fport") is not None
+    if connection.execute(select(func.count()).select_from(sensors)).scalar_one() >= MAX_SENSORS:
+        raise ConflictError(f"a server takes up to {MAX_SENSORS:,} sensors")
+    adding = upsert(connection, sensors).values(row).on_conflict_do_nothing().returning(sensors.c.id)
+    if (sensor_id := connection.scalar(adding)) is None:
+        raise ConflictError(f"there is already a sensor called {row['name']}")
+    sensor = get_sensor(connection, sensor_id)
+    tell(connection, sensor, "added")
+    return sensor
+
+
+def configure(database: Database, sensor_id: int, **settings: Any) -> None:
+    """Set `name`, `task`, `baseline_clips`, `calibration`, `interval`, `dev_eui` or `fport`.
+
+    None clears one of the last four. Another `dev_eui` clears the port, which was the old device's.
+    """
+    with changing(database, sensor_id) as (connection, sensor):
+        task, checked = sensor.task, _checked(connection, sensor_id, settings)
+        if checked.get("dev_eui", sensor.dev_eui) != sensor.dev_eui:
+            checked.setdefault("fport", None)
+        elif checked.get("fport", sensor.fport) != sensor.fport:
+            held_frames.leave_port(connection, sensor)
+        if "fport" in checked:
+            sensor.fport_given = checked["fport"] is not None
+        vars(sensor).update(checked)
+        if sensor.task != task:
+            if sensor.task == "classify" and sensor.alarm_id is not None:
+                raise ConflictError("its alarm could never end: mark it as normal or learn again first")
+            rescoring.wake_waiting(connection, sensor_id)
+            rescoring.begin(connection, sensor, everything=False)
+        tell(connection, sensor, "changed")
+    if "fport" in checked:
+        with database.write() as connection:  # Apart, since a device's lock comes before its sensor's.
+            held_frames.adopt(connection, sensor_id)
+
+
+def new_token(database: Database, sensor_id: int, revoke_others: bool = True) -> str:
+    with database.write() as connection:
+        sensor = get_sensor(connection, sensor_id)
+        if revoke_others:
+            live = (tokens.c.sensor_id == sensor_id) & tokens.c.revoked_at.is_(None)
+            connection.execute(update(tokens).where(live).values(revoked_at=time.time()))
+        return add_token(connection, sensor.name, "phone" if sensor.kind == "phone" else "sensor", sensor_id)
+
+
+def remove_sensor(database: Database, sensor_id: int) -> None:
+    """With its clips, alarms, detectors and tokens, for good."""
+    some = select(clips.c.id).where(clips.c.sensor_id == sensor_id).limit(_DELETED_AT_ONCE)
+    while True:
+        with changing(database, sensor_id) as (connection, sensor):
+            if connection.execute(delete(clips).where(clips.c.id.in_(some))).rowcount < _DELETED_AT_ONCE:
+                connection.execute(delete(sensors).where(sensors.c.id == sensor_id))
+                delete_detectors(connection)
+                return tell(connection, sensor, "removed")
+        time.sleep(0.01)  # Lets other writers in.
+
+
+def checked_eui(text: str) -> str:
+    """A DevEUI however it is written, as 16 hex digits."""
+    digits = re.sub(r"^eui|0x|[\s:,{}-]", "", text.strip().lower())
+    if not re.fullmatch("[0-9a-f]{16}", digits):
+        raise SettingError("a DevEUI has 16 hex digits, such as 70B3D57ED0061234")
+    return digits
+
+
+def _checked(connection: Connection, sensor_id: int | None, settings: dict[str, Any]) -> dict[str, Any]:
+    checked = dict(settings)
+    for name, value in settings.items():
+        if value is None and name in ("calibration", "interval", "dev_eui", "fport"):
+            continue
+        if name in _RANGES:
+            lowest, highest = _RANGES[name]
+            if value is None or not math.isfinite(value) or not lowest <= value <= highest:
+                raise SettingError(f"{name} is from {lowest:,} to {highest:,}, not {value}")
+        elif name in ("name", "dev_eui"):
+            checked[name] = (checked_name if name == "name" else checked_eui)(value or "")
+            same = select(sensors.c.name).where(sensors.c[name] == checked[name], sensors.c.id != sensor_id)
+            if other := connection.scalar(same):
+                has = "" if name == "name" else ", with that DevEUI"
+                raise ConflictError(f"there is already a sensor called {other}{has}")
+        elif name != "task":
+            raise SettingError(f"a sensor has no setting {name}")
+        elif value not in get_args(Task):
+            raise SettingError(f"the task is one of {', '.join(get_args(Task))}")
+    return checked

@@ -1,0 +1,104 @@
+"""Clips as scoring reads them, and what it writes back."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from itertools import starmap
+from typing import Any
+
+from sqlalchemy import Connection, bindparam, case, select, update
+
+from stapes.codecs.container import Record
+from stapes.server.db.schema import AnyRow, clips, unsigned
+
+MOST_CLIPS = 500
+"""A sensor's turn takes at most this many clips, and other codecs than `digest` up to `MOST_SECONDS`."""
+MOST_SECONDS = 120
+_SMALL_BYTES = 2_048
+
+
+@dataclass(slots=True)
+class Finding:
+    """The columns of `schema.clips` that scoring fills."""
+
+    verdict: str | None = None
+    reason: str | None = None
+    level: float | None = None
+    score: float | None = None
+    threshold: float | None = None
+    model_id: int | None = None
+    label: str | None = None
+    probability: float | None = None
+    unknown: bool | None = None
+    sound_group: str | None = None
+    pollution: str | None = None
+    classifier_id: int | None = None
+
+
+@dataclass(slots=True)
+class Clip:
+    id: int
+    time: float
+    dated: bool
+    """Whether `time` is the sensor's own."""
+    received_at: float
+    seconds: float
+    codec: str
+    packet: bytes
+    before: Finding | None
+    """What an earlier scoring found."""
+    found: Finding
+
+
+_FOUND = [each.name for each in fields(Finding)]
+SELECTION = select(
+    *clips.c["id", "time", "sensor_time", "received_at", "seconds", "codec"],
+    case((clips.c.bytes <= _SMALL_BYTES, clips.c.packet)),
+    *(clips.c[name] for name in _FOUND),
+).limit(MOST_CLIPS)
+RECORD = clips.c["packet", "stream", "sequence", "sensor_time", "start", "seconds"]
+_SAVE = update(clips).where(clips.c.id == bindparam("clip"))
+
+
+def one_turn(connection: Connection, rows: Iterable[AnyRow]) -> list[Clip]:
+    """As many rows of `SELECTION` as one turn takes."""
+    taken, work = [], 0.0
+    for clip_id, time, sensor_time, received_at, seconds, codec, packet, *found in rows:
+        before = None if found[0] is None else Finding(*found)
+        packet = packet or packets_of(connection, [clip_id])[0]
+        finding = replace(before) if before else Finding()
+        taken.append(
+            Clip(clip_id, time, time == sensor_time, received_at, seconds, codec, packet, before, finding)
+        )
+        work += 0 if codec == "digest" else max(seconds, 2)
+        if work >= MOST_SECONDS:
+            break
+    return taken
+
+
+def packets_of(connection: Connection, clip_ids: Sequence[int]) -> list[bytes]:
+    """In the order of their arrival."""
+    return list(
+        connection.scalars(select(clips.c.packet).where(clips.c.id.in_(clip_ids)).order_by(clips.c.id))
+    )
+
+
+def records_of(connection: Connection, sensor_id: int, healthy: bool) -> Iterator[Record]:
+    """A sensor's clips in time order: all, or only those that were healthy or learned from."""
+    query = select(*RECORD).where(clips.c.bytes > 0)
+    if healthy:
+        query = query.where(clips.c.verdict.in_(["healthy", "learning"]), clips.c.reason.is_(None))
+    query = query.where(clips.c.sensor_id == sensor_id).order_by(clips.c.time, clips.c.id)
+    return starmap(record_of, connection.execute(query.execution_options(yield_per=100)))
+
+
+def record_of(packet: bytes, stream: int, *rest: Any) -> Record:
+    """From the columns of `RECORD`."""
+    return Record(packet, unsigned(stream), *rest)
+
+
+def save_findings(connection: Connection, scored: Sequence[Clip]) -> None:
+    rows = [
+        {"clip": clip.id, "pending": False, **{name: getattr(clip.found, name) for name in _FOUND}}
+        for clip in scored
+    ]
+    connection.execute(_SAVE, rows)

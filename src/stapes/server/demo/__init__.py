@@ -1,0 +1,1 @@
+"""A server with a simulated fleet."""

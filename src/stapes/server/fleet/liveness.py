@@ -1,0 +1,59 @@
+"""When a sensor counts as having no data."""
+
+from sqlalchemy import Connection, select
+
+from stapes.server.db.schema import AnyRow, contacts, sensors
+from stapes.server.fleet.sensor_state import NOTHING_YET
+
+MISSED = 3
+"""So many intervals may pass in silence, since radio frames get lost."""
+FIRST_GAP, LEAST_GAP = 8 * 3_600.0, 1_200.0
+_LEAST_INTERVAL = 10
+
+_QUIET = "the sensor has stopped reporting"
+_STALLED = "the sensor reports, but gets no sound from its source"
+_NO_CLIPS = "the sensor reports, but sends no usable clips"
+_REASONS = (NOTHING_YET, _QUIET, _STALLED, _NO_CLIPS)
+
+_CONTACTS = select(sensors.c.interval, sensors.c.state, sensors.c.detail, contacts).join(contacts)
+
+
+def next_gap(gap: float, pause: float) -> float:
+    """The usual pause of a sensor that tells none. An outage at most doubles it, and time shrinks it."""
+    return max(min(pause, 2 * gap), gap - max(pause, 0) / 4, LEAST_GAP)
+
+
+def absence(connection: Connection, sensor_id: int, now: float, listening_since: float) -> str:
+    """Why the sensor has no data, or nothing if it has."""
+    row = connection.execute(_CONTACTS.where(sensors.c.id == sensor_id)).first()
+    return NOTHING_YET if row is None else _absence(row, now, listening_since)
+
+
+def changed_sensors(connection: Connection, now: float, listening_since: float) -> list[int]:
+    """Those whose absence is no longer what their state says."""
+    rows = connection.execute(_CONTACTS).all()
+    return [row.sensor_id for row in rows if _absence(row, now, listening_since) != _said(row)]
+
+
+def _said(row: AnyRow) -> str:
+    return row.detail if row.state == "no_data" and row.detail in _REASONS else ""
+
+
+def _absence(row: AnyRow, now: float, listening_since: float) -> str:
+    heartbeat = row.heartbeat or {}
+    interval = row.interval
+    if interval is None:
+        interval = max(heartbeat["interval"], _LEAST_INTERVAL) if heartbeat else row.gap
+    # While the server was down, nobody could report.
+    since = 0 if _said(row) in (_QUIET, _NO_CLIPS) else listening_since
+    if interval and now - max(row.seen_at, since) > MISSED * interval:
+        return _QUIET
+    if heartbeat.get("source") == "stalled":
+        return _STALLED
+    if row.clip_at is None:
+        return NOTHING_YET
+    # Without a heartbeat, every message should bring a clip.
+    every = heartbeat.get("every") if heartbeat else interval
+    if interval and every and row.seen_at - max(row.clip_at, since) > MISSED * max(every, interval):
+        return _NO_CLIPS
+    return ""

@@ -1,0 +1,45 @@
+"""Scoring a sensor's stored clips again, newest first. It changes verdicts and sums, but no alarm."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, select, text, tuple_, update
+
+from stapes.server.db.clip_rows import SELECTION, Clip, one_turn
+from stapes.server.db.schema import clips, hours
+from stapes.server.fleet.sensor import Sensor
+
+_AFTER_ALL = 1e12
+_WAITING = text("verdict = 'waiting'")  # Spelled as in the partial index.
+WITH_WAITING = select(clips.c.sensor_id).where(_WAITING).distinct()
+
+
+@dataclass
+class Progress:
+    everything: bool
+    """Otherwise only clips that lack a score or a label get one."""
+    time: float = _AFTER_ALL
+    clip_id: int = 0
+
+
+def begin(connection: Connection, sensor: Sensor, everything: bool) -> None:
+    everything = everything or bool(sensor.rescoring and sensor.rescoring["everything"])
+    sensor.rescoring = vars(Progress(everything))
+    if everything and sensor.model_id is not None:  # A maximum cannot be taken back clip by clip.
+        connection.execute(update(hours).where(hours.c.sensor_id == sensor.id).values(score_max=None))
+
+
+def wake_waiting(connection: Connection, sensor_id: int) -> None:
+    """Let the clips that waited for weights or a model be scored as if they had just come."""
+    waiting = update(clips).where(_WAITING, clips.c.sensor_id == sensor_id)
+    connection.execute(waiting.values(pending=True))
+
+
+def next_clips(connection: Connection, sensor: Sensor, progress: Progress) -> list[Clip]:
+    """Also moves the sensor's progress past them."""
+    earlier = tuple_(clips.c.time, clips.c.id) < (progress.time, progress.clip_id)
+    query = SELECTION.where(clips.c.sensor_id == sensor.id, earlier, ~clips.c.pending, clips.c.bytes > 0)
+    taken = one_turn(
+        connection, connection.execute(query.order_by(clips.c.time.desc(), clips.c.id.desc())).all()
+    )
+    sensor.rescoring = vars(Progress(progress.everything, taken[-1].time, taken[-1].id)) if taken else None
+    return taken

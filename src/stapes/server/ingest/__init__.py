@@ -1,0 +1,1 @@
+"""Checking and storing what sensors send, by any link."""

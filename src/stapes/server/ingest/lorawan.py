@@ -1,0 +1,111 @@
+"""From a LoRaWAN uplink to a sensor's clip. The frame's payload is the bare packet."""
+
+import hashlib
+import time
+from collections.abc import Sequence
+
+from sqlalchemy import Connection, bindparam, select
+
+from stapes.errors import StapesError
+from stapes.protocol import ProtocolError, Reply
+from stapes.server.admin import manage
+from stapes.server.db.database import Database
+from stapes.server.db.schema import sensors
+from stapes.server.fleet.sensor import save
+from stapes.server.ingest import held_frames
+from stapes.server.ingest.frame_counts import count_frame
+from stapes.server.ingest.held_frames import Frame
+from stapes.server.ingest.lorawan_json import Uplink, parse_uplink
+from stapes.server.ingest.store import store
+from stapes.server.ingest.validation import Refused, is_credible
+from stapes.server.text import MAX_NAME, plain, tidy
+
+_SAME_FRAME_SECONDS = 600
+_SENSOR = select(sensors.c.id, sensors.c.fport).where(sensors.c.dev_eui == bindparam("device"))
+
+
+def take_uplink(database: Database, body: bytes, enrol_fport: int | None = None) -> Reply:
+    """A reply with no counts means that the event was of no concern."""
+    (outcome,) = take_uplinks(database, [body], enrol_fport)
+    if isinstance(outcome, StapesError):
+        raise outcome
+    return outcome
+
+
+def take_uplinks(
+    database: Database, bodies: Sequence[bytes], enrol_fport: int | None = None
+) -> list[Reply | StapesError]:
+    """All in one commit. One that is at fault gives its error, and holds up no other."""
+    outcomes: list[Reply | StapesError] = [Reply(time.time())] * len(bodies)
+    uplinks: list[tuple[str, int, Uplink]] = []
+    for at, body in enumerate(bodies):
+        try:
+            if (uplink := parse_uplink(body)) and (uplink.dev_eui or _may_be_a_packet(uplink)):
+                uplinks.append((_device(uplink), at, uplink))
+        except StapesError as error:
+            outcomes[at] = error
+    if uplinks:
+        with database.write() as connection:
+            for device, at, uplink in sorted(uplinks):  # Servers that lock in one order cannot deadlock.
+                try:
+                    outcomes[at] = _take(connection, device, uplink, enrol_fport)
+                except StapesError as error:
+                    outcomes[at] = error
+    return outcomes
+
+
+def _may_be_a_packet(uplink: Uplink) -> bool:
+    """Not MAC commands, nor a test."""
+    return bool(uplink.payload) and uplink.fport in manage.FPORTS
+
+
+def _device(uplink: Uplink) -> str:
+    if not uplink.dev_eui:
+        raise ProtocolError(f"the device {plain(uplink.name, MAX_NAME)} has no DevEUI: give it one")
+    return manage.checked_eui(uplink.dev_eui)
+
+
+def _take(connection: Connection, device: str, uplink: Uplink, enrol_fport: int | None) -> Reply:
+    sensor_id, fport = connection.execute(_SENSOR, {"device": device}).first() or (None, None)
+    if sensor_id is not None:
+        count_frame(connection, sensor_id, device, uplink)
+    if not _may_be_a_packet(uplink):
+        return Reply(time.time())
+    frame = _frame(device, uplink)
+    encrypted = Refused("the payload is still encrypted: let the network server decrypt it", frame.packet)
+    clip = encrypted if uplink.encrypted else frame.clip()
+    if isinstance(clip, Refused):  # The data of some other kind of device is none of our business.
+        return Reply(time.time()) if sensor_id is None else store(connection, sensor_id, [], [clip])
+    if sensor_id is None:
+        if uplink.fport != enrol_fport:
+            reason = f"{plain(uplink.name, MAX_NAME)} is no sensor: add it with --dev-eui {device}"
+            held_frames.hold(connection, None, frame, reason)
+            return Reply(time.time(), rejected=1)
+        sensor_id, fport = _enrol(connection, uplink, device), uplink.fport
+        count_frame(connection, sensor_id, device, uplink)
+    if fport == uplink.fport and held_frames.is_usual(connection, sensor_id, frame.packet):
+        return store(connection, sensor_id, [clip], [])
+    held_frames.hold(connection, sensor_id, frame, held_frames.why_held(uplink.fport, fport))
+    stored = held_frames.review(connection, sensor_id, device, uplink.fport, frame.packet[:1])
+    return Reply(store(connection, sensor_id, [], []).time, stored=int(stored), rejected=int(not stored))
+
+
+def _frame(device: str, uplink: Uplink) -> Frame:
+    # A frame is the same one if its session, counter, bytes and rough time are. So it is stored once however
+    # it comes, while a device whose counter starts over, with a join or without, loses nothing.
+    period = (uplink.stated_time or 0) // _SAME_FRAME_SECONDS
+    named = f"{uplink.session} {period:.0f} ".encode(errors="replace") + uplink.payload
+    stream = int.from_bytes(hashlib.sha256(named).digest()[:8])
+    when = uplink.time if is_credible(uplink.time, time.time()) else None
+    return Frame(device, uplink.fport, stream, uplink.counter, when, uplink.payload)
+
+
+def _enrol(connection: Connection, uplink: Uplink, device: str) -> int:
+    name = plain(tidy(uplink.name), MAX_NAME - 17).strip()
+    if not name or connection.scalar(select(sensors.c.id).where(sensors.c.name == name)):
+        name = f"{name} {device}"
+    sensor = manage.create(connection, name, "lorawan", dev_eui=device)
+    sensor.fport = uplink.fport
+    save(connection, sensor)
+    held_frames.adopt(connection, sensor.id)
+    return sensor.id

@@ -1,0 +1,1 @@
+"""From stored clips to verdicts, baselines and alarms."""

@@ -1,0 +1,122 @@
+"""Models and weights in the database, and the ones that are open."""
+
+import time
+from functools import lru_cache
+
+from sqlalchemy import Connection, delete, select
+
+from stapes.archive import Archive
+from stapes.codecs.base import Codec
+from stapes.codecs.registry import codec_class, packet_class
+from stapes.errors import ModelError, PacketError, SettingError
+from stapes.server.db.database import Database, upsert
+from stapes.server.db.schema import facts, models, sensor_models
+from stapes.server.errors import NotFoundError
+from stapes.server.scoring.quarantine import Hand
+from stapes.server.text import MAX_NAME, plain
+from stapes.signal.rungs import Rung
+from stapes.tasks.classify.model import Classifier
+from stapes.tasks.detect.model import Model
+
+OPEN_DETECTORS = 2_048
+
+
+class NoWeightsError(ModelError):
+    """The packet can be decoded once its weights arrive."""
+
+
+def check_model(archive: Archive) -> Archive | None:
+    """Refuse what is neither a usable model nor weights. Gives the weights that a model embeds."""
+    if archive.kind == "classifier":
+        return Classifier.from_archive(archive).codec.weights
+    if archive.kind == "detector":
+        model = Model.from_archive(archive)
+        model.threshold()
+        return model.codec.weights
+    try:
+        codec_class(archive.kind)(None, archive)
+    except SettingError:
+        raise ModelError(f"a file of kind {archive.kind!r} is no model, nor a codec's weights") from None
+    return None
+
+
+def find_model(connection: Connection, archive: Archive) -> int | None:
+    found = connection.scalar(select(models.c.id).where(models.c.fingerprint == archive.fingerprint.hex()))
+    return None if found is None else int(found)
+
+
+def store_model(connection: Connection, archive: Archive, name: str, sensor_id: int | None = None) -> int:
+    """Its id. The same content is stored once. A detector needs the sensor that it is for."""
+    while (model_id := find_model(connection, archive)) is None:
+        row = {"kind": archive.kind, "name": plain(name, MAX_NAME), "fingerprint": archive.fingerprint.hex()}
+        adding = upsert(connection, models).on_conflict_do_nothing()
+        connection.execute(adding, {**row, "created_at": time.time(), "data": archive.to_bytes()})
+    if archive.kind == "detector":
+        owning = upsert(connection, sensor_models).on_conflict_do_nothing()
+        connection.execute(owning, {"sensor_id": sensor_id, "model_id": model_id})
+    return model_id
+
+
+def delete_detectors(connection: Connection) -> None:
+    """Those whose sensors are all gone."""
+    owned = select(sensor_models).where(sensor_models.c.model_id == models.c.id).exists()
+    connection.execute(delete(models).where(models.c.kind == "detector", ~owned))
+
+
+def common_classifier(connection: Connection) -> int | None:
+    """The classifier of the sensors that have none of their own."""
+    found = connection.scalar(select(facts.c.value).where(facts.c.name == "classifier"))
+    return None if found is None else int(found)
+
+
+class Library:
+    """Opens models by their id, and keeps the latest open."""
+
+    def __init__(self, database: Database, detectors: int = OPEN_DETECTORS, hand: Hand | None = None) -> None:
+        self.hand = hand or Hand()
+        self.database = database
+        self._fresh: dict[int, Model] = {}
+        self.detector = lru_cache(detectors)(self._detector)
+        self.classifier = lru_cache(8)(self._classifier)
+        self._codec = lru_cache(8)(self._learned_codec)
+
+    def keep_open(self, model_id: int, model: Model) -> None:
+        """Spares opening a model that was just learned, which costs as much as learning it."""
+        self._fresh = {model_id: model}
+        self.detector(model_id)
+
+    def codecs_for(self, packet: bytes) -> list[Codec]:
+        """Those that may decode it, with their weights open."""
+        kind = packet_class(packet)
+        if not kind.learned:
+            return [kind()]
+        with self.database.read() as connection:
+            stored = select(models.c.id).where(models.c.kind == kind.name).order_by(models.c.id.desc())
+            return list(map(self._codec, connection.scalars(stored).all()))
+
+    def decode(self, packet: bytes, codecs: list[Codec] | None = None) -> tuple[Codec, Rung]:
+        """What a packet holds, and the codec that could tell."""
+        for codec in codecs or self.codecs_for(packet):
+            try:
+                return codec, codec.decode(packet)
+            except (ModelError, PacketError):  # First of all, a learned codec compares the two fingerprints.
+                if not codec.learned:
+                    raise
+        raise NoWeightsError(f"the server has no weights that decode this {packet_class(packet).name} packet")
+
+    def _archive(self, model_id: int) -> Archive:
+        with self.database.read() as connection:
+            data = connection.scalar(select(models.c.data).where(models.c.id == model_id))
+        if data is None:
+            raise NotFoundError(f"there is no model {model_id}")
+        return Archive.from_bytes(data)
+
+    def _detector(self, model_id: int) -> Model:
+        return self._fresh.pop(model_id, None) or Model.from_archive(self._archive(model_id))
+
+    def _classifier(self, model_id: int) -> Classifier:
+        return Classifier.from_archive(self._archive(model_id))
+
+    def _learned_codec(self, weights_id: int) -> Codec:
+        weights = self._archive(weights_id)
+        return codec_class(weights.kind)(None, weights)

@@ -1,0 +1,119 @@
+"""The scoring process. Apart from the web server, it has its own core and cannot stall ingest."""
+
+import json
+import logging
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections import deque
+from contextlib import suppress
+from mmap import mmap
+from pathlib import Path
+from tempfile import TemporaryFile
+
+from sqlalchemy.exc import DBAPIError
+
+from stapes.server.admin.retention import tidy_up
+from stapes.server.db.database import Database, cause_of
+from stapes.server.errors import ServerError
+from stapes.server.scoring.quarantine import HAND_BYTES, Hand, confine
+from stapes.server.scoring.scheduler import Scorer
+from stapes.server.settings import Settings
+
+log = logging.getLogger("stapes.server.scoring.process")
+
+COMMAND = [sys.executable, "-P", "-m", "stapes.server.scoring.process"]
+_MOST_SUSPECTS = 1_000
+_POLL_SECONDS = 0.2
+_ROUND_SECONDS = 0.1
+_SWEEP_SECONDS = 5
+_TIDY_SECONDS = 600
+_RETRY_SECONDS = 2
+_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}  # Its matrices are small.
+
+
+def start_logging() -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
+    logging.getLogger("stapes").setLevel(logging.INFO)
+
+
+def supervise(settings: Settings, stopping: threading.Event) -> None:
+    """Keep one scoring process running. It ends when its input closes, however this one ends."""
+    suspects: deque[int] = deque(maxlen=_MOST_SUSPECTS)
+    culprit = 0
+    with TemporaryFile() as shared:
+        shared.truncate(HAND_BYTES)
+        hand = Hand(mmap(shared.fileno(), HAND_BYTES))
+        while not stopping.is_set():
+            orders = [str(settings.data), settings.database, list(suspects), culprit]
+            process = subprocess.Popen(
+                COMMAND, stdin=subprocess.PIPE, stdout=shared, env=_ONE_THREAD | os.environ, bufsize=0
+            )
+            assert process.stdin
+            with suppress(BrokenPipeError):
+                process.stdin.write(json.dumps(orders).encode() + b"\n")
+            while process.poll() is None and not hand.is_stuck() and not stopping.wait(_POLL_SECONDS):
+                pass
+            process.kill()  # A turn is one transaction, so this loses nothing.
+            process.stdin.close()
+            status, clip_id = process.wait(), hand.clip_id
+            hand.empty()
+            if clip_id in suspects:
+                culprit = clip_id
+            elif clip_id:
+                suspects.append(clip_id)
+            if not stopping.wait(0 if clip_id else _RETRY_SECONDS):
+                place = f" at clip {clip_id}" if clip_id else ""
+                log.error("the scoring process ended with status %d%s, and starts again", status, place)
+
+
+def _work(database: Database, hand: Hand, culprit: int) -> None:
+    if culprit:
+        confine(database, culprit)
+    scorer, sweep_at, tidy_at = Scorer(database, hand), 0.0, 0.0
+    while True:
+        began = time.monotonic()
+        try:
+            turns = scorer.round()
+            if began > sweep_at:
+                scorer.sweep(time.time())
+                sweep_at = began + _SWEEP_SECONDS
+            if began > tidy_at:
+                tidy_at = began + _TIDY_SECONDS
+                tidy_up(database, time.time())
+        except DBAPIError as error:
+            log.error("the database failed, so scoring waits: %s", cause_of(error))
+            time.sleep(_RETRY_SECONDS)
+            scorer.listening_since = time.time()
+        else:
+            time.sleep(0 if turns else _ROUND_SECONDS)
+
+
+def _end_with_parent() -> None:
+    sys.stdin.buffer.read()
+    os._exit(0)
+
+
+def main() -> None:
+    """Its orders come on standard input, and its standard output is the file that shows its `Hand`."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    start_logging()
+    if line := sys.stdin.buffer.readline():
+        folder, url, suspects, culprit = json.loads(line)
+        hand = Hand(mmap(sys.stdout.fileno(), HAND_BYTES), suspects)
+        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # A library may print.
+        threading.Thread(target=_end_with_parent, daemon=True).start()
+        try:
+            _work(Database.open(Path(folder), url, create=False, durable=False), hand, culprit)
+        except ServerError as error:
+            log.error("%s", error)
+        except Exception:
+            log.exception("scoring failed")
+        os._exit(1)  # A normal exit would wait for the thread that reads.
+
+
+if __name__ == "__main__":
+    main()

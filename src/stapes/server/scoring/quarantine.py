@@ -1,0 +1,63 @@
+"""Packets that crash or hang a native decoder, which no `except` can catch.
+
+The scoring process shows which clip it has in hand, in memory that it shares with the server. A clip that is
+in hand twice when the process ends has its packet set aside. Once is not enough: anyone may kill a process.
+"""
+
+import time
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from mmap import mmap
+
+from sqlalchemy import select, update
+
+from stapes.codecs.container import pack_record
+from stapes.server.db.clip_rows import RECORD, Clip, record_of
+from stapes.server.db.database import Database
+from stapes.server.db.schema import clips
+from stapes.server.fleet.sensor import get_sensor, save
+from stapes.server.ingest.set_aside import HARMFUL, put_aside
+from stapes.server.ingest.validation import Refused
+
+HAND_BYTES = 16
+PATIENCE_SECONDS = 30
+_TIMES_ITS_LENGTH = 3
+
+
+class Hand:
+    def __init__(self, memory: mmap | None = None, suspects: Collection[int] = ()) -> None:
+        self.suspects = frozenset(suspects)
+        """The clips that were in hand when a process ended. They are not to be taken with others."""
+        self._shown = memoryview(memory or bytearray(HAND_BYTES)).cast("d")
+
+    @contextmanager
+    def holding(self, some: Sequence[Clip]) -> Iterator[None]:
+        """The first clip stands for them all."""
+        sound = sum(clip.seconds for clip in some if clip.codec != "digest")
+        self._shown[1] = time.monotonic() + _TIMES_ITS_LENGTH * sound
+        self._shown[0] = some[0].id
+        try:
+            yield
+        finally:
+            self.empty()
+
+    def empty(self) -> None:
+        self._shown[0] = 0
+
+    @property
+    def clip_id(self) -> int:
+        """0 for none."""
+        return int(self._shown[0])
+
+    def is_stuck(self) -> bool:
+        return bool(self.clip_id) and time.monotonic() > self._shown[1] + PATIENCE_SECONDS
+
+
+def confine(database: Database, clip_id: int) -> None:
+    """Set the clip's packet aside. Its row stays, with no bytes that a page or a later model could decode."""
+    its = (clips.c.id == clip_id) & (clips.c.bytes > 0)
+    with database.write() as connection:
+        if row := connection.execute(select(clips.c.sensor_id, *RECORD).where(its)).first():
+            save(connection, get_sensor(connection, row.sensor_id, lock=True))  # Voids a rival's turn.
+            put_aside(connection, row.sensor_id, [Refused(HARMFUL, pack_record(record_of(*row[1:])))])
+            connection.execute(update(clips).where(its).values(packet=b"", bytes=0))

@@ -1,0 +1,125 @@
+"""A sensor's clips, their hourly sums, and what was set aside."""
+
+from collections import defaultdict
+from typing import Any
+
+from fastapi import APIRouter, Response
+from sqlalchemy import Connection, func, select, tuple_
+
+from stapes.server.admin import actions
+from stapes.server.db.rollups import hour_of, mean_level
+from stapes.server.db.schema import AnyRow, clips, hour_labels, hours, sensors, set_aside, stream_text
+from stapes.server.errors import NotFoundError
+from stapes.server.fleet.sensor import get_sensor
+from stapes.server.web.api import schemas
+from stapes.server.web.api.schemas import Before, Id, Limit, OptionalId, Time
+from stapes.server.web.dependencies import Admin, Db, Reader
+
+router = APIRouter(prefix="/api/v1", tags=["clips"])
+
+_CLIPS = select(*(clips.c[name] for name in schemas.Clip.model_fields), sensors.c.calibration).join(sensors)
+
+
+def _clip(row: AnyRow) -> schemas.Clip:
+    level = schemas.calibrated(row.level, row.calibration)
+    return schemas.Clip.model_validate({**row._asdict(), "stream": stream_text(row.stream), "level": level})
+
+
+def _one(connection: Connection, query: Any, clip_id: int) -> AnyRow:
+    if (row := connection.execute(query.where(clips.c.id == clip_id)).first()) is None:
+        raise NotFoundError(f"there is no clip {clip_id}")
+    return row
+
+
+@router.get("/sensors/{sensor_id}/clips")
+def list_clips(
+    db: Db,
+    _: Reader,
+    sensor_id: Id,
+    since: Time = None,
+    until: Time = None,
+    before: Before = None,
+    limit: Limit = 100,
+) -> list[schemas.Clip]:
+    """Newest first."""
+    query = _CLIPS.where(clips.c.sensor_id == sensor_id, clips.c.time >= (since or -1e12))
+    if until is not None:
+        query = query.where(clips.c.time < until)
+    with db.read() as connection:
+        get_sensor(connection, sensor_id)
+        if before is not None:
+            last = _one(connection, select(clips.c.time), before)
+            query = query.where(tuple_(clips.c.time, clips.c.id) < (last.time, before))
+        rows = connection.execute(query.order_by(clips.c.time.desc(), clips.c.id.desc()).limit(limit))
+        return [_clip(row) for row in rows]
+
+
+@router.get("/clips/{clip_id}")
+def get_clip(db: Db, _: Reader, clip_id: Id) -> schemas.Clip:
+    with db.read() as connection:
+        return _clip(_one(connection, _CLIPS, clip_id))
+
+
+@router.get("/clips/{clip_id}/packet", response_class=Response)
+def get_packet(db: Db, _: Reader, clip_id: Id) -> Response:
+    """The packet as it was received."""
+    with db.read() as connection:
+        packet = _one(connection, select(clips.c.packet), clip_id).packet
+    return Response(packet, media_type="application/octet-stream")
+
+
+@router.post("/clips/{clip_id}/replay", status_code=204)
+def request_replay(db: Db, _: Admin, clip_id: Id) -> None:
+    """Ask the sensor to send the clip again as sound, if its owner allows that."""
+    actions.request_replay(db, clip_id)
+
+
+@router.get("/sensors/{sensor_id}/hours")
+def list_hours(
+    db: Db, _: Reader, sensor_id: Id, since: Time = None, until: Time = None, limit: Limit = 168
+) -> list[schemas.Hour]:
+    """Newest first. Hours without a clip are left out."""
+    query = select(hours).where(hours.c.sensor_id == sensor_id, hours.c.hour >= hour_of(since or 0))
+    if until is not None:
+        query = query.where(hours.c.hour < until)
+    labels: dict[int, dict[str, int]] = defaultdict(dict)
+    with db.read() as connection:
+        offset = get_sensor(connection, sensor_id).calibration
+        rows = connection.execute(query.order_by(hours.c.hour.desc()).limit(limit)).all()
+        if rows:
+            shown = hour_labels.c.hour.between(rows[-1].hour, rows[0].hour) & (hour_labels.c.clips > 0)
+            for row in connection.execute(
+                select(hour_labels).where(hour_labels.c.sensor_id == sensor_id, shown)
+            ):
+                labels[row.hour][row.label] = row.clips
+    return [_hour(row, labels[row.hour], offset) for row in rows]
+
+
+def _hour(row: AnyRow, labels: dict[str, int], offset: float | None) -> schemas.Hour:
+    return schemas.Hour.model_validate(
+        {
+            **row._asdict(),
+            "score_mean": row.score_sum / row.scored if row.scored else None,
+            "level": mean_level(row.energy, row.heard_seconds, offset),
+            "level_max": schemas.calibrated(row.level_max, offset),
+            "pollution_share": row.related_seconds / row.named_seconds if row.named else None,
+            "pollution_level": mean_level(row.related_energy, row.related_seconds, offset),
+            "labels": labels,
+        }
+    )
+
+
+@router.get("/set-aside")
+def list_set_aside(
+    db: Db, _: Reader, sensor_id: OptionalId = None, before: Before = None, limit: Limit = 100
+) -> list[schemas.SetAside]:
+    """What arrived and could not become a clip, newest first."""
+    shown = set_aside.c["id", "sensor_id", "dev_eui", "received_at", "reason"]
+    query = select(*shown, func.length(set_aside.c.data).label("bytes"))
+    if sensor_id is not None:
+        query = query.where(set_aside.c.sensor_id == sensor_id)
+    if before is not None:
+        query = query.where(set_aside.c.id < before)
+    with db.read() as connection:
+        rows = connection.execute(query.order_by(set_aside.c.id.desc()).limit(limit))
+        return [schemas.SetAside.model_validate(row._asdict()) for row in rows]

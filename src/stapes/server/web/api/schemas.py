@@ -1,0 +1,148 @@
+"""The JSON of the API. Times are Unix seconds. Levels are in dB, with the sensor's calibration added."""
+
+from typing import Annotated, Any, Literal
+
+from fastapi import Path, Query
+from pydantic import BaseModel, ConfigDict, Field
+
+from stapes.server.db.schema import AnyRow, State, Task
+
+_LARGEST_ID = (1 << 63) - 1
+Id = Annotated[int, Path(ge=1, le=_LARGEST_ID)]
+OptionalId = Annotated[int | None, Query(ge=1, le=_LARGEST_ID)]
+Before = Annotated[int | None, Query(ge=1, le=_LARGEST_ID, description="The last id of the page before")]
+Limit = Annotated[int, Query(ge=1, le=1_000)]
+Time = Annotated[float | None, Query(ge=0, le=1e12, description="Unix seconds")]
+
+
+class SensorSettings(BaseModel):
+    """What is left out stays as it is."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    name: str = ""
+    task: Task = "auto"
+    baseline_clips: int = 50
+    calibration: float | None = Field(None, description="dB to add to its levels")
+    interval: float | None = Field(None, description="Seconds between its reports; 0 expects none")
+    dev_eui: str | None = None
+    fport: int | None = None
+
+
+class Sensor(SensorSettings):
+    model_config = ConfigDict(extra="ignore")
+
+    id: int
+    kind: Literal["sensor", "lorawan", "phone"]
+    state: State
+    detail: str
+    state_since: float
+    alarm_id: int | None = Field(description="Its open alarm, in any state")
+    clip_time: float | None
+    score: float | None
+    threshold: float | None
+    level: float | None
+    label: str | None
+    model_id: int | None
+    classifier_id: int | None
+    scoring_history: bool
+    seen_at: float | None
+    heartbeat: dict[str, Any] | None
+    received_frames: int | None = Field(description="LoRaWAN uplinks, on all ports")
+    lost_frames: int | None = Field(description="Those that its frame counter shows to be missing")
+
+
+class NewToken(BaseModel):
+    sensor_id: int
+    token: str = Field(description="Shown only now")
+
+
+class Clip(BaseModel):
+    id: int
+    sensor_id: int
+    stream: str
+    sequence: int
+    time: float = Field(description="The sensor's if that is credible, and otherwise told from its arrival")
+    sensor_time: float | None
+    received_at: float
+    seconds: float
+    codec: str
+    bytes: int
+    latitude: float | None
+    longitude: float | None
+    pending: bool
+    verdict: Literal["learning", "healthy", "anomaly", "silent", "heard", "waiting", "refused"] | None
+    reason: str | None
+    level: float | None
+    score: float | None
+    threshold: float | None
+    alarm_id: int | None
+    label: str | None
+    probability: float | None
+    unknown: bool | None
+    sound_group: str | None
+    pollution: str | None
+
+
+class Hour(BaseModel):
+    hour: int
+    clips: int
+    bytes: int
+    flagged: int
+    silent: int
+    score_mean: float | None
+    score_max: float | None
+    level: float | None = Field(description="The energy mean")
+    level_max: float | None
+    pollution_share: float | None = Field(description="Of the time that the classifier heard")
+    pollution_level: float | None = Field(description="The energy mean of pollution-related clips")
+    labels: dict[str, int] = Field(description="Clips by label")
+    unknown: int
+
+
+class Alarm(BaseModel):
+    id: int
+    sensor_id: int
+    sensor: str
+    raised_at: float
+    started_at: float
+    last_at: float
+    clips: int
+    clip_id: int
+    score: float
+    threshold: float
+    explanation: str
+    acknowledged_at: float | None
+    acknowledged_by: str | None
+    ended_at: float | None
+    ended_by: str | None
+    outcome: Literal["recovered", "normal", "relearned"] | None
+
+
+class SetAside(BaseModel):
+    id: int
+    sensor_id: int | None
+    dev_eui: str | None
+    received_at: float
+    reason: str
+    bytes: int
+
+
+class Attached(BaseModel):
+    model_id: int
+    kind: str
+
+
+class Status(BaseModel):
+    sensors: dict[State, int]
+    pending_clips: int
+    queued_notifications: int
+
+
+def calibrated(level: float | None, calibration: float | None) -> float | None:
+    return None if level is None else level + (calibration or 0)
+
+
+def shaped_sensor(row: AnyRow) -> Sensor:
+    """From a row of `fleet.LISTING`."""
+    return Sensor.model_validate({**row._asdict(), "level": calibrated(row.level, row.calibration)})

@@ -1,0 +1,80 @@
+"""The web application: its routes, and how it answers what goes wrong."""
+
+import logging
+from importlib.metadata import version
+from typing import Any
+from urllib.parse import urlencode
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import RedirectResponse
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import TimeoutError as PoolTimeoutError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from stapes.errors import StapesError
+from stapes.server.db.database import Database, cause_of
+from stapes.server.errors import status_of
+from stapes.server.scoring.model_store import Library
+from stapes.server.settings import Settings
+from stapes.server.text import plain
+from stapes.server.web import metrics
+from stapes.server.web.api import alarm_routes, clip_routes, ingest_routes, sensor_routes
+from stapes.server.web.dashboard import routes as dashboard
+from stapes.server.web.dependencies import Reader
+from stapes.server.web.middleware import Guard, refusal
+from stapes.server.web.phone import routes as phone
+
+log = logging.getLogger(__name__)
+_FOR_PROGRAMS = ("/v1/", "/api/", "/metrics")
+
+
+def create_app(database: Database, settings: Settings | None = None) -> FastAPI:
+    """The routes alone: `run.serve` adds scoring, MQTT and notifications."""
+    app = FastAPI(title="Stapes", version=version("stapes"), openapi_url=None, redirect_slashes=False)
+    app.state.database = database
+    app.state.settings = settings or Settings(database.folder)
+    app.state.library = Library(database, detectors=32)
+    app.state.error_page = refusal  # The pages put their own here.
+    app.add_middleware(Guard)
+    failures = StapesError, HTTPException, RequestValidationError, DBAPIError, PoolTimeoutError
+    for failure in (*failures, ClientDisconnect):
+        app.add_exception_handler(failure, _answer)
+
+    @app.get("/openapi.json", include_in_schema=False)
+    def openapi(_: Reader) -> dict[str, Any]:
+        return app.openapi()
+
+    for routes in (ingest_routes, sensor_routes, clip_routes, alarm_routes):
+        app.include_router(routes.router)
+    app.include_router(metrics.router)
+    dashboard.install(app)
+    phone.install(app)
+    return app
+
+
+def _answer(request: Request, error: Exception) -> Response:
+    status, message = _described(error)
+    path = request.scope["path"]
+    if path.startswith(_FOR_PROGRAMS) or "text/html" not in request.headers.get("accept", ""):
+        return refusal(request, status, message)
+    if status == 401 and path != "/login":
+        back = f"{path}?{request.url.query}".rstrip("?") if request.method == "GET" else "/"
+        return RedirectResponse("/login?" + urlencode({"next": back}), 303)
+    page: Response = request.app.state.error_page(request, status, message)
+    return page
+
+
+def _described(error: Exception) -> tuple[int, str]:
+    if isinstance(error, StapesError):
+        return status_of(error), plain(error)
+    if isinstance(error, HTTPException):
+        return error.status_code, error.detail
+    if isinstance(error, RequestValidationError):
+        problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
+        return 422, plain("; ".join(problems))
+    if isinstance(error, ClientDisconnect):
+        return 400, "the body was cut short"
+    log.error("the database failed: %s", cause_of(error) if isinstance(error, DBAPIError) else "it is busy")
+    return 503, "the database is not available: try again"

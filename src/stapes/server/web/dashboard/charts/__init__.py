@@ -1,0 +1,1 @@
+"""The dashboard's charts, as geometry that a template draws in SVG."""

@@ -1,0 +1,71 @@
+"""One clip: what was found in it, its picture, and its sound if it has any."""
+
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from sqlalchemy import Connection, select, tuple_
+
+from stapes.errors import StapesError
+from stapes.server.db.schema import AnyRow, clips, contacts, replays, stream_text
+from stapes.server.errors import NotFoundError
+from stapes.server.fleet.sensor import get_sensor
+from stapes.server.web.api.schemas import Id
+from stapes.server.web.dashboard import playback
+from stapes.server.web.dashboard.charts.spectrum import compare
+from stapes.server.web.dashboard.decode_process import decoded
+from stapes.server.web.dashboard.rendering import render
+from stapes.server.web.dependencies import Db, Reader
+
+router = APIRouter(include_in_schema=False)
+
+_CLIP = select(
+    clips,
+    replays.c.packet.label("replay"),
+    replays.c.codec.label("replay_codec"),
+    *replays.c["requested_at", "expires_at"],
+).outerjoin(replays)
+
+
+@router.get("/clips/{clip_id}")
+def clip_page(request: Request, db: Db, caller: Reader, clip_id: Id) -> Response:
+    with db.read() as connection:
+        clip = _clip(connection, clip_id)
+        sensor = get_sensor(connection, clip.sensor_id)
+        heartbeat = connection.scalar(select(contacts.c.heartbeat).where(contacts.c.sensor_id == sensor.id))
+        others, place = (
+            select(clips.c.id).where(clips.c.sensor_id == sensor.id).limit(1),
+            clips.c["time", "id"],
+        )
+        earlier = others.where(tuple_(*place) < (clip.time, clip.id)).order_by(
+            *(each.desc() for each in place)
+        )
+        later = others.where(tuple_(*place) > (clip.time, clip.id)).order_by(*place)
+        values: dict[str, Any] = {"earlier": connection.scalar(earlier), "later": connection.scalar(later)}
+    library = request.app.state.library
+    values |= {"picture": None, "problem": "", "comparison": None}
+    try:
+        values["picture"] = decoded(library, playback.picture, clip.replay or clip.packet)
+    except StapesError as error:
+        values["problem"] = str(error)
+    if clip.model_id or clip.codec == "digest":
+        values["comparison"] = compare(
+            library, clip.model_id or sensor.model_id, clip.packet, sensor.calibration
+        )
+    values |= {"replayable": bool((heartbeat or {}).get("replay")), "range_db": playback.RANGE_DB}
+    return render(
+        request, caller, "clip.html", clip=clip, sensor=sensor, stream=stream_text(clip.stream), **values
+    )
+
+
+@router.get("/clips/{clip_id}/sound.wav")
+def clip_sound(request: Request, db: Db, _: Reader, clip_id: Id) -> Response:
+    with db.read() as connection:
+        clip = _clip(connection, clip_id)
+    sound = decoded(request.app.state.library, playback.wave_file, clip.replay or clip.packet)
+    return playback.RangedResponse(sound, media_type="audio/wav")
+
+
+def _clip(connection: Connection, clip_id: int) -> AnyRow:
+    if (clip := connection.execute(_CLIP.where(clips.c.id == clip_id)).first()) is None:
+        raise NotFoundError(f"there is no clip {clip_id}")
+    return clip

@@ -1,0 +1,164 @@
+"""The fleet, worst first, and its alarms."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from sqlalchemy import Connection, func, select, text
+
+from stapes.server.db.rollups import hour_of
+from stapes.server.db.schema import (
+    AnyRow,
+    State,
+    alarms,
+    channels,
+    clips,
+    contacts,
+    hours,
+    sensors,
+    set_aside,
+)
+from stapes.server.fleet.sensor import get_sensor
+from stapes.server.web.api.schemas import Before, OptionalId
+from stapes.server.web.dashboard.charts.svg import Axis, Plot
+from stapes.server.web.dashboard.local_time import DAY, HOUR, Viewer
+from stapes.server.web.dashboard.paging import PAGE_ROWS, Page, natural, search_words
+from stapes.server.web.dashboard.rendering import STATES, render
+from stapes.server.web.dependencies import Db, Reader, public_url
+
+router = APIRouter(include_in_schema=False)
+
+ALARMS = select(alarms, sensors.c.name).join(sensors).order_by(alarms.c.id.desc())
+
+_BACKLOG = 1_000
+_RANKS = {state: rank for rank, state in enumerate(STATES)}
+_WITH_ALARM = sensors.outerjoin(alarms, alarms.c.id == sensors.c.alarm_id)
+_EVERYONE = select(
+    *sensors.c["id", "name", "dev_eui", "kind", "state", "alarm_id"],
+    alarms.c.acknowledged_at,
+    (func.coalesce(sensors.c.score - sensors.c.threshold, alarms.c.score - alarms.c.threshold)).label(
+        "excess"
+    ),
+).select_from(_WITH_ALARM)
+_SHOWN = select(
+    *(column for column in sensors.c if column.name not in ("watch", "rescoring")),
+    *alarms.c["acknowledged_at", "started_at"],
+    contacts.c.seen_at,
+).select_from(_WITH_ALARM.outerjoin(contacts, contacts.c.sensor_id == sensors.c.id))
+
+
+@router.get("/")
+def fleet(
+    request: Request,
+    db: Db,
+    caller: Reader,
+    clock: Viewer,
+    q: str = "",
+    state: State | None = None,
+    page: int = 1,
+) -> Response:
+    with db.read() as connection:
+        everyone = connection.execute(_EVERYONE).all()
+        if not everyone:
+            return render(
+                request, caller, "welcome.html", url=public_url(request), **_troubles(connection, clock.now)
+            )
+        found = everyone
+        for word in search_words(q):
+            found = [row for row in found if word in f"{row.name} {row.dev_eui or ''}".casefold()]
+        counts = Counter(each for row in found for each in _states(row))
+        listed = Page.of(
+            sorted((row for row in found if not state or state in _states(row)), key=_urgency), page
+        )
+        ids = [row.id for row in listed.items]
+        rows = {row.id: row for row in connection.execute(_SHOWN.where(sensors.c.id.in_(ids)))}
+        return render(
+            request,
+            caller,
+            "fleet.html",
+            rows=[rows[each] for each in ids if each in rows],
+            trends=_trends(connection, ids, clock.now),
+            page=listed,
+            counts=counts,
+            found=len(found),
+            unacknowledged=sum(row.alarm_id is not None and row.acknowledged_at is None for row in everyone),
+            q=q,
+            state=state,
+            **_troubles(connection, clock.now),
+        )
+
+
+@router.get("/alarms")
+def alarm_history(
+    request: Request, db: Db, caller: Reader, sensor: OptionalId = None, before: Before = None
+) -> Response:
+    query = ALARMS if before is None else ALARMS.where(alarms.c.id < before)
+    with db.read() as connection:
+        owner = None if sensor is None else get_sensor(connection, sensor)
+        if owner:
+            query = query.where(alarms.c.sensor_id == owner.id)
+        rows = connection.execute(query.limit(PAGE_ROWS + 1)).all()
+    return render(
+        request,
+        caller,
+        "alarms.html",
+        alarms=rows[:PAGE_ROWS],
+        more=len(rows) > PAGE_ROWS,
+        sensor=owner,
+        before=before,
+    )
+
+
+def _states(row: AnyRow) -> set[str]:
+    """An alarm stays open while its sensor is silent or has no data, and counts as both."""
+    return {row.state} if row.alarm_id is None else {row.state, "alarm"}
+
+
+def _urgency(row: AnyRow) -> tuple[float, float, str]:
+    if row.alarm_id is not None:
+        return -2 if row.acknowledged_at is None else -1, -row.excess, natural(row.name)
+    is_idle_phone = row.kind == "phone" and row.state == "no_data"  # Volunteers come and go.
+    return len(_RANKS) if is_idle_phone else _RANKS[row.state], 0, natural(row.name)
+
+
+def _trends(connection: Connection, ids: Sequence[int], now: float) -> dict[int, Plot]:
+    """Each sensor's mean score and threshold by hour, over the last day."""
+    end = hour_of(now) + HOUR
+    means = hours.c.score_sum / hours.c.scored, hours.c.threshold_sum / hours.c.scored
+    query = select(hours.c.sensor_id, hours.c.hour, *means).where(
+        hours.c.sensor_id.in_(ids), hours.c.scored > 0
+    )
+    by_sensor = defaultdict(list)
+    for sensor_id, *hour in connection.execute(query.where(hours.c.hour.between(end - DAY, end - HOUR))):
+        by_sensor[sensor_id].append(hour)
+    plots = {}
+    for sensor_id, rows in by_sensor.items():
+        values = [0, *(value for _, score, limit in rows for value in (score, 1.3 * limit))]
+        y = Axis(min(values), max(*values, 1))
+        plot = plots[sensor_id] = Plot("Mean score by hour", Axis(end - DAY, end), y)
+        rows.sort()
+        plot.boxes(
+            "over", ((hour, hour + HOUR, limit, score) for hour, score, limit in rows if score > limit)
+        )
+        plot.steps("threshold", ((hour, hour + HOUR, limit) for hour, _, limit in rows))
+        plot.steps("score", ((hour, hour + HOUR, score) for hour, score, _ in rows))
+    return plots
+
+
+def _troubles(connection: Connection, now: float) -> dict[str, Any]:
+    """What is wrong with the server rather than with a sensor."""
+    waiting = select(clips.c.id).where(text("pending")).limit(_BACKLOG).subquery()
+    failing = select(*channels.c["name", "error"]).where(
+        channels.c.failures > 0, channels.c.seen_at > now - DAY
+    )
+    strays = select(*set_aside.c["dev_eui", "received_at"]).where(set_aside.c.sensor_id.is_(None))
+    latest = connection.execute(strays.order_by(set_aside.c.id.desc()).limit(100))
+    heard = dict.fromkeys(row.dev_eui for row in latest if row.dev_eui and row.received_at > now - DAY)
+    known = set(connection.scalars(select(sensors.c.dev_eui).where(sensors.c.dev_eui.in_(heard))))
+    is_behind = connection.scalar(select(func.count()).select_from(waiting)) == _BACKLOG
+    return {
+        "backlog": _BACKLOG if is_behind else 0,
+        "failing": connection.execute(failing.limit(5)).all(),
+        "strangers": [each for each in heard if each not in known][:5],
+    }

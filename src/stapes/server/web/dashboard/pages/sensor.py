@@ -1,0 +1,141 @@
+"""One sensor: how it stands and why, its history, and what it sends."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from sqlalchemy import Connection, func, select, tuple_
+
+from stapes.server.db.schema import AnyRow, alarms, clips, contacts, frame_counts, replays, set_aside
+from stapes.server.fleet.sensor import Sensor, get_sensor
+from stapes.server.web.api.schemas import Before, Id, OptionalId
+from stapes.server.web.dashboard.charts import scores
+from stapes.server.web.dashboard.charts.soundscape import soundscape
+from stapes.server.web.dashboard.charts.spectrum import compare
+from stapes.server.web.dashboard.charts.time_ranges import SPANS, History, SpanName, history_of
+from stapes.server.web.dashboard.local_time import Clock, Viewer
+from stapes.server.web.dashboard.pages.fleet import ALARMS
+from stapes.server.web.dashboard.paging import PAGE_ROWS
+from stapes.server.web.dashboard.rendering import render
+from stapes.server.web.dependencies import Db, Reader
+
+router = APIRouter(include_in_schema=False)
+
+_FEW = 5
+_RECENT_CLIPS = 10
+_SOUND_SPANS: dict[SpanName, SpanName] = {"latest": "day", "year": "month"}
+_CLIPS = select(
+    *(column for column in clips.c if column.name != "packet"), replays.c.received_at.label("replayed_at")
+).outerjoin(replays)
+
+
+@router.get("/sensors/{sensor_id}")
+def sensor_page(
+    request: Request, db: Db, caller: Reader, clock: Viewer, sensor_id: Id, span: SpanName | None = None
+) -> Response:
+    with db.read() as connection:
+        sensor = get_sensor(connection, sensor_id)
+        own_alarms = connection.execute(ALARMS.where(alarms.c.sensor_id == sensor_id).limit(_FEW + 1)).all()
+        alarm = next((each for each in own_alarms if each.id == sensor.alarm_id), None)
+        recent = _clips(connection, sensor_id, _RECENT_CLIPS)
+        refused = select(*set_aside.c["received_at", "reason"], func.length(set_aside.c.data).label("bytes"))
+        refused = refused.where(set_aside.c.sensor_id == sensor_id).order_by(set_aside.c.id.desc())
+        aside_count = select(func.count()).where(set_aside.c.sensor_id == sensor_id)
+        is_undecided = sensor.task == "auto" and sensor.state in ("learning", "alarm")
+        values = {
+            "sensor": sensor,
+            "is_watched": _is_watched(sensor),
+            "may_be_a_place": is_undecided and any(clip.codec != "digest" for clip in recent),
+            "alarm": alarm,
+            "alarms": own_alarms[:_FEW],
+            "more_alarms": len(own_alarms) > _FEW,
+            "clips": recent,
+            "contact": connection.execute(select(contacts).where(contacts.c.sensor_id == sensor_id)).first(),
+            "frames": connection.execute(frame_counts.select().filter_by(sensor_id=sensor_id)).first(),
+            "set_aside": connection.execute(refused.limit(_FEW)).all(),
+            "set_aside_count": connection.scalar(aside_count),
+            "replays": _replays(connection, sensor_id),
+            **_charts(connection, sensor, history_of(connection, sensor_id), span, clock),
+        }
+        telling = (
+            None if values["sounds"] and not _is_watched(sensor) else _telling_clip(connection, alarm, recent)
+        )
+    library = request.app.state.library
+    comparison = telling and compare(library, sensor.model_id, telling.packet, sensor.calibration)
+    return render(request, caller, "sensor.html", **values, telling=telling, comparison=comparison)
+
+
+@router.get("/sensors/{sensor_id}/clips")
+def clip_list(
+    request: Request, db: Db, caller: Reader, sensor_id: Id, before: Before = None, alarm: OptionalId = None
+) -> Response:
+    with db.read() as connection:
+        sensor = get_sensor(connection, sensor_id)
+        rows = _clips(connection, sensor_id, PAGE_ROWS + 1, before, alarm)
+    more = len(rows) > PAGE_ROWS
+    return render(
+        request,
+        caller,
+        "clips.html",
+        sensor=sensor,
+        clips=rows[:PAGE_ROWS],
+        more=more,
+        before=before,
+        alarm=alarm,
+    )
+
+
+def _is_watched(sensor: Sensor) -> bool:
+    """One whose task has become `classify` keeps its baseline, but is no longer held against it."""
+    return sensor.model_id is not None and sensor.task != "classify"
+
+
+def _charts(
+    connection: Connection, sensor: Sensor, history: History | None, span: SpanName | None, clock: Clock
+) -> dict[str, Any]:
+    charts: dict[str, Any] = dict.fromkeys(["trend", "sounds", "traffic"])
+    if history is None:
+        return charts
+    score_span = span or history.usual_span
+    sound_span = _SOUND_SPANS.get(span, span) if span else "day"
+    window = history.hours(sound_span, clock.now)
+    charts["sounds"] = soundscape(connection, sensor.id, sensor.calibration, window, clock)
+    if _is_watched(sensor) or not (charts["sounds"] or sensor.task == "classify"):
+        charts["trend"] = scores.score_trend(connection, sensor.id, history, score_span, clock)
+    charts["traffic"] = scores.traffic(connection, sensor.id, history, clock)
+    sound_spans = {name: label for name, label in SPANS.items() if name not in _SOUND_SPANS}
+    return charts | {"score_spans": (SPANS, score_span), "sound_spans": (sound_spans, sound_span)}
+
+
+def _clips(
+    connection: Connection, sensor_id: int, count: int, before: int | None = None, alarm_id: int | None = None
+) -> Sequence[AnyRow]:
+    """Newest first: by time, or among an alarm's clips by arrival, as the indexes have them."""
+    if alarm_id is not None:
+        query = _CLIPS.where(clips.c.alarm_id == alarm_id).order_by(clips.c.id.desc())
+        if connection.scalar(select(alarms.c.sensor_id).where(alarms.c.id == alarm_id)) != sensor_id:
+            return []
+        if before is not None:
+            query = query.where(clips.c.id < before)
+    else:
+        query = _CLIPS.where(clips.c.sensor_id == sensor_id).order_by(clips.c.time.desc(), clips.c.id.desc())
+        if before and (time := connection.scalar(select(clips.c.time).where(clips.c.id == before))):
+            query = query.where(tuple_(clips.c.time, clips.c.id) < (time, before))
+    return connection.execute(query.limit(count)).all()
+
+
+def _telling_clip(
+    connection: Connection, alarm: "AnyRow | None", recent: Sequence[AnyRow]
+) -> "AnyRow | None":
+    """The open alarm's latest flagged clip, or else the latest that was heard."""
+    clip_id = next((clip.id for clip in recent if clip.level is not None), None)
+    if alarm is not None:
+        clip_id = connection.scalar(select(func.max(clips.c.id)).where(clips.c.alarm_id == alarm.id))
+    query = select(*clips.c["id", "time", "packet", "verdict"]).where(clips.c.id == clip_id)
+    return connection.execute(query).first() if clip_id else None
+
+
+def _replays(connection: Connection, sensor_id: int) -> Sequence[AnyRow]:
+    query = select(*clips.c["id", "time"]).join_from(replays, clips)
+    query = query.where(replays.c.sensor_id == sensor_id, replays.c.received_at.is_not(None))
+    return connection.execute(query.order_by(replays.c.expires_at.desc()).limit(3)).all()

@@ -1,0 +1,124 @@
+"""What all pages share: the templates, their filters, the static files and the page for errors."""
+
+import hashlib
+from http import HTTPStatus
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+from fastapi import APIRouter, Request
+from fastapi.responses import FileResponse, HTMLResponse
+from jinja2 import ChoiceLoader, Environment, FileSystemLoader, PrefixLoader, StrictUndefined
+from markupsafe import Markup
+
+from stapes.server.access.tokens import Caller
+from stapes.server.errors import NotFoundError
+from stapes.server.web.dashboard.local_time import clock_of, lasting
+from stapes.server.web.dependencies import CSRF_FIELD, database_of
+
+SIMULATED_FILE = "simulated.txt"
+"""In a data folder, it marks the fleet as the demo's."""
+
+STATES = {
+    "alarm": "Alarm",
+    "no_data": "No data",
+    "silent": "Silent",
+    "learning": "Learning",
+    "healthy": "Healthy",
+}
+
+_HERE = Path(__file__).parent
+_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_STATIC = {path.name: path for path in (_HERE / "static").iterdir() if path.suffix in _TYPES}
+_EDITION = hashlib.sha256(b"".join(_STATIC[name].read_bytes() for name in sorted(_STATIC))).hexdigest()[:8]
+_NOTHING = "\N{EN DASH}"
+
+router = APIRouter(include_in_schema=False)
+
+
+def number(value: float | None, places: int = 0) -> str:
+    return _NOTHING if value is None else f"{value:z,.{places}f}".replace("-", "\N{MINUS SIGN}")
+
+
+def unit(calibration: float | None) -> str:
+    return "dBFS" if calibration is None else "dB SPL"
+
+
+def level(dbfs: float | None, calibration: float | None) -> str:
+    if dbfs is None:
+        return _NOTHING
+    return f"{number(dbfs + (calibration or 0))} {unit(calibration)}".replace(" ", "\N{NO-BREAK SPACE}")
+
+
+def size(count: float) -> str:
+    for name, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if count >= 0.9995 * scale:
+            return f"{count / scale:.3g} {name}"
+    return f"{count:.0f} B"
+
+
+def percent(share: float | None) -> str:
+    return _NOTHING if share is None else f"{share:.0%}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def sound(label: str) -> str:
+    return label.replace("_", " ")
+
+
+templates = Environment(
+    loader=ChoiceLoader(
+        [
+            FileSystemLoader(_HERE / "templates"),
+            PrefixLoader({"phone": FileSystemLoader(_HERE.parent / "phone" / "templates")}),
+        ]
+    ),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+templates.filters |= {
+    each.__name__: each for each in (number, unit, level, size, percent, counted, sentence, sound, lasting)
+}
+templates.globals |= {"STATES": STATES, "edition": _EDITION}
+
+
+def render(
+    request: Request, caller: Caller | None, template: str, /, status: int = 200, **values: Any
+) -> HTMLResponse:
+    def link(**changes: object) -> str:
+        """This page with some of its query changed. None takes a field away."""
+        query = {name: value for name, value in {**request.query_params, **changes}.items() if value}
+        return f"{request.url.path}?{urlencode(query)}".rstrip("?")
+
+    csrf = caller.csrf if caller else ""
+    shared = {
+        "caller": caller,
+        "may_act": caller is not None and caller.scope == "admin",
+        "csrf_field": Markup('<input type="hidden" name="{}" value="{}">').format(CSRF_FIELD, csrf),
+        "clock": clock_of(request),
+        "path": request.url.path,
+        "link": link,
+        "simulated": (database_of(request).folder / SIMULATED_FILE).exists(),
+    }
+    return HTMLResponse(templates.get_template(template).render(shared | values), status)
+
+
+def error_page(request: Request, status: int, message: str) -> HTMLResponse:
+    return render(request, None, "error.html", status, heading=HTTPStatus(status).phrase, message=message)
+
+
+@router.get("/static/{name}")
+def static_file(name: str) -> FileResponse:
+    if (path := _STATIC.get(name)) is None:
+        raise NotFoundError("there is no such file")
+    return FileResponse(path, headers={"Cache-Control": "max-age=86400"}, media_type=_TYPES[path.suffix])

@@ -1,0 +1,79 @@
+"""Prometheus metrics. All are read from the database, so every server that shares it gives the same."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import get_args
+
+from fastapi import APIRouter, Response
+from prometheus_client import generate_latest
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+from sqlalchemy import Connection, func, select, text
+
+from stapes.server.db.rollups import HOUR, hour_of
+from stapes.server.db.schema import State, alarms, clips, contacts, deliveries, frame_counts, hours, sensors
+from stapes.server.web.dependencies import Db, Reader
+
+router = APIRouter(tags=["metrics"])
+
+_LAST_HOUR = "in the last whole hour, by the clips' own times"
+# A gauge for each sensor that has a value: its column, and what it means.
+_BY_SENSOR = {
+    "alarm": (alarms.c.id.is_not(None), "1 while an alarm is open, whatever the state"),
+    "alarm_acknowledged": (alarms.c.acknowledged_at.is_not(None), "1 if the open alarm is acknowledged"),
+    "score": (sensors.c.score, "The latest clip's score"),
+    "threshold": (sensors.c.threshold, "The score above which a clip is flagged"),
+    "level_dbfs": (sensors.c.level, "The latest clip's level"),
+    "level_db_spl": (sensors.c.level + sensors.c.calibration, "The same, if the sensor is calibrated"),
+    "last_seen_timestamp_seconds": (contacts.c.seen_at, "When it last reported"),
+    "received_frames": (frame_counts.c.received_frames, "LoRaWAN uplinks so far, on all ports"),
+    "lost_frames": (frame_counts.c.lost_frames, "Gaps in its frame counter so far. A late frame lowers it"),
+    "hour_clips": (func.coalesce(hours.c.clips, 0), f"Clips {_LAST_HOUR}"),
+    "hour_bytes": (func.coalesce(hours.c.bytes, 0), f"Bytes of packets {_LAST_HOUR}"),
+}
+_COUNTS = {
+    "pending_clips": (select(func.count()).select_from(clips).where(text("pending")), "Clips not yet scored"),
+    "queued_notifications": (select(func.count()).select_from(deliveries), "Events not yet delivered"),
+}
+
+
+@dataclass
+class _Fleet(Collector):
+    connection: Connection
+
+    def collect(self) -> Iterator[Metric]:
+        last_hour = (hours.c.sensor_id == sensors.c.id) & (hours.c.hour == hour_of(time.time()) - HOUR)
+        joined = sensors.outerjoin(contacts).outerjoin(frame_counts)
+        joined = joined.outerjoin(alarms, alarms.c.id == sensors.c.alarm_id)
+        query = select(sensors.c.name, sensors.c.state, *(column for column, _ in _BY_SENSOR.values()))
+        rows = self.connection.execute(query.select_from(joined.outerjoin(hours, last_hour))).all()
+
+        totals = GaugeMetricFamily("stapes_sensors", "Sensors in each state", labels=["state"])
+        counts = Counter(state for _, state, *_ in rows)
+        for state in get_args(State):
+            totals.add_metric([state], counts[state])
+        yield totals
+        for name, (count, meaning) in _COUNTS.items():
+            yield GaugeMetricFamily(f"stapes_{name}", meaning, self.connection.scalar(count))
+
+        states = GaugeMetricFamily(
+            "stapes_sensor_state", "1 for its present state", labels=["sensor", "state"]
+        )
+        for sensor, state, *_ in rows:
+            states.add_metric([sensor, state], 1)
+        yield states
+        for at, (name, (_, meaning)) in enumerate(_BY_SENSOR.items(), 2):
+            gauge = GaugeMetricFamily(f"stapes_sensor_{name}", meaning, labels=["sensor"])
+            for row in rows:
+                if row[at] is not None:
+                    gauge.add_metric([row[0]], float(row[at]))
+            yield gauge
+
+
+@router.get("/metrics", response_class=Response)
+def metrics(db: Db, _: Reader) -> Response:
+    """In Prometheus's text format."""
+    with db.read() as connection:
+        return Response(generate_latest(_Fleet(connection)), media_type="text/plain; version=0.0.4")

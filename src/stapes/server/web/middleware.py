@@ -1,0 +1,80 @@
+"""What holds for every request: a limit on its body, no writes from other sites, and safe headers."""
+
+import time
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from stapes.protocol import MAX_BODY_BYTES, PATHS, Reply
+from stapes.server.web.dependencies import SAFE_METHODS
+
+MAX_MODEL_BYTES = 256 << 20
+MAX_UPLINK_BYTES = 256 << 10
+_MAX_OTHER_BYTES = 64 << 10
+
+# By the start of the path. These routes must prove their caller before they read the body.
+_BODY_LIMITS = {
+    **{PATHS[kind]: limit for kind, limit in MAX_BODY_BYTES.items()},
+    "/v1/lorawan": MAX_UPLINK_BYTES,
+    "/api/v1/models": MAX_MODEL_BYTES,
+}
+# A response may set its own instead.
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; "
+    "base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+def refusal(request: Request, status: int, message: str) -> Response:
+    """A sensor gets the protocol's reply, and every other program `{"error": ...}`."""
+    headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
+    if request.scope["path"].startswith("/v1/"):
+        reply = Reply(time.time(), status=status, error=message)
+        return Response(reply.to_bytes(), status, headers, media_type="application/json")
+    return JSONResponse({"error": message}, status, headers)
+
+
+class Guard:
+    def __init__(self, app: ASGIApp) -> None:
+        self.app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self.app(scope, receive, send)
+        headers, path = Headers(scope=scope), scope["path"]
+        limit = next(
+            (most for start, most in _BODY_LIMITS.items() if path.startswith(start)), _MAX_OTHER_BYTES
+        )
+        too_large = f"the body is over the limit of {limit:,} bytes"
+        received = 0
+
+        async def counted() -> Message:
+            nonlocal received
+            message = await receive()
+            received += len(message.get("body", b""))
+            if received > limit:
+                raise HTTPException(413, too_large)
+            return message
+
+        async def with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                sent = MutableHeaders(scope=message)
+                for name, value in _HEADERS.items():
+                    sent.setdefault(name, value)
+            await send(message)
+
+        app = self.app
+        if int(headers.get("content-length", 0)) > limit:
+            app = refusal(Request(scope), 413, too_large)
+        elif scope["method"] not in SAFE_METHODS and headers.get("sec-fetch-site") in (
+            "cross-site",
+            "same-site",
+        ):
+            app = refusal(Request(scope), 403, "another site's page may not change anything here")
+        return await app(scope, counted, with_headers)

@@ -1,0 +1,1 @@
+"""The statistics that make up a digest."""

@@ -1,0 +1,1 @@
+"""The default classifier: a pretrained image network on the log-mel picture."""

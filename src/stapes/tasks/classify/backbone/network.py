@@ -1,0 +1,39 @@
+"""A pretrained image network on the log-mel picture. This half runs without PyTorch."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stapes.codecs.base import Codec
+from stapes.errors import SettingError
+from stapes.nn.training import Training
+from stapes.signal.rungs import Digest
+from stapes.tasks.classify.backbone.inputs import loudest_part, picture_of
+from stapes.tasks.classify.base import Heard, Network
+from stapes.util.arrays import Floats, Ints
+
+
+class Backbone(Network):
+    family = "backbone"
+
+    def prepare(self, codec: Codec) -> None:
+        from stapes.tasks.classify.backbone.training import PooledBackbone
+
+        if codec.rung is Digest:
+            raise SettingError(f"{codec.spec} holds no spectrogram to name a sound by: use --bitrate 400")
+        PooledBackbone(self.name, 2)
+
+    def hear(self, codec: Codec, packet: bytes) -> Heard:
+        return Heard(*picture_of(codec.decode(packet)))
+
+    def batch(self, heard: Heard) -> Floats:
+        return loudest_part(heard.values)[None]
+
+    def fit(
+        self, clips: Sequence[Sequence[Heard]], labels: Ints, classes: int, training: Training
+    ) -> NDArray[np.uint8]:
+        from stapes.tasks.classify.backbone.training import fine_tune
+
+        pictures = [[heard.values for heard in codings] for codings in clips]
+        return fine_tune(self.name, pictures, labels, classes, training)

@@ -1,0 +1,1 @@
+"""Labelled recordings: finding, grouping, selecting and splitting them."""
