@@ -3,8 +3,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import reference_digest_decoder
 import soxr
+from conformance import reference_digest_decoder
 from hypothesis import given
 from hypothesis import strategies as st
 

@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from reference_range_decoder import RangeDecoder
+from conformance.reference_range_decoder import RangeDecoder
 
 SOURCES = Path(__file__).parents[2] / "csrc"
 VECTOR = "5a5f60117732"

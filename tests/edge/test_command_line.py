@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from brokers import wait_until
+from support.brokers import wait_until
 
 from stapes.cli.main import run
 

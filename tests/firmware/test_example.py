@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from firmware.conformance import assert_conforms, pcm_of
 from firmware.emulator import TOOLS, build_example, output_of, run
-from machines import pump_packets
+from support.machines import pump_packets
 
 import stapes
 from stapes.codecs.container import read_records

@@ -1,5 +1,5 @@
 import pytest
-from databases import Postgres
+from support.databases import Postgres
 
 from stapes.server.db.database import Database
 

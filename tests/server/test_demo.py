@@ -5,9 +5,9 @@ import sys
 
 import httpx
 import pytest
-from brokers import wait_until
-from server.serving import Machine, rows
-from server.viewing import words
+from support.brokers import wait_until
+from support.serving import Machine, rows
+from support.viewing import words
 
 from stapes.cli.main import run
 from stapes.errors import SettingError

@@ -10,10 +10,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
-from brokers import HOST, Broker, wait_until
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
-from server.serving import (
+from support.brokers import HOST, Broker, wait_until
+from support.serving import (
     DEV_EUI,
     Machine,
     Receiver,

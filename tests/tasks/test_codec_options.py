@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from twostage_weights import RATE, rumble
+from support.twostage_weights import RATE, rumble
 
 import stapes
 from stapes.archive import Archive

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from conformance.reference_mel_decoder import MelDecoder
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from reference_mel_decoder import MelDecoder
 
 from stapes.codecs import _entropy
 from stapes.codecs.mel import MelCodec

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.fft import dct
 from scipy.signal import stft
-from twostage_weights import rumble, tiny_weights
+from support.twostage_weights import rumble, tiny_weights
 
 import stapes
 from stapes.codecs.registry import make_codec

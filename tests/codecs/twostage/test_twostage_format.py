@@ -9,9 +9,9 @@ import brotli
 import numpy as np
 import pytest
 import zstandard
+from conformance.reference_twostage_decoder import latent_of, range_values
 from hypothesis import given
 from hypothesis import strategies as st
-from reference_twostage_decoder import latent_of, range_values
 
 from stapes.archive import Archive
 from stapes.codecs.registry import make_codec

@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from bench_data import read_csv
-from labelled_sounds import RATE, simulated, write_backbone, write_classes, write_sound
-from twostage_weights import TINY_PLAN, tiny_weights
+from support.bench_data import read_csv
+from support.labelled_sounds import RATE, simulated, write_backbone, write_classes, write_sound
+from support.twostage_weights import TINY_PLAN, tiny_weights
 
 import stapes
 from stapes.cli.main import run

@@ -3,9 +3,9 @@ import shutil
 
 import numpy as np
 import pytest
-from bench_data import read_csv, write_clip, write_machine
 from scipy.stats import hmean
 from sklearn.metrics import f1_score, roc_auc_score
+from support.bench_data import read_csv, write_clip, write_machine
 
 from stapes.errors import SettingError
 from stapes.lab.detect.bench import bench_detect

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 import soundfile
-from bench_data import read_csv
-from twostage_weights import rumble, tiny_weights
+from support.bench_data import read_csv
+from support.twostage_weights import rumble, tiny_weights
 
 from stapes.cli.main import run
 from stapes.codecs.registry import make_codec

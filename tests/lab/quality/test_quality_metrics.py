@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from twostage_weights import rumble
+from support.twostage_weights import rumble
 
 from stapes.lab.quality import metrics
 from stapes.lab.quality.metrics import HIGHEST_PSNR, Quality, psnr, ssim, wide_band_pesq

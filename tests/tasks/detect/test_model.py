@@ -4,8 +4,8 @@ import re
 import numpy as np
 import pytest
 import soxr
-from machines import knocking, pump_packets, whistling
 from sklearn.metrics import roc_auc_score
+from support.machines import knocking, pump_packets, whistling
 
 import stapes
 from stapes.archive import Archive

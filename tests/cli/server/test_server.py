@@ -1,0 +1,120 @@
+import io
+import json
+import socket
+
+import pytest
+from support.serving import batch, faulty, healthy
+
+import stapes
+from stapes.cli.main import run
+from stapes.codecs.container import read_records
+from stapes.server.access import users
+from stapes.server.access.tokens import token_caller
+from stapes.server.db.database import Database
+from stapes.server.errors import UnknownCallerError
+from stapes.server.ingest import store
+from stapes.server.scoring.scheduler import Scorer
+
+
+@pytest.fixture
+def call(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def call(line, status=0):
+        code, printed = run(line.split()), capsys.readouterr()
+        assert code == status, printed.err
+        return printed.err if status else printed.out
+
+    return call
+
+
+def test_adding_a_sensor_says_whether_it_will_raise_alarms(tmp_path, capsys):
+    for name, options, plan in (
+        ("Main St", [], "stapes sensor set 'Main St' --task classify"),
+        ("park", ["--task", "classify"], "--classifier FILE"),
+    ):
+        assert run(["sensor", "add", name, "--data", str(tmp_path), *options]) == 0
+        printed = capsys.readouterr()
+        assert plan in printed.err and len(printed.out.split()) == 1
+
+
+def test_a_sensor_is_looked_after_from_the_command_line(call, tmp_path):
+    token = call("sensor add pump --baseline-clips 20").splitlines()[-1]
+    with Database.open(tmp_path / "stapes-data") as database:
+        with database.read() as connection:
+            sensor_id = token_caller(connection, token).sensor_id
+        store.take_packets(database, sensor_id, batch(healthy(0, 20) + faulty(10)))
+        Scorer(database).drain()
+    assert call("sensor list").startswith("pump: alarm (")
+    call("sensor packets pump --healthy -o healthy.stapes")
+    assert [record.packet for record in read_records((tmp_path / "healthy.stapes").read_bytes())] == healthy(
+        0, 20
+    )
+    call("learn healthy.stapes -o pump.model")
+    for action in (
+        "acknowledge pump",
+        "normal pump",
+        "attach pump pump.model",
+        "rescore pump",
+        "relearn pump",
+    ):
+        call(f"sensor {action}")
+    assert "no open alarm" in call("sensor acknowledge pump", 1)
+    call("sensor set pump --rename =fan --calibration -3.5")
+    listed = json.loads(call("sensor list --json"))
+    assert (listed["name"], listed["calibration"], listed["state"]) == ("=fan", -3.5, "learning")
+    assert "'=fan" in call("sensor list --csv")
+    assert call("sensor token =fan").strip() != token
+    assert "--yes" in call("sensor remove =fan", 2)
+    call("sensor remove =fan --yes")
+    assert call("sensor list") == ""
+
+
+def test_a_sensor_is_not_added_by_half(call, tmp_path):
+    stapes.learn(healthy(0, 9)).save(tmp_path / "pump.model")
+    assert "would not use" in call("sensor add pump --model pump.model --task classify", 1)
+    call("sensor add pump --model pump.model")
+    assert "already" in call("sensor add pump", 1)
+    assert "no sensor is called fan" in call("sensor relearn fan", 1)
+
+
+def test_users_and_tokens_are_managed_from_the_command_line(call, tmp_path, monkeypatch):
+    call("sensor add pump")
+    token = call("access token grafana").strip()
+    monkeypatch.setattr("sys.stdin", io.StringIO("correct horse\r\n"))
+    call("access user ada --scope read")
+    assert [line.split()[-1] for line in call("access list").splitlines()] == ["ada", "pump", "grafana"]
+    call(f"access revoke {token.split('_')[1]}")
+    with Database.open(tmp_path / "stapes-data") as database, database.read() as connection:
+        assert users.log_in(database, "ada", "correct horse", "here")
+        with pytest.raises(UnknownCallerError):
+            token_caller(connection, token)
+    call("access remove ada")
+    assert len(call("access list").splitlines()) == 1
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("--mqtt me:hunter2@127.0.0.1", "mqtt://"),
+        ("--webhook hunter2", "http"),
+        ("--database mysql://me:hunter2@127.0.0.1/x", "postgresql://"),
+        ("--certificate missing.pem", "missing.pem"),
+        ("--public-url https://example.org/stapes", "no path"),
+    ],
+)
+def test_a_wrong_option_is_named_and_no_secret_shown(call, options, cause):
+    message = call(f"serve --port 0 {options}", 2)
+    assert cause in message and "hunter2" not in message
+
+
+def test_a_port_in_use_is_named(call):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "already in use" in call(f"serve --port {taken.getsockname()[1]}", 1)
+
+
+def test_an_interval_is_typed_as_the_plan_prints_it(call):
+    call("sensor add pump --interval 150m")
+    assert json.loads(call("sensor list --json"))["interval"] == 9_000
+    call("sensor set pump --interval 0")
+    assert json.loads(call("sensor list --json"))["interval"] == 0

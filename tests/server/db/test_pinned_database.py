@@ -1,0 +1,63 @@
+"""What the first schema stored must open whole and go on working, after every later migration."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from support.serving import batch, rows
+
+from stapes.server.access import users
+from stapes.server.access.tokens import token_caller
+from stapes.server.db import schema
+from stapes.server.db.database import SQLITE_FILE, Database
+from stapes.server.ingest import store
+from stapes.server.scoring.scheduler import Scorer
+
+PUMP_TOKEN = "stp_195802ddc5b6_9ddd4291f434f47354056898ef3fb8bce3b99818"
+
+
+def contents(connection):
+    connection.row_factory = sqlite3.Row
+    tables = connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
+    return {
+        name: [dict(row) for row in connection.execute(f"SELECT * FROM {name} ORDER BY rowid")]
+        for (name,) in tables
+        if name not in ("alembic_version", "sqlite_sequence")
+    }
+
+
+@pytest.fixture
+def pinned(tmp_path):
+    """What the file holds, before Stapes has opened it."""
+    with closing(sqlite3.connect(tmp_path / SQLITE_FILE)) as connection:
+        connection.executescript(Path(__file__).with_name("database_0001.sql").read_text(encoding="utf-8"))
+        return contents(connection)
+
+
+def test_every_value_is_kept(pinned, tmp_path):
+    """A migration that copies a table and drops it would, by cascade, empty those that refer to it."""
+    Database.open(tmp_path, create=False).close()
+    with closing(sqlite3.connect(tmp_path / SQLITE_FILE)) as connection:
+        opened = contents(connection)
+    for table, before in pinned.items():
+        assert [{name: row[name] for name in before[0]} for row in opened[table]] == before != [], table
+
+
+def test_its_secrets_models_alarms_and_baselines_go_on_working(pinned, tmp_path):
+    with Database.open(tmp_path, create=False) as database:
+        assert users.log_in(database, "admin", "simulated password", "")
+        with database.read() as connection:
+            assert token_caller(connection, PUMP_TOKEN).sensor_id == 1
+        scorer, clips = Scorer(database), pinned["clips"]
+        judged = [clip for clip in clips if clip["score"] is not None]
+        scores = [scorer.library.detector(clip["model_id"]).check(clip["packet"]).score for clip in judged]
+        assert scores == pytest.approx([clip["score"] for clip in judged], abs=0.01) and len(scores) == 18
+
+        baseline = [clip["packet"] for clip in clips[:20]]
+        assert store.take_packets(database, 1, batch(baseline)).duplicates == 20
+        store.take_packets(database, 1, batch(baseline, stream=2))
+        store.take_packets(database, 2, batch(baseline[:17]))
+        scorer.drain()
+        assert [sensor.state for sensor in rows(database, schema.sensors)] == ["healthy", "healthy"]
+        assert [alarm.outcome for alarm in rows(database, schema.alarms)] == ["normal", "recovered"]

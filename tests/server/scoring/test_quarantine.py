@@ -1,0 +1,83 @@
+import sys
+import threading
+
+import pytest
+from support.brokers import wait_until
+from support.serving import Machine, batch, healthy, rows
+
+from stapes.codecs.container import read_records
+from stapes.server.admin import actions
+from stapes.server.db import schema
+from stapes.server.db.clip_rows import records_of
+from stapes.server.ingest import store
+from stapes.server.scoring import process, quarantine
+from stapes.server.scoring.scheduler import Scorer
+from stapes.server.settings import Settings
+from stapes.tasks.detect.nearest import NearestDetector
+
+# The real scoring process, whose decoder dies of one packet and then hangs on it.
+FRAIL = """
+import os, pathlib, sys, time
+from stapes.server import worker
+from stapes.tasks.detect.model import Model
+
+def clip(model, packet, whole=Model._clip, crashes=pathlib.Path(sys.argv[2])):
+    if packet.hex() == sys.argv[1]:
+        if len(crashes.read_text()) == 2:
+            crashes.write_text("hangs")
+            time.sleep(3_600)
+        crashes.write_text(crashes.read_text() + "x")
+        os.kill(os.getpid(), 9)
+    return whole(model, packet)
+
+Model._clip = clip
+worker.main()
+"""
+
+
+@pytest.mark.slow
+def test_a_packet_that_crashes_or_hangs_its_decoder_is_set_aside_alone(
+    database, monkeypatch, tmp_path, caplog
+):
+    machine, (harmful,), crashes = Machine(database, baseline_clips=20), healthy(22, 23), tmp_path / "crashes"
+    machine.send(healthy(0, 20))
+    machine.send(healthy(20, 25), score=False)
+    crashes.touch()
+    monkeypatch.setattr(process, "COMMAND", [sys.executable, "-c", FRAIL, harmful.hex(), crashes])
+    stopping = threading.Event()
+    supervisor = threading.Thread(target=process.supervise, args=[Settings(database.folder), stopping])
+    supervisor.start()
+    try:
+        wait_until(lambda: crashes.read_text() == "hangs")
+        with monkeypatch.context() as impatient:
+            impatient.setattr(quarantine, "PATIENCE_SECONDS", 0)
+            wait_until(lambda: caplog.text.count("at clip 23") == 2)
+        wait_until(lambda: not machine.clips[-1].pending)
+    finally:
+        stopping.set()
+        supervisor.join()
+    assert [clip.sequence for clip in machine.clips[20:] if clip.score is None] == [22]
+    assert store.take_packets(database, machine.id, batch([harmful], 22)).rejected == 1
+    (kept,) = rows(database, schema.set_aside)
+    assert [record.packet for record in read_records(kept.data)] == [harmful]
+    actions.score_again(database, machine.id)
+    machine.scorer.drain()
+    assert (machine.clips[22].verdict, machine.clips[22].reason) == ("refused", kept.reason)
+    with database.read() as connection:
+        assert len(list(records_of(connection, machine.id, healthy=False))) == 24
+
+
+def test_no_clip_is_in_hand_while_a_model_is_fitted(database, monkeypatch):
+    """A large one takes seconds and much memory, so that is when a scorer gets killed."""
+    machine, in_hand, whole = Machine(database, baseline_clips=20), [], NearestDetector.__init__
+    machine.send(healthy(0, 20))
+    machine.send([*healthy(20, 22), healthy(22, 23)[0][:24]], score=False)
+    scorer = Scorer(database)
+
+    def fit(*arguments, **options):
+        in_hand.append(scorer.library.hand.clip_id)
+        whole(*arguments, **options)
+
+    monkeypatch.setattr(NearestDetector, "__init__", fit)
+    scorer.drain()
+    assert in_hand == [0, 0] and all(clip.score is not None for clip in machine.clips[20:])

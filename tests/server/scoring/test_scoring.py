@@ -1,0 +1,214 @@
+import time
+from functools import cache, partial
+
+import numpy as np
+import pytest
+import soundfile
+from sqlalchemy import update
+from support.serving import Machine, dead, faulty, healthy, rows, sounds, told
+
+import stapes
+from stapes.server.admin import actions
+from stapes.server.db import schema
+from stapes.server.scoring.scheduler import Scorer
+from stapes.server.scoring.sensor_batch import Turn
+
+LAST_YEAR = round(time.time()) - 365 * 86_400
+
+
+def watching(database, **options):
+    machine = Machine(database)
+    machine.send(healthy(0, 50), **options)
+    return machine
+
+
+def test_a_machine_is_learned_alarms_and_recovers(each_database):
+    machine = Machine(each_database)
+    assert machine.state == "no_data"
+    machine.send(healthy(0, 49))
+    assert (machine.state, machine.row.detail) == ("learning", "49 of 50 clips")
+    machine.send(healthy(49, 70) + faulty(5))
+    assert machine.state == "healthy"
+    machine.send(faulty(1))
+    assert machine.state == "alarm" and "tone" in machine.row.detail
+    machine.send(faulty(4) + healthy(70, 89))
+    assert machine.state == "alarm"
+    machine.send(healthy(89, 90))
+    (alarm,) = machine.alarms
+    assert (machine.state, alarm.outcome, alarm.clips) == ("healthy", "recovered", 10)
+    assert sum(clip.alarm_id == alarm.id for clip in machine.clips) == 10
+    assert told(each_database) == ["alarm", "alarm_ended"]
+
+
+@pytest.mark.parametrize("began", [None, LAST_YEAR], ids=["untimed", "last year"])
+def test_old_recordings_sent_at_once_tell_their_whole_story(database, began):
+    machine = Machine(database)
+    machine.send(healthy(0, 60) + faulty(8) + healthy(60, 90) + faulty(8), began)
+    assert [alarm.outcome for alarm in machine.alarms] == ["recovered", None]
+    assert [clip.verdict for clip in machine.clips[49:51]] == ["learning", "healthy"]
+
+
+def test_late_clips_of_an_ended_alarm_do_not_raise_it_again(database):
+    machine = watching(database, began=LAST_YEAR)
+    machine.send(faulty(20) + healthy(60, 90), LAST_YEAR + 1_000)
+    machine.send(faulty(10), LAST_YEAR + 1_001)
+    assert (machine.state, len(machine.alarms)) == ("healthy", 1)
+    assert machine.clips[-1].verdict == "anomaly" and machine.row.score < machine.row.threshold
+
+
+def test_a_clock_that_jumps_back_hides_no_fault(database):
+    machine = watching(database, began=LAST_YEAR)
+    machine.send(faulty(6), LAST_YEAR - 86_400)
+    assert machine.state == "alarm"
+
+
+@pytest.mark.parametrize("gain", [0, 0.003, 0.03], ids=["dead", "a quiet room", "30 dB down"])
+def test_a_stopped_machine_does_not_become_the_baseline(database, gain):
+    machine, stopped = Machine(database), sounds(None, 10, gain)
+    machine.send(stopped * 4 + stopped[:9] + healthy(0, 10) + stopped * 6)
+    assert (machine.state, machine.row.model_id) == ("silent", None)
+    machine.send(healthy(10, 50))
+    assert machine.scorer.library.detector(machine.row.model_id).healthy == healthy(0, 50)
+
+
+def test_a_slammed_door_does_not_stop_the_learning(database):
+    machine = Machine(database)
+    machine.send(healthy(0, 20) + sounds(None, 2, 20.0) + healthy(20, 48))
+    assert machine.state == "healthy"
+
+
+def test_a_baseline_of_mere_background_is_named_when_the_machine_starts(database):
+    machine = Machine(database)
+    machine.send(sounds(None, 50, 0.03) + healthy(0, 6))
+    assert machine.state == "alarm" and "stopped machine, learn again" in machine.row.detail
+
+
+def test_silence_is_a_state_of_its_own_and_ends_no_alarm(database):
+    machine = watching(database)
+    machine.send(faulty(6) + dead(2))
+    assert machine.state == "alarm"
+    machine.send(dead(30))
+    assert machine.state == "silent" and machine.row.alarm_id
+    machine.send(faulty(1))
+    assert (machine.state, told(database)) == ("alarm", ["alarm", "silent", "resumed"])
+
+
+def test_a_machine_that_keeps_stopping_is_news_once_and_when_it_stays_off(database):
+    machine = watching(database)
+    for packets in [dead(3), healthy(50, 51)] * 3 + [dead(3)]:
+        machine.send(packets)
+    assert (machine.state, told(database)) == ("silent", ["silent", "resumed"])
+    with database.write() as connection:
+        connection.execute(update(schema.sensors).values(state_since=time.time() - 4_000))
+    machine.send(dead(1))
+    assert told(database) == ["silent", "resumed", "silent"]
+
+
+def test_a_sensor_whose_clips_cannot_be_scored_does_not_pass_for_healthy(database):
+    machine = watching(database)
+    machine.send([stapes.encode(np.random.default_rng(0).normal(0, 0.05, 16_000), 8_000)] * 3)
+    assert machine.state == "no_data" and "bandwidth" in machine.row.detail
+
+
+def test_digests_of_changing_size_are_learned_and_scored(database):
+    machine, sizes = Machine(database), [51, 11, 51, 30]
+    cut = [packet[: sizes[at % 4]] for at, packet in enumerate(healthy(0, 90))]
+    machine.send(cut)
+    assert machine.state == "healthy" and all(clip.score is not None for clip in machine.clips[50:])
+
+
+def test_a_mel_sensor_is_learned_too(database):
+    machine = Machine(database, baseline_clips=20)
+    machine.send(healthy(0, 5) + sounds(None, 22, codec="mel:400"))
+    assert [clip.verdict for clip in machine.clips[24:26]] == ["learning", "healthy"]
+
+
+def test_hourly_sums_match_the_clips(each_database):
+    machine = Machine(each_database)
+    machine.send(healthy(0, 60) + faulty(3) + dead(2), LAST_YEAR // 3_600 * 3_600 - 100)
+    first, second = rows(each_database, schema.hours)
+    clips = machine.clips[50:]
+    assert (first.clips, first.scored, first.score_max) == (50, 0, None)
+    assert (second.clips, second.scored, second.flagged, second.silent) == (15, 13, 3, 2)
+    assert second.bytes == sum(clip.bytes for clip in clips)
+    assert second.score_max == max(clip.score for clip in clips[:13])
+    assert second.energy == pytest.approx(sum(clip.seconds * 10 ** (clip.level / 10) for clip in clips))
+
+
+def test_a_clip_that_commits_after_a_later_one_is_scored(each_database):
+    machine = watching(each_database)
+    machine.send(healthy(50, 51), score=False)
+    with each_database.write() as connection:
+        connection.execute(update(schema.clips).where(schema.clips.c.sequence == 50).values(id=0))
+    machine.scorer.drain()
+    assert machine.clips[0].verdict == "healthy"
+
+
+def test_a_sensor_in_another_scorers_hands_is_scored_once(each_database, monkeypatch):
+    machine, take_new = watching(each_database), Turn.take_new
+    machine.send(faulty(6), score=False)
+
+    def with_a_rival(turn):
+        take_new(turn)
+        monkeypatch.undo()
+        Scorer(each_database).drain()
+
+    monkeypatch.setattr(Turn, "take_new", with_a_rival)
+    machine.scorer.drain()
+    assert told(each_database) == ["alarm"]
+    assert sum(hour.clips for hour in rows(each_database, schema.hours)) == 56
+
+
+def test_a_turn_that_fails_changes_nothing_and_holds_up_no_other_sensor(database, monkeypatch):
+    broken, other = watching(database), Machine(database, "other")
+    monkeypatch.setattr("stapes.server.scoring.alarms.ask_for_replays", lambda *_: 1 / 0)
+    broken.send(faulty(6))
+    other.send(healthy(0, 1))
+    assert (broken.alarms, told(database), broken.clips[-1].pending, other.state) == (
+        [],
+        [],
+        True,
+        "learning",
+    )
+    monkeypatch.undo()
+    Scorer(database).drain()
+    assert told(database) == ["alarm"]
+
+
+@cache
+def recorded(folder, pattern):
+    return [stapes.encode(*soundfile.read(file, dtype="float32")) for file in sorted(folder.glob(pattern))]
+
+
+@pytest.mark.parametrize("name", ["valve", "compressor"])
+def test_real_machines_alarm_on_their_faults_alone(database, recordings, name):
+    packets = partial(recorded, recordings / "machines" / name)
+    machine = Machine(database)
+    machine.send(packets("train/*.flac") + packets("test/*normal*.flac"))
+    assert (machine.state, machine.alarms) == ("healthy", [])
+    machine.send(packets("test/*anomaly*.flac"))
+    assert (machine.state, len(machine.alarms)) == ("alarm", 1)
+
+
+@pytest.mark.parametrize("clips", [27, 30, 33])
+def test_a_state_that_begins_as_the_baseline_ends_hides_no_fault(database, recordings, clips):
+    packets = partial(recorded, recordings / "machines" / "valve")  # Its second state begins at clip 26.
+    machine = Machine(database, baseline_clips=clips)
+    machine.send(packets("train/*.flac")[:clips] + packets("test/*normal*.flac"))
+    assert (machine.state, machine.alarms) == ("healthy", [])
+    machine.send(packets("test/*anomaly*.flac"))
+    assert sum(clip.verdict == "anomaly" for clip in machine.clips[-100:]) > 70
+
+
+def test_a_real_fault_marked_as_normal_hides_no_other(database, recordings):
+    packets = partial(recorded, recordings / "machines" / "compressor")
+    files = sorted((recordings / "machines" / "compressor").glob("test/*anomaly*.flac"))
+    faults = list(zip(files, packets("test/*anomaly*.flac"), strict=True))
+    marked = [packet for file, packet in faults if "bearing" in file.name]
+    machine = Machine(database)
+    machine.send(packets("train/*.flac")[:50] + marked[:6])
+    actions.mark_normal(database, machine.row.alarm_id, "Ada")
+    machine.send(marked[6:])
+    assert machine.state == "healthy"
+    machine.send([packet for _, packet in faults if packet not in marked])
+    assert sum(clip.verdict == "anomaly" for clip in machine.clips[-75:]) > 60

@@ -1,0 +1,57 @@
+"""A logged-in client, and sensors in the states that the dashboard's tests look at."""
+
+import html
+import re
+
+from fastapi.testclient import TestClient
+from server.scoring.test_classifying import classifier_for, rain, whistles
+
+from stapes.archive import Archive
+from stapes.server.access.tokens import add_token
+from stapes.server.admin import actions
+from stapes.server.web.app import create_app
+from support.serving import Machine, faulty, healthy
+
+PASSWORD = "a long password"
+NOON = 1_700_049_600  # 15 November 2023, in UTC.
+HOSTILE = "<img src=x onerror=alert(1)>\"'{{7*7}}</title></svg>&amp;"
+
+
+def client_of(database, scope="admin"):
+    with database.write() as connection:
+        token = add_token(connection, "ada", scope)
+    return TestClient(
+        create_app(database), headers={"Authorization": f"Bearer {token}", "Accept": "text/html"}
+    )
+
+
+def words(response):
+    """What a page says, without its markup."""
+    assert response.status_code == 200, response.text
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", response.text)).split())
+
+
+def names(response):
+    return [html.unescape(name) for name in re.findall('<a class="name"[^>]*>(.*?)</a>', response.text)]
+
+
+def watched(database, name="pump", began=None):
+    machine = Machine(database, name, baseline_clips=20)
+    machine.send(healthy(0, 22), began=began)
+    return machine
+
+
+def alarming(database, name="pump", began=None):
+    machine = watched(database, name, began)
+    machine.send(faulty(10), began=began and began + 60)
+    assert machine.state == "alarm"
+    return machine
+
+
+def street(database, name="street", labels=("siren", "rain"), loud=1, quiet=3, began=NOON, **settings):
+    """Its loud clips get the first label, and its quiet ones the second."""
+    sensor, file = Machine(database, name, **settings), database.folder / "city.model"
+    classifier_for(labels).save(file)
+    actions.attach(database, Archive.load(file), file.name, sensor.id)
+    sensor.send(whistles(1) * loud + rain(1) * quiet, began=began)
+    return sensor
