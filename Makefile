@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadfile
-BUILD_INPUTS := pyproject.toml setup.py $(wildcard csrc/*)
+BUILD_INPUTS := pyproject.toml setup.py $(wildcard csrc/core/* csrc/python/*)
 
 .PHONY: demo quick test lint benchmark
 

@@ -4,12 +4,20 @@ from pathlib import Path
 
 from setuptools import Extension, setup
 
+
+def c_files(pattern: str) -> list[str]:
+    return sorted(
+        path.as_posix() for folder in ("core", "python") for path in Path("csrc", folder).glob(pattern)
+    )
+
+
 setup(
     ext_modules=[
         Extension(
             "stapes.codecs._entropy",
-            sources=sorted(path.as_posix() for path in Path("csrc").glob("*.c")),
-            depends=sorted(path.as_posix() for path in Path("csrc").glob("*.h")),
+            sources=c_files("*.c"),
+            depends=c_files("*.h"),
+            include_dirs=["csrc/core"],
             define_macros=[("Py_LIMITED_API", "0x030B0000")],
             py_limited_api=True,
         )

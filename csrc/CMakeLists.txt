@@ -1,8 +1,8 @@
 # The encoder as a library for any CMake project, and as a component for ESP-IDF. docs/firmware.md is its manual.
 set(stapes_sources
-    digest_model.c
-    mel_model.c
-    range_coder.c
+    core/digest_model.c
+    core/mel_model.c
+    core/range_coder.c
     encoder/bands.c
     encoder/digest_encoder.c
     encoder/digest_fields.c

@@ -2,8 +2,8 @@
 #ifndef STAPES_STATE_H
 #define STAPES_STATE_H
 
-#include "../digest_model.h"
-#include "../mel_model.h"
+#include "../core/digest_model.h"
+#include "../core/mel_model.h"
 
 #define STAPES_QUARTER_TURN 512 /* the sine table serves frames of up to four times this */
 #define STAPES_MOST_TAPS 32

@@ -10,7 +10,7 @@ from pathlib import Path
 
 CSRC = Path(__file__).resolve().parents[1]
 MODULE = CSRC.parent / "src" / "stapes" / "server" / "web" / "phone" / "static" / "encoder.wasm"
-PATTERNS = ["range_coder.[ch]", "digest_model.[ch]", "mel_model.[ch]", "encoder/**/*.[ch]", "wasm/*.c"]
+PATTERNS = ["core/*.[ch]", "encoder/**/*.[ch]", "wasm/*.c"]
 FLAGS = [
     *("--target=wasm32-wasi", "--sysroot=/usr", "-std=c99", "-O2", "-Wall", "-Wextra", "-Werror"),
     *("-Iencoder/include", "-nostartfiles", "-Wl,--no-entry,--strip-all,--stack-first"),

@@ -20,10 +20,13 @@ def fuzz(tmp_path_factory):
     flags += " -fsanitize=address,undefined -fno-sanitize-recover=all"
     files = [
         Path(__file__).with_name("fuzz_entropy.c"),
-        SOURCES / "range_coder.c",
-        *SOURCES.glob("*_model.c"),
+        SOURCES / "core" / "range_coder.c",
+        *SOURCES.glob("*/*_model.c"),
     ]
-    subprocess.run(["gcc", *flags.split(), "-I", SOURCES, *files, "-o", program], check=True)
+    subprocess.run(
+        ["gcc", *flags.split(), "-I", SOURCES / "core", "-I", SOURCES / "python", *files, "-o", program],
+        check=True,
+    )
     return lambda part, rounds: subprocess.run(
         [program, part, str(rounds)], capture_output=True, text=True, timeout=300
     )

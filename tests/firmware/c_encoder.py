@@ -9,7 +9,7 @@ import numpy as np
 ROOT = Path(__file__).parents[2]
 CSRC = ROOT / "csrc"
 SOURCES = [
-    *(CSRC / f"{name}.c" for name in ("range_coder", "digest_model", "mel_model")),
+    *sorted((CSRC / "core").glob("*.c")),
     *sorted((CSRC / "encoder").glob("*.c")),
 ]
 WARNINGS = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wshadow", "-Wdouble-promotion", "-Werror"]

@@ -1,6 +1,6 @@
 """The `digest` codec: a clip's statistics in 11 to 222 bytes, the most telling bits first.
 
-This module turns a `Digest` into integers and back; csrc/digest_model.c orders and codes their bits.
+This module turns a `Digest` into integers and back; csrc/core/digest_model.c orders and codes their bits.
 docs/digest.md specifies both.
 """
 
@@ -38,7 +38,7 @@ FIELDS = np.dtype(
         ("impacts", _LINES),
     ]
 )
-"""The layout of `stapes_digest` in csrc/digest_model.h."""
+"""The layout of `stapes_digest` in csrc/core/digest_model.h."""
 
 _LEVEL_STEP_DB = 0.5
 _TEN_SECONDS = 136
