@@ -1,4 +1,4 @@
-# The encoder as a library for any CMake project, and as a component for ESP-IDF. docs/firmware.md is its manual.
+# The encoder as a library for any CMake project, and as a component for ESP-IDF. docs/guides/firmware.md is its manual.
 set(stapes_sources
     core/digest_model.c
     core/mel_model.c

@@ -14,7 +14,7 @@ TOKEN = Token("stp_0123456789ab_" + "0123456789" * 4)
 
 
 def test_the_specified_vector_holds():
-    page = (Path(__file__).parents[1] / "docs" / "protocol.md").read_text()
+    page = (Path(__file__).parents[1] / "docs" / "formats" / "protocol.md").read_text()
     vector = re.sub(r"\n +", "", page.partition("## Test vector")[2])
     stated = dict(re.findall(r"^(public key|\w+) +(\S+)$", vector, re.MULTILINE))
     envelope = Envelope.seal(TOKEN, "heartbeat", Heartbeat(3600).to_bytes(), bytes(range(8)))

@@ -1,4 +1,4 @@
-/* The context model of a digest: C99, integers only, no allocation. docs/digest.md specifies it. */
+/* The context model of a digest: C99, integers only, no allocation. docs/formats/digest.md specifies it. */
 #ifndef STAPES_DIGEST_MODEL_H
 #define STAPES_DIGEST_MODEL_H
 

@@ -1,4 +1,4 @@
-/* The bit stream of the mel codec: C99, integers only, no allocation. docs/mel.md is its specification.
+/* The bit stream of the mel codec: C99, integers only, no allocation. docs/formats/mel.md is its specification.
  *
  * As in range_coder.h, each function both writes and reads. A stream is a header, then blocks until
  * `model.frame` reaches `model.frames`, then the clip's level. Nothing in a block depends on later

@@ -1,4 +1,4 @@
-/* A binary range coder: C99, integers only, no allocation. docs/range-coder.md is its specification.
+/* A binary range coder: C99, integers only, no allocation. docs/formats/range-coder.md is its specification.
  *
  * One function, stapes_code(), both writes and reads a bit, so a context model is written once and
  * its encoder and decoder cannot disagree:

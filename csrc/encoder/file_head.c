@@ -1,4 +1,4 @@
-/* The signature and the record's head that make a packet a .stapes file. docs/file-format.md specifies them. */
+/* The signature and the record's head that make a packet a .stapes file. docs/formats/stapes-file.md specifies them. */
 #include "internal.h"
 
 #define MOST_PACKET_BYTES (UINT32_C(1) << 27)

@@ -1,5 +1,5 @@
 /* The encoders as a WebAssembly module that imports nothing. It holds one clip at a time, in static memory.
- * docs/firmware.md lists its exports. */
+ * docs/guides/firmware.md lists its exports. */
 #include "stapes.h"
 
 #define EXPORT(name) __attribute__((export_name(#name))) name

@@ -1,4 +1,4 @@
-# Two sensors for QEMU's mps2-an386, a Cortex-M4F. docs/firmware.md says how to run them.
+# Two sensors for QEMU's mps2-an386, a Cortex-M4F. docs/guides/firmware.md says how to run them.
 cmake_minimum_required(VERSION 3.16)
 set(CMAKE_SYSTEM_NAME Generic)
 set(CMAKE_C_COMPILER arm-none-eabi-gcc)

@@ -127,7 +127,7 @@ static void fuzz_coder(void) {
     free(broken);
 }
 
-/* The test vector of docs/range-coder.md. */
+/* The test vector of docs/formats/range-coder.md. */
 static void print_vector(void) {
     uint8_t stream[16];
     stapes_coder coder;

@@ -1,4 +1,4 @@
-"""A digest decoder written from docs/digest.md. It shares no code with the package."""
+"""A digest decoder written from docs/formats/digest.md. It shares no code with the package."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""A `mel` decoder written from docs/mel.md. It shares no code with the package."""
+"""A `mel` decoder written from docs/formats/mel.md. It shares no code with the package."""
 
 from collections import defaultdict
 from math import trunc

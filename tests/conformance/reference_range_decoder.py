@@ -1,4 +1,4 @@
-"""A range decoder written from docs/range-coder.md. It shares no code with the package."""
+"""A range decoder written from docs/formats/range-coder.md. It shares no code with the package."""
 
 
 class RangeDecoder:

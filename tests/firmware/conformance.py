@@ -127,7 +127,7 @@ def mel_gaps(packet, wanted, samples, rate):
 
 
 def assert_conforms(packet, wanted, samples, rate):
-    """The tolerances, in dB, of docs/digest.md and docs/mel.md."""
+    """The tolerances, in dB, of docs/formats/digest.md and docs/formats/mel.md."""
     if wanted[0] == 1:
         spectra = 0.1 if rate == 16_000 else 0.5
         gaps = digest_gaps(packet, wanted)

@@ -1,4 +1,4 @@
-/* Stapes on a sensor: samples in, a `digest` or `mel` packet out. docs/firmware.md is the manual.
+/* Stapes on a sensor: samples in, a `digest` or `mel` packet out. docs/guides/firmware.md is the manual.
  *
  * C99 and single precision, with no heap and no global state. The caller owns each encoder:
  *

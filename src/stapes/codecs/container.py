@@ -1,4 +1,4 @@
-"""The `.stapes` file, specified in docs/file-format.md: a signature, then records that each stand alone."""
+"""The `.stapes` file, specified in docs/formats/stapes-file.md: a signature, then records that each stand alone."""
 
 import io
 import struct

@@ -1,7 +1,7 @@
 """The `digest` codec: a clip's statistics in 11 to 222 bytes, the most telling bits first.
 
 This module turns a `Digest` into integers and back; csrc/core/digest_model.c orders and codes their bits.
-docs/digest.md specifies both.
+docs/formats/digest.md specifies both.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""Reading a recording as a stream of clips, as docs/audio.md describes it."""
+"""Reading a recording as a stream of clips, as docs/reference/audio.md describes it."""
 
 import math
 import os

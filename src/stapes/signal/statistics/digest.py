@@ -1,4 +1,4 @@
-"""From a waveform or a spectrogram to a `Digest`. docs/digest.md gives the method and its reasons.
+"""From a waveform or a spectrogram to a `Digest`. docs/formats/digest.md gives the method and its reasons.
 
 Every statistic is a running sum over frames, so it does not grow with the clip's length, and a
 microcontroller can gather it as the samples arrive.

@@ -1,4 +1,4 @@
-"""What a phone sends, and what it is told. docs/phone.md specifies both."""
+"""What a phone sends, and what it is told. docs/guides/phone.md specifies both."""
 
 import hashlib
 import time
