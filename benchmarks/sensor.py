@@ -11,7 +11,7 @@ from stapes.codecs.container import Record
 from stapes.edge.clock import Clock
 from stapes.edge.outbox.database import Store
 from stapes.edge.outbox.queue import Entry, Outbox
-from stapes.edge.sources.folder_progress import Ledger, Look, Progress
+from stapes.edge.sources.folder_progress import FileStamp, FolderProgress, Progress
 from stapes.edge.sources.folder_scan import Watcher
 
 
@@ -29,14 +29,14 @@ def writes(store: Store, clips: int = 600) -> None:
 
 
 def watching(store: Store, folder: Path, files: int) -> None:
-    ledger = Ledger(store, folder)
+    ledger = FolderProgress(store, folder)
     folder.mkdir()
     with store.transaction():
         for index in range(files):
             name = f"recorder_{index:09d}.wav"
             (folder / name).touch()
             mark = index.to_bytes(16)
-            ledger.save(name, Progress(*Look.at(folder / name), mark, mark, 10, done=True))
+            ledger.save(name, Progress(*FileStamp.at(folder / name), mark, mark, 10, done=True))
     before = _own("status", "VmRSS")
     watcher = Watcher(folder, ledger, 10, print)
     for kind in ("examining", "listing"):

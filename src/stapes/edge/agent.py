@@ -11,7 +11,7 @@ from threading import Event, Thread
 
 from stapes.edge.budget import airtime
 from stapes.edge.clock import Clock, is_synchronised, moment
-from stapes.edge.encoder import Coder, Ring
+from stapes.edge.encoder import Coder, ReplayBuffer
 from stapes.edge.outbox import ownership
 from stapes.edge.outbox.database import Store
 from stapes.edge.outbox.queue import ROW_BYTES, Outbox
@@ -19,10 +19,10 @@ from stapes.edge.settings import Settings
 from stapes.edge.sources.capture_process import Input
 from stapes.edge.sources.folder import Choice, FolderSource
 from stapes.edge.sources.live import LiveSource
-from stapes.edge.sources.segmenter import Cutter, Loudness
+from stapes.edge.sources.segmenter import Loudness, Segmenter
 from stapes.edge.transports.http_mqtt import HttpLink, Link, MqttLink
 from stapes.edge.transports.modem import Modem
-from stapes.edge.transports.uploader import Courier, quiet_interval
+from stapes.edge.transports.uploader import Uploader, quiet_interval
 from stapes.errors import SettingError
 from stapes.protocol import Heartbeat
 from stapes.signal.reading import ReadOptions
@@ -38,7 +38,7 @@ log = logging.getLogger(__name__)
 def sense(settings: Settings, stop: Event | None = None, clock: Clock | None = None) -> bool:
     """Run until `stop`, an interrupt, or the end of a single run. Returns whether nothing went wrong."""
     # A request for a clip comes with a reply, so it may be a few rounds away.
-    ring = Ring(settings.replay, 3 * quiet_interval(settings.batch))
+    ring = ReplayBuffer(settings.replay, 3 * quiet_interval(settings.batch))
     coder, link = Coder(settings.codec, ring), _link(settings)
     packet_bytes = coder.rehearse(settings.clip)
     if settings.outbox_size < (least := 20 * (packet_bytes + ROW_BYTES)):
@@ -50,7 +50,7 @@ def sense(settings: Settings, stop: Event | None = None, clock: Clock | None = N
         if settings.adopt:
             outbox.adopt(settings.adopt)
         source = _source(settings, every, coder, outbox)
-        sender: Courier | Modem
+        sender: Uploader | Modem
         if link:
             scheduled = isinstance(source, LiveSource) and not _loudness(settings)
             heartbeat = Heartbeat(
@@ -59,7 +59,7 @@ def sense(settings: Settings, stop: Event | None = None, clock: Clock | None = N
                 version=version("stapes"),
                 replay=tuple(ring.codecs),
             )
-            sender = Courier(link, outbox, ring, source.health, heartbeat, settings.batch)
+            sender = Uploader(link, outbox, ring, source.health, heartbeat, settings.batch)
         else:
             sender = Modem(settings.command or [], outbox, spacing, settings.timeout)
         pace = f", at most one in {duration(spacing)}" if spacing else ""
@@ -77,7 +77,7 @@ def sense(settings: Settings, stop: Event | None = None, clock: Clock | None = N
         return not (source.failures or sender.failures or tally.waiting or others)
 
 
-def _run(source: FolderSource | LiveSource, sender: Courier | Modem, stop: Event, once: bool) -> None:
+def _run(source: FolderSource | LiveSource, sender: Uploader | Modem, stop: Event, once: bool) -> None:
     endings: SimpleQueue[BaseException | None] = SimpleQueue()
     source_ended = Event()
 
@@ -154,7 +154,7 @@ def _source(
         reading = ReadOptions(settings.channel, settings.zone, notify=lru_cache(log.info))
         choice = Choice(settings.clip, every, _loudness(settings), reading)
         return FolderSource(settings.source, choice, coder, outbox, settings.settle, settings.stall or DAY)
-    cutter = Cutter(settings.clip, every or settings.clip, _loudness(settings))
+    cutter = Segmenter(settings.clip, every or settings.clip, _loudness(settings))
     stall = settings.stall or _LIVE_STALL_SECONDS
     wanted = Input(settings.source, settings.camera_authority, settings.channel)
     return LiveSource(wanted, cutter, coder, outbox, stall)

@@ -20,7 +20,7 @@ _RING_BYTES = 16 << 20
 _COPY_BYTES = 500  # What Python adds to a packet.
 
 
-class Ring:
+class ReplayBuffer:
     """Recent clips, coded only as the owner allows. They are never written to disk."""
 
     def __init__(self, specs: Sequence[str] = (), seconds: float = 0) -> None:
@@ -69,7 +69,7 @@ class Ring:
 
 
 class Coder:
-    def __init__(self, codec: Codec, ring: Ring) -> None:
+    def __init__(self, codec: Codec, ring: ReplayBuffer) -> None:
         self.codec, self._ring = codec, ring
 
     def encode(self, sound: Waveform, blank: Record) -> Record:

@@ -27,7 +27,7 @@ class Delivery(NamedTuple):
     connection: int
 
 
-class Link:
+class MqttClient:
     def __init__(self, url: str, tls: Callable[[], ssl.SSLContext], client_id: str = "") -> None:
         """With a `client_id`, the broker keeps messages while the server is away.
 

@@ -21,9 +21,9 @@ from stapes.server.admin import actions
 from stapes.server.db.database import Database
 from stapes.server.errors import ServerError
 from stapes.server.ingest import mqtt
-from stapes.server.mqtt_client import Link
-from stapes.server.notify.channels import Announcer, Outlet, Webhook
-from stapes.server.notify.delivery import Courier
+from stapes.server.mqtt_client import MqttClient
+from stapes.server.notify.channels import Channel, HomeAssistantChannel, Webhook
+from stapes.server.notify.delivery import DeliveryWorker
 from stapes.server.scoring import process
 from stapes.server.settings import Settings
 from stapes.server.web.app import create_app
@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 
 def serve(settings: Settings, attached: Sequence[Path] = ()) -> None:
     """Run until a signal comes. `attached` are a classifier and weights for all sensors."""
-    outlets: list[Outlet] = [Webhook(url) for url in dict.fromkeys(settings.webhooks)]
+    outlets: list[Channel] = [Webhook(url) for url in dict.fromkeys(settings.webhooks)]
     link = _link(settings, settings.mqtt) if settings.mqtt else None
     _check_certificate(settings)
     _check_client_certificate(settings)
@@ -58,12 +58,12 @@ def serve(settings: Settings, attached: Sequence[Path] = ()) -> None:
         if link:
             mqtt.listen_to_sensors(link, database)
             stack.callback(link.stop)
-            outlets.append(Announcer(link, database))
+            outlets.append(HomeAssistantChannel(link, database))
         for uplink, topic in uplinks:
             stack.callback(uplink.stop)
             in_background(mqtt.listen_to_uplinks(uplink, topic, database, settings.enrol_fport, stopping))
         for outlet in outlets:
-            in_background(Courier(database, outlet).run)
+            in_background(DeliveryWorker(database, outlet).run)
         in_background(lambda stopping: process.supervise(settings, stopping))
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # Uvicorn raises it again when it is done.
@@ -116,11 +116,13 @@ def _check_client_certificate(settings: Settings) -> None:
         raise SettingError("a client certificate needs a broker whose address begins with mqtts://")
 
 
-def _link(settings: Settings, url: str, client_id: str = "") -> Link:
-    return Link(url, lambda: tls_context(settings.mqtt_ca, settings.mqtt_cert, settings.mqtt_key), client_id)
+def _link(settings: Settings, url: str, client_id: str = "") -> MqttClient:
+    return MqttClient(
+        url, lambda: tls_context(settings.mqtt_ca, settings.mqtt_cert, settings.mqtt_key), client_id
+    )
 
 
-def _uplink_links(settings: Settings, identity: str) -> list[tuple[Link, str]]:
+def _uplink_links(settings: Settings, identity: str) -> list[tuple[MqttClient, str]]:
     links = [(_link(settings, url), mqtt.THINGS_STACK_TOPIC) for url in settings.things_stack]
     if settings.chirpstack:
         # The same after a restart, so that the broker hands over what came meanwhile, and no other server's.

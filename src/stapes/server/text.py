@@ -19,6 +19,6 @@ def checked_name(name: str) -> str:
     return name
 
 
-def plain(text: object, longest: int = 500) -> str:
+def printable(text: object, longest: int = 500) -> str:
     """Outside text, fit for a log or a database."""
     return "".join(letter if letter.isprintable() else "?" for letter in str(text)[:longest])

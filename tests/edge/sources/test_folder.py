@@ -12,7 +12,7 @@ from stapes.codecs.files.records import records_of
 from stapes.codecs.registry import make_codec
 from stapes.edge.clock import Clock
 from stapes.edge.sources import folder_progress, folder_scan
-from stapes.edge.sources.folder_progress import Ledger, Look
+from stapes.edge.sources.folder_progress import FileStamp, FolderProgress
 
 
 def packets(*paths):
@@ -29,10 +29,10 @@ def test_recordings_are_sent_once_in_natural_order_and_left_as_they_are(sensor, 
     record(".hidden.wav")
     (folder / "a" / "loop").symlink_to(folder)
     os.mkfifo(folder / "pipe.wav")
-    before = [(path.read_bytes(), Look.at(path)) for path in paths]
+    before = [(path.read_bytes(), FileStamp.at(path)) for path in paths]
     assert sensor.once() and sensor.once()
     assert arrived(server) == packets(*paths)
-    assert [(path.read_bytes(), Look.at(path)) for path in paths] == before
+    assert [(path.read_bytes(), FileStamp.at(path)) for path in paths] == before
 
 
 def test_a_touched_or_renamed_file_is_not_new_but_a_copy_or_an_overwritten_one_is(
@@ -88,7 +88,7 @@ def test_a_file_that_is_open_for_writing_waits_and_holds_up_nothing(sensor, serv
 def test_a_file_is_complete_only_when_it_has_not_changed_for_a_while(
     open_outbox, record, folder, monkeypatch
 ):
-    watcher = folder_scan.Watcher(folder, Ledger(open_outbox().store, folder), 10, print)
+    watcher = folder_scan.Watcher(folder, FolderProgress(open_outbox().store, folder), 10, print)
 
     def complete_at(second):
         monkeypatch.setattr(folder_scan, "moment", lambda: second)
@@ -187,7 +187,7 @@ def test_deleted_files_are_forgotten_in_the_end(sensor, record, open_outbox, fol
     for path in paths[1:]:
         path.unlink()
     sensor.once()
-    assert list(Ledger(open_outbox().store, folder).finished()) == ["0.wav"]
+    assert list(FolderProgress(open_outbox().store, folder).finished()) == ["0.wav"]
 
 
 def test_a_folder_without_recordings_is_named_as_such(sensor, folder, caplog):

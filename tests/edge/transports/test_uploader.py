@@ -52,7 +52,7 @@ def test_a_clip_is_replayed_once_and_only_in_a_codec_that_the_owner_allows(senso
 def test_the_ring_forgets_by_age_and_by_size(sensor, server, record, monkeypatch):
     record("1.wav")
     sensor.once()
-    ring, sound = encoder.Ring(["mel"], 60), stapes.Waveform.from_samples([0.1, -0.1] * 1_000, 2_000)
+    ring, sound = encoder.ReplayBuffer(["mel"], 60), stapes.Waveform.from_samples([0.1, -0.1] * 1_000, 2_000)
     monkeypatch.setattr(encoder, "_RING_BYTES", 2_000)
     for sequence in range(9):
         ring.keep(sound, replace(server.records[0], stream=1, sequence=sequence))

@@ -1,7 +1,7 @@
 import pytest
 
 from stapes.archive import Archive
-from stapes.lab.harness.result_cache import Cell, run_cells
+from stapes.lab.harness.result_cache import CachedJob, run_cells
 
 
 def test_an_interrupted_run_keeps_finished_cells_and_the_checkpoint_of_the_rest(tmp_path):
@@ -17,7 +17,7 @@ def test_an_interrupted_run_keeps_finished_cells_and_the_checkpoint_of_the_rest(
             raise KeyboardInterrupt
         return Archive("test", 1, {"from": checkpoint.read_text()})
 
-    cells = [Cell("a", quick), Cell("b", slow)]
+    cells = [CachedJob("a", quick), CachedJob("b", slow)]
     with pytest.raises(KeyboardInterrupt):
         run_cells(cells, tmp_path, 1)
     assert run_cells(cells, tmp_path, 1)["b"].facts == {"from": "epoch 3"}
@@ -28,4 +28,4 @@ def test_an_interrupted_run_keeps_finished_cells_and_the_checkpoint_of_the_rest(
 def test_a_damaged_result_is_computed_again(tmp_path):
     (tmp_path / "cells").mkdir()
     (tmp_path / "cells" / "a").write_bytes(b"PK")
-    assert run_cells([Cell("a", lambda _: Archive("test", 1))], tmp_path, 1)["a"].kind == "test"
+    assert run_cells([CachedJob("a", lambda _: Archive("test", 1))], tmp_path, 1)["a"].kind == "test"

@@ -16,7 +16,7 @@ from stapes.errors import SettingError
 from stapes.server import run
 from stapes.server.db import schema
 from stapes.server.ingest import mqtt
-from stapes.server.mqtt_client import Link
+from stapes.server.mqtt_client import MqttClient
 from stapes.server.settings import Settings
 
 TOPIC = f"application/plant/device/{DEV_EUI.lower()}/event/up"
@@ -40,7 +40,7 @@ def subscribed(database, broker, caplog):
     """Gives the function that starts the storing."""
     caplog.clear()
     caplog.set_level("INFO", "stapes")
-    link, stopping = Link(broker.url, ssl.create_default_context, "server"), threading.Event()
+    link, stopping = MqttClient(broker.url, ssl.create_default_context, "server"), threading.Event()
     work = mqtt.listen_to_uplinks(link, mqtt.CHIRPSTACK_TOPIC, database, None, stopping)
     storing = threading.Thread(target=work, args=[stopping])
     try:
@@ -87,7 +87,7 @@ def test_one_uplink_that_cannot_be_stored_holds_up_no_other(database, tmp_path, 
 def test_a_broker_without_mqtt_5_is_asked_again_in_3_1_1():
     with socket.create_server((HOST, 0)) as old:
         old.settimeout(120)
-        link = Link(f"mqtt://{HOST}:{old.getsockname()[1]}", ssl.create_default_context, "server")
+        link = MqttClient(f"mqtt://{HOST}:{old.getsockname()[1]}", ssl.create_default_context, "server")
         link.start(["topic"], 1, link.acknowledge)
         try:
             with old.accept()[0] as first:

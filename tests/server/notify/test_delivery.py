@@ -7,7 +7,7 @@ from stapes.errors import SettingError
 from stapes.server.admin.retention import DAY, tidy_up
 from stapes.server.db import schema
 from stapes.server.notify.channels import Webhook
-from stapes.server.notify.delivery import LONGEST_WAIT, Courier
+from stapes.server.notify.delivery import LONGEST_WAIT, DeliveryWorker
 
 
 def deliver(courier, tries=5):
@@ -17,13 +17,13 @@ def deliver(courier, tries=5):
 
 def test_events_wait_for_a_webhook_and_then_come_in_order(each_database):
     with Receiver(500, 302) as receiver:
-        courier = Courier(each_database, Webhook(receiver.url))
+        courier = DeliveryWorker(each_database, Webhook(receiver.url))
         machine = Machine(each_database, "<!channel> pump")
         machine.send(healthy(0, 50) + faulty(6))
         machine.send(dead(3))
         assert not courier.deliver(time.time())
         assert not courier.deliver(0) and len(receiver.requests) == 1
-        deliver(Courier(each_database, Webhook(receiver.url)))
+        deliver(DeliveryWorker(each_database, Webhook(receiver.url)))
     alarm, silent = receiver.messages
     assert (alarm["event"], silent["event"], alarm["sensor"]) == ("alarm", "silent", "<!channel> pump")
     assert alarm["alarm"]["id"] == machine.row.alarm_id and alarm["text"].startswith(
@@ -35,7 +35,7 @@ def test_events_wait_for_a_webhook_and_then_come_in_order(each_database):
 
 def test_a_message_that_is_refused_as_such_holds_up_no_other(database):
     with Receiver(400) as receiver:
-        courier, machine = Courier(database, Webhook(receiver.url)), Machine(database)
+        courier, machine = DeliveryWorker(database, Webhook(receiver.url)), Machine(database)
         machine.send(dead(3))
         machine.send(healthy(0, 1))
         deliver(courier)
@@ -44,7 +44,7 @@ def test_a_message_that_is_refused_as_such_holds_up_no_other(database):
 
 def test_one_server_at_a_time_sends_and_another_takes_over_from_a_dead_one(each_database, monkeypatch):
     with Receiver() as receiver:
-        first, second = (Courier(each_database, Webhook(receiver.url)) for _ in "ab")
+        first, second = (DeliveryWorker(each_database, Webhook(receiver.url)) for _ in "ab")
         Machine(each_database).send(dead(3))
         monkeypatch.setattr(first.outlet, "send", lambda _: 1 / 0)
         with pytest.raises(ZeroDivisionError):
@@ -56,7 +56,9 @@ def test_one_server_at_a_time_sends_and_another_takes_over_from_a_dead_one(each_
 
 def test_a_webhooks_secrets_reach_it_and_nothing_else(database, caplog):
     with Receiver(503) as receiver:
-        courier = Courier(database, Webhook(receiver.url.replace("//", "//me:hunter%402@") + "/hunter 3"))
+        courier = DeliveryWorker(
+            database, Webhook(receiver.url.replace("//", "//me:hunter%402@") + "/hunter 3")
+        )
         Machine(database).send(dead(3))
         deliver(courier, 1)
     assert receiver.requests == [("/hook/hunter%203", "Basic bWU6aHVudGVyQDI=")]
@@ -65,7 +67,7 @@ def test_a_webhooks_secrets_reach_it_and_nothing_else(database, caplog):
 
 def test_a_channel_that_no_server_names_is_given_up_after_a_week(each_database):
     with Receiver() as receiver:
-        Courier(each_database, Webhook(receiver.url))
+        DeliveryWorker(each_database, Webhook(receiver.url))
     Machine(each_database).send(dead(3))
     for days, left in [(6, 1), (8, 0)]:
         tidy_up(each_database, time.time() + days * DAY)

@@ -11,7 +11,7 @@ import stapes
 from stapes.server.admin import actions
 from stapes.server.db import schema
 from stapes.server.scoring.scheduler import Scorer
-from stapes.server.scoring.sensor_batch import Turn
+from stapes.server.scoring.sensor_batch import SensorBatch
 
 LAST_YEAR = round(time.time()) - 365 * 86_400
 
@@ -145,15 +145,15 @@ def test_a_clip_that_commits_after_a_later_one_is_scored(each_database):
 
 
 def test_a_sensor_in_another_scorers_hands_is_scored_once(each_database, monkeypatch):
-    machine, take_new = watching(each_database), Turn.take_new
+    machine, score_pending = watching(each_database), SensorBatch.score_pending
     machine.send(faulty(6), score=False)
 
     def with_a_rival(turn):
-        take_new(turn)
+        score_pending(turn)
         monkeypatch.undo()
         Scorer(each_database).drain()
 
-    monkeypatch.setattr(Turn, "take_new", with_a_rival)
+    monkeypatch.setattr(SensorBatch, "score_pending", with_a_rival)
     machine.scorer.drain()
     assert told(each_database) == ["alarm"]
     assert sum(hour.clips for hour in rows(each_database, schema.hours)) == 56

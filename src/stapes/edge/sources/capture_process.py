@@ -17,14 +17,14 @@ from typing import Literal
 
 from stapes.edge.clock import moment
 from stapes.edge.sources.losses import without_overruns
-from stapes.edge.sources.segmenter import BLOCK_SECONDS, Stretch
+from stapes.edge.sources.segmenter import BLOCK_SECONDS, AudioBlock
 from stapes.errors import AudioError, MissingDependencyError, StapesError
 from stapes.util.arrays import Floats
 from stapes.util.urls import Address
 
 _BACKLOG_BLOCKS = 600  # What may gather while the sensor encodes.
 
-Message = Stretch | StapesError | Literal["opening", "ended"]
+Message = AudioBlock | StapesError | Literal["opening", "ended"]
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def _read(wanted: Input, backlog: Queue[Message]) -> None:
             blocks = _microphone(wanted.source, wanted.channel or 1)
         backlog.put("opening")
         for samples, rate, gap in blocks:
-            backlog.put(Stretch(samples, rate, moment() - len(samples) / rate, gap))
+            backlog.put(AudioBlock(samples, rate, moment() - len(samples) / rate, gap))
         backlog.put("ended")
     except StapesError as error:
         backlog.put(error)

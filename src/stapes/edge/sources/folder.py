@@ -15,7 +15,7 @@ from stapes.edge.encoder import Coder
 from stapes.edge.health import Health
 from stapes.edge.outbox.database import DiskFullError
 from stapes.edge.outbox.queue import Entry, Outbox
-from stapes.edge.sources.folder_progress import Ledger, Look, Progress, recorder_of
+from stapes.edge.sources.folder_progress import FileStamp, FolderProgress, Progress, recorder_of
 from stapes.edge.sources.folder_scan import Watcher
 from stapes.edge.sources.segmenter import Loudness
 from stapes.errors import AudioError, OutputError, PacketError, RungError, SettingError
@@ -52,13 +52,13 @@ class FolderSource:
         self.failures = 0
         self._folder, self._choice, self._coder, self._outbox = folder, choice, coder, outbox
         self._settle, self._stall = settle, stall
-        self._ledger = Ledger(outbox.store, folder)
+        self._ledger = FolderProgress(outbox.store, folder)
         self._watcher = Watcher(folder, self._ledger, settle, self._complain)
         self._slot: int | None = None
         self._reached = 0.0
         self._retries: dict[str, float] = {}
         """How long each file waits that failed through no fault of its content."""
-        self._successors: dict[str, Look] = {}
+        self._successors: dict[str, FileStamp] = {}
 
     def run(self, stop: Event, once: bool) -> None:
         """`once` takes the recordings that are there and complete, and ends."""
@@ -117,7 +117,7 @@ class FolderSource:
                 self._retries[name] = min(max(_RETRY_SECONDS, longer), _LONGEST_RETRY_SECONDS)
                 self._watcher.postpone(name, self._retries[name])
 
-    def _take(self, name: str, look: Look, progress: Progress, stop: Event) -> bool:
+    def _take(self, name: str, look: FileStamp, progress: Progress, stop: Event) -> bool:
         """Whether it is finished. Its clips and the note of how far they reach are stored together."""
         self._slot, self._reached = self._outbox.store.recall("schedule", (None, 0))
         entries: list[Entry] = []
@@ -140,7 +140,9 @@ class FolderSource:
             self._outbox.count_lost(len(problems))
         return True
 
-    def _commit(self, name: str, look: Look, progress: Progress, entries: list[Entry], stop: Event) -> bool:
+    def _commit(
+        self, name: str, look: FileStamp, progress: Progress, entries: list[Entry], stop: Event
+    ) -> bool:
         def note_progress() -> None:
             self._ledger.save(name, progress)
             if self._choice.every:
@@ -235,7 +237,7 @@ class FolderSource:
         log.warning("%s", problem)
 
 
-def _successors(looks: dict[str, Look]) -> dict[str, Look]:
+def _successors(looks: dict[str, FileStamp]) -> dict[str, FileStamp]:
     """For each file, the one that its recorder finished next."""
     ordered = sorted((recorder_of(name), look.modified, name) for name, look in looks.items())
     return {this[2]: looks[following[2]] for this, following in pairwise(ordered) if this[0] == following[0]}

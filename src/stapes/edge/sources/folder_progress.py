@@ -16,7 +16,7 @@ _HEADER_BYTES = 4096
 _SPARE_ROWS = 10_000
 
 
-class Look(NamedTuple):
+class FileStamp(NamedTuple):
     """What shows that a file has changed."""
 
     size: int
@@ -46,7 +46,7 @@ class Progress:
     done: bool = False
 
 
-class Ledger:
+class FolderProgress:
     def __init__(self, store: Store, folder: Path) -> None:
         self._store, self._folder = store, folder
         reader = [version("stapes"), version("av")]
@@ -56,12 +56,12 @@ class Ledger:
                 store.note("reader", reader)
 
     def finished(self) -> dict[str, int]:
-        """The hash of each finished file's `Look`, by name."""
+        """The hash of each finished file's `FileStamp`, by name."""
         with self._store.transaction() as database:
             rows = database.execute("SELECT name, size, modified FROM files WHERE done")
             return {os.fsdecode(name): hash((size, modified)) for name, size, modified in rows}
 
-    def progress(self, name: str, look: Look) -> Progress:
+    def progress(self, name: str, look: FileStamp) -> Progress:
         """Where to go on. A file that has only grown, or been touched or renamed, is the same recording."""
         path = self._folder / name
         content = _content(path, look.size)

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from stapes.edge.clock import moment
-from stapes.edge.sources.folder_progress import Ledger, Look
+from stapes.edge.sources.folder_progress import FileStamp, FolderProgress
 from stapes.signal.reading import AUDIO_SUFFIXES
 
 _SUFFIXES = tuple(AUDIO_SUFFIXES)
@@ -19,9 +19,11 @@ _LONGEST_REST = 60
 
 
 class Watcher:
-    def __init__(self, folder: Path, ledger: Ledger, settle: float, complain: Callable[[str], None]) -> None:
+    def __init__(
+        self, folder: Path, ledger: FolderProgress, settle: float, complain: Callable[[str], None]
+    ) -> None:
         self.finished = ledger.finished()
-        self.pending: dict[str, tuple[Look, float]] = {}
+        self.pending: dict[str, tuple[FileStamp, float]] = {}
         """Files not yet taken: how they last looked, and from which moment they count as complete."""
         self.rest = 0.0
         """The seconds to wait before the next scan."""
@@ -38,7 +40,7 @@ class Watcher:
             if name in self.finished and name not in self.pending and not thorough:
                 continue
             try:
-                look = Look.at(f"{self._folder}/{name}")
+                look = FileStamp.at(f"{self._folder}/{name}")
             except OSError:  # Deleted since it was listed.
                 continue
             if name in self.pending and self.pending[name][0] == look:
@@ -54,7 +56,7 @@ class Watcher:
         self.rest = max(0.1, min(self._settle / 2, 1), min(_LISTING_REST * cost, _LONGEST_REST))
         return changed
 
-    def complete(self) -> Iterator[tuple[str, Look]]:
+    def complete(self) -> Iterator[tuple[str, FileStamp]]:
         """In natural order, the files that have stopped changing and that no visible process is writing."""
         now = moment()
         names = sorted((name for name, (_, due) in self.pending.items() if due <= now), key=_natural_order)

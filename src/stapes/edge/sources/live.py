@@ -16,7 +16,7 @@ from stapes.edge.encoder import Coder
 from stapes.edge.health import Health
 from stapes.edge.outbox.queue import Entry, Outbox
 from stapes.edge.sources.capture_process import Input
-from stapes.edge.sources.segmenter import Cutter, Stretch
+from stapes.edge.sources.segmenter import AudioBlock, Segmenter
 from stapes.errors import AudioError, StapesError
 from stapes.signal.rungs import Waveform
 from stapes.util.units import duration
@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 
 class LiveSource:
-    def __init__(self, wanted: Input, cutter: Cutter, coder: Coder, outbox: Outbox, stall: float) -> None:
+    def __init__(self, wanted: Input, cutter: Segmenter, coder: Coder, outbox: Outbox, stall: float) -> None:
         source = wanted.source
         self.name = str(source) if isinstance(source, Address) else f"the microphone {source}".strip()
         self.health = Health(self.name, stall + _OPENING_SECONDS)
@@ -60,7 +60,7 @@ class LiveSource:
             stop.wait(pause)
             pause = min(2 * pause, _LONGEST_PAUSE)
 
-    def _keep(self, clip: Stretch) -> None:
+    def _keep(self, clip: AudioBlock) -> None:
         sequence, self._sequence = self._sequence, self._sequence + 1
         try:
             sound = Waveform.from_samples(clip.samples, clip.rate)
@@ -76,7 +76,7 @@ class LiveSource:
         else:
             self._storing.works()
 
-    def _blocks(self, stop: Event) -> Generator[Stretch, None, None]:
+    def _blocks(self, stop: Event) -> Generator[AudioBlock, None, None]:
         """Some cameras send nothing unless their video is asked for too. It is costly, so it comes second."""
         wanted, patience = self._wanted, self._stall + _OPENING_SECONDS
         if isinstance(wanted.source, Address):
@@ -86,7 +86,7 @@ class LiveSource:
         if not (yield from self._tapped(wanted, patience, stop)):
             raise AudioError("it gives no sound")
 
-    def _tapped(self, wanted: Input, patience: float, stop: Event) -> Generator[Stretch, None, bool]:
+    def _tapped(self, wanted: Input, patience: float, stop: Event) -> Generator[AudioBlock, None, bool]:
         """True once stopped, and false if no first sound comes within `patience`."""
         ours, theirs = Pipe()
         with theirs:  # Its libraries' own messages are discarded, since they may quote a password.
@@ -105,7 +105,7 @@ class LiveSource:
                     block = ours.recv()
                     if isinstance(block, StapesError):
                         raise block
-                    if isinstance(block, Stretch):
+                    if isinstance(block, AudioBlock):
                         if first and wanted.with_video:
                             log.info("%s gave no sound alone, so its video is taken and discarded", self.name)
                         yield replace(block, after_gap=block.after_gap or first)

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
-class Stretch:
+class AudioBlock:
     """Mono sound without a break."""
 
     samples: Floats
@@ -53,7 +53,7 @@ class Loudness:
         return len(self._recent) >= _FEWEST_BLOCKS and bool(levels.max() >= background + self._rise)
 
 
-class Cutter:
+class Segmenter:
     """Clips begin `every` seconds apart; with a `loudness`, at least that and just before an onset."""
 
     def __init__(self, clip: float, every: float, loudness: Loudness | None = None) -> None:
@@ -69,7 +69,7 @@ class Cutter:
         """Seconds of sound that losses have cost since the last whole clip."""
         self._joined = self._warned = False
 
-    def feed(self, block: Stretch) -> Iterator[Stretch]:
+    def feed(self, block: AudioBlock) -> Iterator[AudioBlock]:
         rate = block.rate
         rest = self._resume(block) if block.after_gap or rate != self._rate else block.samples
         self._end = block.moment + len(block.samples) / rate
@@ -87,14 +87,14 @@ class Cutter:
                 lead = np.concatenate(self._held)[max(0, self._count - round(self._lead * rate)) :]
                 self._held, self._count = [lead], len(lead)
             elif self._count == size:
-                clip = Stretch(np.concatenate(self._held), rate, self._began)
+                clip = AudioBlock(np.concatenate(self._held), rate, self._began)
                 self._pause_left = self._pause
                 if not self._joined:
                     self._spoiled = 0
                 self._clear()
                 yield clip
 
-    def _resume(self, block: Stretch) -> Floats:
+    def _resume(self, block: AudioBlock) -> Floats:
         """The samples to go on with after a gap. A clip begins again, unless that might never give one."""
         lost = max(0, block.moment - self._end)
         if self._began is not None and block.rate == self._rate and lost < _LONGEST_JOIN_SECONDS:

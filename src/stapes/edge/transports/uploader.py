@@ -9,7 +9,7 @@ from threading import Event
 
 from stapes.codecs.container import Record, to_bytes
 from stapes.edge.clock import moment
-from stapes.edge.encoder import Ring
+from stapes.edge.encoder import ReplayBuffer
 from stapes.edge.health import Health
 from stapes.edge.outbox import ownership
 from stapes.edge.outbox.database import DiskFullError
@@ -41,9 +41,15 @@ def back_off(failures: int, batch: float) -> float:
     return min(batch / 30 * 2.0 ** min(failures - 1, 20), longest) * random.uniform(0.75, 1.25)
 
 
-class Courier:
+class Uploader:
     def __init__(
-        self, link: Link, outbox: Outbox, ring: Ring, source: Health, heartbeat: Heartbeat, batch: float
+        self,
+        link: Link,
+        outbox: Outbox,
+        ring: ReplayBuffer,
+        source: Health,
+        heartbeat: Heartbeat,
+        batch: float,
     ) -> None:
         self.name = str(link.address)
         self.sent = self.failures = 0

@@ -14,9 +14,9 @@ from stapes.lab.classify.clips import usable_clips
 from stapes.lab.classify.dataset import for_task, make_dataset, own_folds
 from stapes.lab.classify.report import write_classification_report
 from stapes.lab.classify.results import in_groups, result_rows, write_tables
-from stapes.lab.classify.trials import Pair, lessons_for, run_trials
+from stapes.lab.classify.trials import Pair, run_trials, training_codecs_for
 from stapes.lab.harness.codec_under_test import (
-    Pathway,
+    CodecUnderTest,
     choose_reference,
     make_pathways,
     tell_of_learned_files,
@@ -75,7 +75,7 @@ def bench_classify(
         raise SettingError(f"{labelled}: the task {task!r} needs readable clips of two groups")
     tested = dataset.within(test_folds or dataset.fold_names)
     tell_of_learned_files(pathways, [clip.path for clip in tested.clips], notice)
-    lessons = {pathway: lessons_for(pathway, pathways if pooled else []) for pathway in pathways}
+    lessons = {pathway: training_codecs_for(pathway, pathways if pooled else []) for pathway in pathways}
     trials = run_trials(dataset, tested, pairs, lessons, cache, training, jobs, fail)
     if not trials:  # Earlier results are worth more than empty tables.
         fail("no cell has a result, so nothing is written")
@@ -102,7 +102,7 @@ def _check_folds(wanted: Sequence[str], folds: Sequence[str]) -> None:
             raise SettingError(f"no fold is called {name!r}; there are {', '.join(folds)}")
 
 
-def _pairs(names: Sequence[str], pathways: Sequence[Pathway], notice: Report) -> list[Pair]:
+def _pairs(names: Sequence[str], pathways: Sequence[CodecUnderTest], notice: Report) -> list[Pair]:
     """Each network with each codec that it can hear. Every network and every codec must have a partner."""
     if not names:
         raise SettingError("name at least one network")

@@ -23,7 +23,7 @@ _FILES_A_JOB = 32
 
 
 @dataclass(frozen=True)
-class Clip(Recording):
+class BenchClip(Recording):
     start: float
     rate: int
     samples_file: Path | None
@@ -41,7 +41,7 @@ class Clip(Recording):
 
 def usable_clips(
     entries: Sequence[Entry], cache: Path, jobs: int | None, fail: Report, notice: Report
-) -> list[tuple[Entry, Clip]]:
+) -> list[tuple[Entry, BenchClip]]:
     """Without silence, pauses and copies. A file that cannot be read goes to `fail`; intact clips stay."""
     for entry in entries:
         with suppress(AudioError):  # Reading it will name the cause.
@@ -49,7 +49,7 @@ def usable_clips(
                 raise SettingError(
                     f"{entry.path} holds packets, and the bench must code the sound itself: give recordings"
                 )
-    gathered = Gathered[Clip]()
+    gathered = Gathered[BenchClip]()
     for entry, clips in _each_file(entries, cache, jobs, fail):
         gathered.add(entry, clips, fail)
     for count, what in (
@@ -65,7 +65,7 @@ def usable_clips(
 
 def _each_file(
     entries: Sequence[Entry], cache: Path, jobs: int | None, fail: Report
-) -> Iterator[tuple[Entry, list[Clip]]]:
+) -> Iterator[tuple[Entry, list[BenchClip]]]:
     batches = {at: entries[at : at + _FILES_A_JOB] for at in range(0, len(entries), _FILES_A_JOB)}
     outcomes = run_jobs(
         {at: partial(_cut_all, batch, cache) for at, batch in batches.items()}, "Reading", jobs
@@ -79,12 +79,12 @@ def _each_file(
             yield entry, clips
 
 
-def _cut_all(entries: Sequence[Entry], cache: Path) -> list[tuple[list[Clip], Failure | None]]:
+def _cut_all(entries: Sequence[Entry], cache: Path) -> list[tuple[list[BenchClip], Failure | None]]:
     return [_cut(entry.path, cache) for entry in entries]
 
 
-def _cut(path: Path, cache: Path) -> tuple[list[Clip], Failure | None]:
-    clips: list[Clip] = []
+def _cut(path: Path, cache: Path) -> tuple[list[BenchClip], Failure | None]:
+    clips: list[BenchClip] = []
     try:
         for clip in read_clips(path, options=ReadOptions(pad=True)):
             sound, key = clip.sound, _key(clip.sound)
@@ -93,7 +93,7 @@ def _cut(path: Path, cache: Path) -> tuple[list[Clip], Failure | None]:
                 with replacing(samples_file) as file:
                     np.save(file, sound.samples)
             level = float(decibels(np.var(sound.samples, dtype=np.float64)))
-            clips.append(Clip(path, key, sound.seconds, level, clip.start, sound.rate, samples_file))
+            clips.append(BenchClip(path, key, sound.seconds, level, clip.start, sound.rate, samples_file))
     except AudioError as error:
         return clips, Failure.of(error)
     return clips, None

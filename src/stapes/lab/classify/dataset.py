@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from stapes.errors import SettingError
-from stapes.lab.classify.clips import Clip
+from stapes.lab.classify.clips import BenchClip
 from stapes.tasks.classify.datasets.discovery import Entry, Labelled, Report
 from stapes.tasks.classify.datasets.groups import Groupings
 from stapes.tasks.classify.datasets.split import make_folds
@@ -20,7 +20,7 @@ _FOLDS = 5
 @dataclass(frozen=True, eq=False)
 class Dataset:
     name: str
-    clips: Sequence[Clip]
+    clips: Sequence[BenchClip]
     recordings: Sequence[str]
     """For each clip, the same text as for all others of its recording."""
     labels: Sequence[str]
@@ -76,7 +76,7 @@ def own_folds(labelled: Labelled) -> list[str]:
 
 
 def make_dataset(
-    source: Path, found: Sequence[tuple[Entry, Clip]], groupings: Groupings, seed: int, notice: Report
+    source: Path, found: Sequence[tuple[Entry, BenchClip]], groupings: Groupings, seed: int, notice: Report
 ) -> Dataset:
     """Data without folds gets five, with each recording in one."""
     named = [entry.label for entry, _ in found]

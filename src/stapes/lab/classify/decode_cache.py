@@ -12,7 +12,7 @@ from stapes.archive import Archive
 from stapes.codecs.base import Codec
 from stapes.errors import ModelError, SettingError, StapesError
 from stapes.lab.harness.cache_keys import code_key
-from stapes.lab.harness.codec_under_test import Pathway
+from stapes.lab.harness.codec_under_test import CodecUnderTest
 from stapes.lab.harness.packet_cache import PacketCache
 from stapes.lab.harness.recordings import Recording
 from stapes.signal.rungs import Waveform
@@ -20,12 +20,12 @@ from stapes.tasks.classify.base import Heard, Network
 
 
 @dataclass(frozen=True)
-class Hearing:
+class DecodeCache:
     network: Network
     code: str
     cache: PacketCache
 
-    def heard(self, pathway: Pathway, recording: Recording) -> Heard:
+    def heard(self, pathway: CodecUnderTest, recording: Recording) -> Heard:
         if code_key(type(self.network)) != self.code:
             raise SettingError("a worker has other code for the network: start again")
         try:

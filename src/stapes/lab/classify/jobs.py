@@ -8,11 +8,11 @@ import numpy as np
 
 from stapes.archive import Archive
 from stapes.errors import ModelError
-from stapes.lab.classify.decode_cache import Hearing
+from stapes.lab.classify.decode_cache import DecodeCache
 from stapes.lab.harness.cache_keys import key_of
-from stapes.lab.harness.codec_under_test import Pathway
+from stapes.lab.harness.codec_under_test import CodecUnderTest
 from stapes.lab.harness.recordings import Recording
-from stapes.lab.harness.result_cache import Cell
+from stapes.lab.harness.result_cache import CachedJob
 from stapes.lab.harness.runner import one_torch_thread
 from stapes.nn.runtime import Graph
 from stapes.nn.training import Training
@@ -25,19 +25,19 @@ _VERSION = 1  # A change to what a cell computes needs a new version.
 class Learning:
     """It holds nothing of the test fold."""
 
-    hearing: Hearing
-    pathways: Sequence[Pathway]
+    hearing: DecodeCache
+    pathways: Sequence[CodecUnderTest]
     recordings: Sequence[Recording]
     labels: Ints
     classes: int
     training: Training
 
-    def cell(self, network_key: str) -> Cell:
+    def cell(self, network_key: str) -> CachedJob:
         """Its result has the array `graph`."""
         options = [self.training.preset, self.training.device, self.training.seed]
         data = [[each.key for each in some] for some in (self.pathways, self.recordings)]
         facts = [self.hearing.code, network_key, options, data, self.labels.tolist(), self.classes]
-        return Cell(key_of("classifier-graph", _VERSION, facts), self._run)
+        return CachedJob(key_of("classifier-graph", _VERSION, facts), self._run)
 
     def _run(self, checkpoint: Path) -> Archive:
         clips = []
@@ -54,15 +54,15 @@ class Learning:
 class Scoring:
     """It holds no labels."""
 
-    hearing: Hearing
+    hearing: DecodeCache
     learned: Archive
-    pathway: Pathway
+    pathway: CodecUnderTest
     recordings: Sequence[Recording]
 
-    def cell(self) -> Cell:
+    def cell(self) -> CachedJob:
         """Its result has the array `logits`."""
         facts = [self.hearing.code, self.learned.fingerprint.hex(), self.pathway.key]
-        return Cell(
+        return CachedJob(
             key_of("class-logits", _VERSION, facts, [each.key for each in self.recordings]), self._run
         )
 

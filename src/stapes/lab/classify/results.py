@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.metrics import precision_recall_fscore_support
 
 from stapes.lab.classify.dataset import Dataset
-from stapes.lab.harness.codec_under_test import Pathway
+from stapes.lab.harness.codec_under_test import CodecUnderTest
 from stapes.lab.harness.packet_cache import Cost
 from stapes.lab.reporting.bootstrap import resample_weights, with_interval
 from stapes.lab.reporting.tables import Row, write_csv
@@ -21,7 +21,7 @@ MEASURES = ("accuracy", "precision", "recall", "f1")
 @dataclass(frozen=True, eq=False)
 class Trial:
     network: str
-    pathway: Pathway
+    pathway: CodecUnderTest
     learned_from: Sequence[str]
     """The codings that the network heard in training."""
     cost: Cost
@@ -81,7 +81,7 @@ def recording_weights(folds: Sequence[str], recordings: Sequence[str], seed: int
 
 
 def result_rows(
-    dataset: Dataset, trials: Sequence[Trial], reference: Pathway, tuned_on: str | None, seed: int
+    dataset: Dataset, trials: Sequence[Trial], reference: CodecUnderTest, tuned_on: str | None, seed: int
 ) -> Iterator[dict[str, Any]]:
     """Means over folds, with their standard deviations if there are several. Accuracies get intervals."""
     weights = recording_weights(dataset.folds, dataset.recordings, seed)

@@ -9,24 +9,24 @@ import numpy as np
 
 from stapes.archive import Archive
 from stapes.lab.classify.dataset import Dataset
-from stapes.lab.classify.decode_cache import Hearing
+from stapes.lab.classify.decode_cache import DecodeCache
 from stapes.lab.classify.jobs import Learning, Scoring
 from stapes.lab.classify.results import Trial
 from stapes.lab.harness.cache_keys import code_key, key_of
-from stapes.lab.harness.codec_under_test import Pathway, make_pathways
+from stapes.lab.harness.codec_under_test import CodecUnderTest, make_pathways
 from stapes.lab.harness.packet_cache import PacketCache
-from stapes.lab.harness.result_cache import Cell, run_cells
+from stapes.lab.harness.result_cache import CachedJob, run_cells
 from stapes.lab.harness.runner import Failure
 from stapes.nn.training import Training
 from stapes.tasks.classify.base import Network, mean_opinion, training_shares
 from stapes.tasks.classify.datasets.discovery import Report
 
-Pair = tuple[Network, Pathway]
-Lessons = Mapping[Pathway, Sequence[Pathway]]
-_Place = tuple[Network, Pathway, str]  # The last is the test fold.
+Pair = tuple[Network, CodecUnderTest]
+Lessons = Mapping[CodecUnderTest, Sequence[CodecUnderTest]]
+_Place = tuple[Network, CodecUnderTest, str]  # The last is the test fold.
 
 
-def lessons_for(pathway: Pathway, pool: Sequence[Pathway]) -> list[Pathway]:
+def training_codecs_for(pathway: CodecUnderTest, pool: Sequence[CodecUnderTest]) -> list[CodecUnderTest]:
     """What the network for `pathway` learns from, each as often as it is to be heard."""
     shares = training_shares(pathway.spec)
     if len(shares) > 1:
@@ -51,13 +51,13 @@ def run_trials(
     lessons = _coded(lessons, dataset if len(folds) > 1 else taught[folds[0]], tested, cache, jobs, fail)
     pairs = [(network, pathway) for network, pathway in pairs if pathway in lessons]
     hearings = {
-        member: Hearing(_anywhere(member), code_key(type(member)), cache)
+        member: DecodeCache(_anywhere(member), code_key(type(member)), cache)
         for network, _ in pairs
         for member in network.members
     }
     keys = {member: _source_key(member.source) for member in hearings}
 
-    def done(cells: Mapping[_Place, Cell]) -> Iterator[tuple[_Place, Archive]]:
+    def done(cells: Mapping[_Place, CachedJob]) -> Iterator[tuple[_Place, Archive]]:
         results = run_cells({cell.key: cell for cell in cells.values()}.values(), cache.folder, jobs)
         for (member, pathway, fold), cell in cells.items():
             if isinstance(result := results[cell.key], Failure):

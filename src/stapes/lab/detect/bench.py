@@ -18,16 +18,16 @@ from stapes.lab.detect.layouts import find_machines
 from stapes.lab.detect.measures import decide, measure
 from stapes.lab.detect.report import write_detection_report
 from stapes.lab.detect.results import Trial, remove_earlier_outputs, result_rows, write_tables
-from stapes.lab.harness.codec_under_test import Pathway, choose_reference, make_pathways
+from stapes.lab.harness.codec_under_test import CodecUnderTest, choose_reference, make_pathways
 from stapes.lab.harness.packet_cache import PacketCache
 from stapes.lab.harness.recordings import survey
-from stapes.lab.harness.result_cache import Cell, run_cells
+from stapes.lab.harness.result_cache import CachedJob, run_cells
 from stapes.lab.harness.runner import Failure, check_device
 from stapes.nn.training import Training
 from stapes.tasks.detect.base import DEFAULT_DETECTOR, Detector, detector_class
 from stapes.util.extras import require_extra
 
-_Pair = tuple[Pathway, type[Detector[Any]]]
+_Pair = tuple[CodecUnderTest, type[Detector[Any]]]
 
 
 def bench_detect(
@@ -84,7 +84,9 @@ def bench_detect(
     return outcome
 
 
-def _pairs(pathways: Sequence[Pathway], names: Sequence[str], notice: Callable[[str], None]) -> list[_Pair]:
+def _pairs(
+    pathways: Sequence[CodecUnderTest], names: Sequence[str], notice: Callable[[str], None]
+) -> list[_Pair]:
     detectors = [detector_class(name) for name in dict.fromkeys(name.strip().lower() for name in names)]
     pairs, skipped = [], []
     for detector in detectors:
@@ -110,7 +112,7 @@ def _trials(
 ) -> Iterator[Trial]:
     pathways = list(dict.fromkeys(pathway for pathway, _ in pairs))
     uncoded = cache.fill(pathways, [clip for dataset in datasets for clip in dataset.recordings], jobs)
-    plan: dict[tuple[Dataset, Pathway, type[Detector[Any]]], list[Cell]] = {}
+    plan: dict[tuple[Dataset, CodecUnderTest, type[Detector[Any]]], list[CachedJob]] = {}
     for dataset in datasets:
         clips = dataset.recordings
         refused = {each: [clip for clip in clips if (each, clip) in uncoded] for each in pathways}

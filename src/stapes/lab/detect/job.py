@@ -13,10 +13,10 @@ from stapes.archive import Archive
 from stapes.errors import ModelError, SettingError, StapesError
 from stapes.lab.detect.datasets import Section
 from stapes.lab.harness.cache_keys import code_key, key_of
-from stapes.lab.harness.codec_under_test import Pathway
+from stapes.lab.harness.codec_under_test import CodecUnderTest
 from stapes.lab.harness.packet_cache import PacketCache
 from stapes.lab.harness.recordings import Recording
-from stapes.lab.harness.result_cache import Cell
+from stapes.lab.harness.result_cache import CachedJob
 from stapes.lab.harness.runner import one_torch_thread
 from stapes.nn.training import Training
 from stapes.tasks.detect.base import Detector
@@ -26,14 +26,18 @@ _CLIPS_AT_ONCE = 64
 
 
 def detection_cell(
-    section: Section, pathway: Pathway, detector: type[Detector[Any]], training: Training, cache: PacketCache
-) -> Cell:
+    section: Section,
+    pathway: CodecUnderTest,
+    detector: type[Detector[Any]],
+    training: Training,
+    cache: PacketCache,
+) -> CachedJob:
     """Its result has the arrays `score` and `held_out`, and each of the detector's `parts` as `part.NAME`."""
     code = code_key(detector)
     clips = [[clip.key for clip in part] for part in (section.train, section.test)]
     options = [training.preset, training.device, training.seed]
     job = _Job(section.train, section.test, pathway, detector, code, cache)
-    return Cell(key_of(_KIND, _VERSION, pathway.key, code, options, clips), partial(job.run, training))
+    return CachedJob(key_of(_KIND, _VERSION, pathway.key, code, options, clips), partial(job.run, training))
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,7 @@ class _Job:
 
     train: Sequence[Recording]
     test: Sequence[Recording]
-    pathway: Pathway
+    pathway: CodecUnderTest
     detector: type[Detector[Any]]
     code: str
     cache: PacketCache

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from stapes.lab.detect.datasets import Dataset
 from stapes.lab.detect.measures import Measures, Verdicts
 from stapes.lab.detect.metrics import harmonic_mean
-from stapes.lab.harness.codec_under_test import Pathway
+from stapes.lab.harness.codec_under_test import CodecUnderTest
 from stapes.lab.harness.packet_cache import Cost
 from stapes.lab.reporting.bootstrap import with_interval
 from stapes.lab.reporting.tables import Row, slug, write_csv
@@ -64,7 +64,7 @@ class Trial:
     """One dataset through one codec to one detector."""
 
     dataset: Dataset
-    pathway: Pathway
+    pathway: CodecUnderTest
     detector: str
     cost: Cost
     verdicts: Sequence[Verdicts]
@@ -76,7 +76,7 @@ class Trial:
         return {"dataset": self.dataset.name, "codec": self.pathway.typed, "detector": self.detector}
 
 
-def result_rows(trials: Sequence[Trial], reference: Pathway, training: Training) -> list[Row]:
+def result_rows(trials: Sequence[Trial], reference: CodecUnderTest, training: Training) -> list[Row]:
     references = {(trial.dataset, trial.detector): trial for trial in trials if trial.pathway == reference}
     labelled = {trial.dataset for trial in trials if trial.measures.dcase_terms}
     rows: list[Row] = []

@@ -18,7 +18,7 @@ from stapes.signal.rungs import Waveform
 
 
 @dataclass(frozen=True)
-class Pathway:
+class CodecUnderTest:
     typed: str
     """The spec as the user gave it."""
     spec: str
@@ -37,7 +37,7 @@ class Pathway:
         return _opened(self)
 
 
-def make_pathways(specs: Sequence[str], weights: Sequence[Path] = ()) -> list[Pathway]:
+def make_pathways(specs: Sequence[str], weights: Sequence[Path] = ()) -> list[CodecUnderTest]:
     """Hand each weights file to the codecs of its kind, and try each codec on a moment of noise."""
     if not specs:
         raise SettingError("name at least one codec with --codec")
@@ -56,13 +56,13 @@ def make_pathways(specs: Sequence[str], weights: Sequence[Path] = ()) -> list[Pa
     for typed in dict.fromkeys(specs):
         file, trained = archives.get(split_spec(typed)[0], (None, None))
         codec = make_codec(typed, trained)
-        pathways.append(Pathway(typed, codec.spec, codec.description, file, _key(codec)))
+        pathways.append(CodecUnderTest(typed, codec.spec, codec.description, file, _key(codec)))
     for pathway in {pathway.name: pathway for pathway in pathways}.values():
         _probe(pathway)
     return pathways
 
 
-def choose_reference(pathways: Sequence[Pathway], spec: str | None) -> Pathway:
+def choose_reference(pathways: Sequence[CodecUnderTest], spec: str | None) -> CodecUnderTest:
     """What the others are compared with: the one named, else the default codec, else the first."""
     name, value = split_spec(spec or DEFAULT_SPEC)
     setting = _loaded(name).setting if spec else None
@@ -78,7 +78,7 @@ def choose_reference(pathways: Sequence[Pathway], spec: str | None) -> Pathway:
 
 
 def tell_of_learned_files(
-    pathways: Sequence[Pathway], scored: Sequence[Path], notice: Callable[[str], None]
+    pathways: Sequence[CodecUnderTest], scored: Sequence[Path], notice: Callable[[str], None]
 ) -> None:
     for name, weights in {pathway.name: pathway.codec.weights for pathway in pathways}.items():
         if weights and (count := learned_count(weights, scored)):
@@ -92,7 +92,7 @@ def _loaded(name: str) -> type[Codec]:
         raise SettingError(f"the {name} codec cannot be loaded: {Failure.of(error).message}") from error
 
 
-def _probe(pathway: Pathway) -> None:
+def _probe(pathway: CodecUnderTest) -> None:
     noise = np.random.default_rng(0).normal(0, 0.05, 32_000)
     try:
         pathway.codec.decode(pathway.codec.encode(Waveform.from_samples(noise, 16_000)))
@@ -108,7 +108,7 @@ def _key(codec: Codec) -> str:
 
 
 @lru_cache(maxsize=4)
-def _opened(pathway: Pathway) -> Codec:
+def _opened(pathway: CodecUnderTest) -> Codec:
     codec = make_codec(pathway.spec, Archive.load(pathway.weights) if pathway.weights else None)
     if _key(codec) != pathway.key:
         raise SettingError(

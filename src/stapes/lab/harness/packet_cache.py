@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from stapes.lab.harness.codec_under_test import Pathway
+from stapes.lab.harness.codec_under_test import CodecUnderTest
 from stapes.lab.harness.recordings import Recording
 from stapes.lab.harness.runner import Failure, run_jobs
 from stapes.util.atomic_write import replacing
@@ -42,8 +42,8 @@ class PacketCache:
         return cls(out / "cache")
 
     def fill(
-        self, pathways: Iterable[Pathway], recordings: Sequence[Recording], jobs: int | None
-    ) -> dict[tuple[Pathway, Recording], Failure]:
+        self, pathways: Iterable[CodecUnderTest], recordings: Sequence[Recording], jobs: int | None
+    ) -> dict[tuple[CodecUnderTest, Recording], Failure]:
         """Code what is missing, spread over the workers. Returns what could not be coded."""
         pathways = list(pathways)
         sounds = {recording.key: recording for recording in recordings}.values()
@@ -65,16 +65,16 @@ class PacketCache:
             if (pathway.key, recording.key) in failed
         }
 
-    def packet(self, pathway: Pathway, recording: Recording) -> bytes:
+    def packet(self, pathway: CodecUnderTest, recording: Recording) -> bytes:
         return self._entry(pathway, recording)[0]
 
-    def cost(self, pathway: Pathway, recordings: Sequence[Recording]) -> Cost:
+    def cost(self, pathway: CodecUnderTest, recordings: Sequence[Recording]) -> Cost:
         entries = (self._entry(pathway, recording) for recording in recordings)
         sizes, times = np.array([(len(packet), spent) for packet, spent in entries]).T
         seconds = sum(recording.seconds for recording in recordings)
         return Cost(float(sizes.mean()), float(8 * sizes.sum() / seconds), float(1000 * np.median(times)))
 
-    def _code(self, pathway: Pathway, recordings: list[Recording]) -> dict[str, Failure]:
+    def _code(self, pathway: CodecUnderTest, recordings: list[Recording]) -> dict[str, Failure]:
         failed = {}
         for recording in recordings:
             try:
@@ -83,7 +83,7 @@ class PacketCache:
                 failed[recording.key] = Failure.of(error)
         return failed
 
-    def _entry(self, pathway: Pathway, recording: Recording) -> tuple[bytes, float]:
+    def _entry(self, pathway: CodecUnderTest, recording: Recording) -> tuple[bytes, float]:
         if entry := self._load(pathway, recording):
             return entry
         codec, sound = pathway.codec, recording.read()
@@ -94,7 +94,7 @@ class PacketCache:
             file.write(_HEAD.pack(spent, zlib.crc32(packet)) + packet)
         return packet, spent
 
-    def _load(self, pathway: Pathway, recording: Recording) -> tuple[bytes, float] | None:
+    def _load(self, pathway: CodecUnderTest, recording: Recording) -> tuple[bytes, float] | None:
         try:
             stored = self._path(pathway, recording).read_bytes()
             spent, checksum = _HEAD.unpack_from(stored)
@@ -103,7 +103,7 @@ class PacketCache:
         packet = stored[_HEAD.size :]
         return (packet, spent) if packet and zlib.crc32(packet) == checksum else None
 
-    def _path(self, pathway: Pathway, recording: Recording) -> Path:
+    def _path(self, pathway: CodecUnderTest, recording: Recording) -> Path:
         return self.folder / "packets" / pathway.key / recording.key
 
 

@@ -12,14 +12,14 @@ from stapes.lab.harness.runner import Failure, run_jobs
 
 
 @dataclass(frozen=True)
-class Cell:
+class CachedJob:
     key: str
     """`fingerprint.key_of` all that affects the result."""
     compute: Callable[[Path], Archive]
     """Picklable. It is given a file for `Training.checkpoint`, which lasts until the cell is done."""
 
 
-def run_cells(cells: Iterable[Cell], cache: Path, jobs: int | None) -> dict[str, Archive | Failure]:
+def run_cells(cells: Iterable[CachedJob], cache: Path, jobs: int | None) -> dict[str, Archive | Failure]:
     """Each cell's result by its key. Only those that `cache` lacks are computed."""
     results: dict[str, Archive | Failure] = {}
     work = {}
@@ -32,7 +32,7 @@ def run_cells(cells: Iterable[Cell], cache: Path, jobs: int | None) -> dict[str,
     return results | run_jobs(work, "Training and scoring", jobs)
 
 
-def _finish(cell: Cell, path: Path) -> Archive:
+def _finish(cell: CachedJob, path: Path) -> Archive:
     checkpoint = path.with_suffix(".checkpoint")
     result = cell.compute(checkpoint)
     result.save(path)

@@ -11,7 +11,7 @@ from pathlib import Path
 from stapes.errors import SettingError
 from stapes.lab.bench_run import Outcome
 from stapes.lab.harness.codec_under_test import (
-    Pathway,
+    CodecUnderTest,
     choose_reference,
     make_pathways,
     tell_of_learned_files,
@@ -101,12 +101,12 @@ def _usable(paths: Mapping[str, Sequence[Path]], jobs: int | None, outcome: Outc
 
 
 def _measured(
-    pathways: Sequence[Pathway],
+    pathways: Sequence[CodecUnderTest],
     clips: Sequence[Recording],
     cache: PacketCache,
     jobs: int | None,
     outcome: Outcome,
-) -> Iterator[tuple[Pathway | None, Measures]]:
+) -> Iterator[tuple[CodecUnderTest | None, Measures]]:
     """The control, and each pathway that copes with every clip: rows compare only on the same clips."""
     failed = {
         pathway: f"cannot code every clip, such as {clip.path}: {why.message}"

@@ -9,10 +9,10 @@ import numpy as np
 from stapes.archive import Archive
 from stapes.errors import RungError
 from stapes.lab.harness.cache_keys import code_key, key_of
-from stapes.lab.harness.codec_under_test import Pathway
+from stapes.lab.harness.codec_under_test import CodecUnderTest
 from stapes.lab.harness.packet_cache import PacketCache
 from stapes.lab.harness.recordings import Recording
-from stapes.lab.harness.result_cache import Cell
+from stapes.lab.harness.result_cache import CachedJob
 from stapes.lab.quality.metrics import Quality
 from stapes.signal.rungs import Spectrogram, Waveform
 from stapes.signal.synthesis import audible
@@ -21,14 +21,14 @@ from stapes.signal.synthesis import audible
 @dataclass(frozen=True)
 class Measuring:
     cache: PacketCache
-    pathway: Pathway | None
+    pathway: CodecUnderTest | None
     """None is the control, which delivers silence."""
     recordings: Sequence[Recording]
 
-    def cell(self) -> Cell:
+    def cell(self) -> CachedJob:
         """Its result has the array `measures`: clips by the fields of `Quality`."""
         clips = [recording.key for recording in self.recordings]
-        return Cell(key_of(code_key(Measuring), self.pathway and self.pathway.key, clips), self._run)
+        return CachedJob(key_of(code_key(Measuring), self.pathway and self.pathway.key, clips), self._run)
 
     def _run(self, checkpoint: Path) -> Archive:
         measures = [Quality.of(recording.read(), self._heard(recording)) for recording in self.recordings]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from stapes.lab.harness.codec_under_test import Pathway
+from stapes.lab.harness.codec_under_test import CodecUnderTest
 from stapes.lab.harness.packet_cache import PacketCache
 from stapes.lab.harness.recordings import Recording
 from stapes.lab.quality.metrics import Quality
@@ -31,11 +31,11 @@ _COLUMNS = (
 @dataclass(frozen=True)
 class Results:
     groups: Groups
-    trials: Mapping[Pathway, Measures]
+    trials: Mapping[CodecUnderTest, Measures]
     silence: Measures
     cache: PacketCache
 
-    def rows(self, reference: Pathway) -> Iterator[Row]:
+    def rows(self, reference: CodecUnderTest) -> Iterator[Row]:
         for group, clips in self.groups.items():
             weights = resample_weights([0] * len(clips), np.random.default_rng(0))
             tables = {each: np.array([found[clip] for clip in clips]) for each, found in self.trials.items()}

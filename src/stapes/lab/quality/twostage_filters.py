@@ -6,14 +6,14 @@ import numpy as np
 
 from stapes.codecs.twostage.geometry import ENCODER_WIDTHS, KERNEL
 from stapes.codecs.twostage.weights import FILTERS, KIND
-from stapes.lab.harness.codec_under_test import Pathway
+from stapes.lab.harness.codec_under_test import CodecUnderTest
 from stapes.lab.reporting.html import Picture
 from stapes.lab.reporting.plots import drawing, png
 
 _ROWS, _COLUMNS = 4, 4
 
 
-def filter_pictures(pathways: Iterable[Pathway]) -> list[Picture]:
+def filter_pictures(pathways: Iterable[CodecUnderTest]) -> list[Picture]:
     """One a layer, or none if no pathway has such filters."""
     weights = next((pathway.codec.weights for pathway in pathways if pathway.name == KIND), None)
     filters = weights.arrays.get(FILTERS) if weights else None

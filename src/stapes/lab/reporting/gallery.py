@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from stapes.lab.harness.codec_under_test import Pathway
+from stapes.lab.harness.codec_under_test import CodecUnderTest
 from stapes.lab.harness.packet_cache import PacketCache
 from stapes.lab.harness.recordings import Recording
 from stapes.lab.reporting.html import Picture
@@ -14,7 +14,9 @@ from stapes.signal.spectrum import as_spectrogram, log_mel
 _RANGE_DB = 60
 
 
-def after_each_codec(recording: Recording, pathways: Iterable[Pathway], cache: PacketCache) -> list[Picture]:
+def after_each_codec(
+    recording: Recording, pathways: Iterable[CodecUnderTest], cache: PacketCache
+) -> list[Picture]:
     """The original and then each pathway, all on one grid and colour scale. A digest shows as its spectra."""
     sound = recording.read()
     grid = picture_grid(sound.rate)

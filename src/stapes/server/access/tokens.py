@@ -10,7 +10,7 @@ from stapes.errors import SettingError
 from stapes.protocol import ProtocolError, Token
 from stapes.server.db.schema import AnyRow, Scope, sensors, tokens
 from stapes.server.errors import ForbiddenError, NotFoundError, UnknownCallerError
-from stapes.server.text import checked_name, plain
+from stapes.server.text import checked_name, printable
 
 UNKNOWN_TOKEN = "the token is unknown or revoked"
 _LIVE = select(tokens).where(tokens.c.id == bindparam("id"), tokens.c.revoked_at.is_(None))
@@ -54,7 +54,7 @@ def add_token(connection: Connection, name: str, scope: Scope, sensor_id: int | 
 
 def revoke_token(connection: Connection, token_id: str) -> None:
     """Takes a token's id, or the whole token."""
-    token_id = plain(token_id.strip().removeprefix("stp_").partition("_")[0], 12)
+    token_id = printable(token_id.strip().removeprefix("stp_").partition("_")[0], 12)
     revoking = update(tokens).values(revoked_at=func.coalesce(tokens.c.revoked_at, time.time()))
     if not connection.execute(revoking.where(tokens.c.id == token_id)).rowcount:
         raise NotFoundError(f"no token has the id {token_id}")

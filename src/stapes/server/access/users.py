@@ -15,7 +15,7 @@ from stapes.server.access.tokens import Caller
 from stapes.server.db.database import Database, upsert
 from stapes.server.db.schema import login_attempts, sessions, users
 from stapes.server.errors import NotFoundError, TooOftenError, UnknownCallerError
-from stapes.server.text import MAX_NAME, checked_name, plain, tidy
+from stapes.server.text import MAX_NAME, checked_name, printable, tidy
 
 FIRST_USER = "admin"
 FIRST_PASSWORD_FILE = "first-password.txt"
@@ -75,7 +75,7 @@ def ensure_first_user(database: Database, password: str | None = None) -> str | 
 
 def log_in(database: Database, name: str, password: str, address: str) -> str:
     """A new session's secret."""
-    name, address, now = _key(name), plain(address, MAX_NAME), time.time()
+    name, address, now = _key(name), printable(address, MAX_NAME), time.time()
     tried = login_attempts.c
     # An attempt counts as failed until it has succeeded, so that many at once gain nothing.
     with database.write() as connection:
@@ -114,7 +114,7 @@ def session_caller(connection: Connection, secret: str) -> Caller:
 
 
 def _key(name: str) -> str:
-    return plain(tidy(name), MAX_NAME).lower()
+    return printable(tidy(name), MAX_NAME).lower()
 
 
 def _derived(secret: str, purpose: bytes = b"session") -> bytes:

@@ -14,11 +14,17 @@ from stapes.server.db.database import Database, upsert
 from stapes.server.db.schema import AnyRow, clips, facts, sensors
 from stapes.server.errors import ConflictError, NotFoundError
 from stapes.server.fleet import rescoring
-from stapes.server.fleet.events import tell
+from stapes.server.fleet.events import record_event
 from stapes.server.fleet.sensor import Sensor, changing, get_sensor
 from stapes.server.scoring import alarms
-from stapes.server.scoring.baseline import DEFAULT_CLIPS, Gathering, widened
-from stapes.server.scoring.model_store import Library, check_model, common_classifier, find_model, store_model
+from stapes.server.scoring.baseline import DEFAULT_CLIPS, BaselineProgress, widened
+from stapes.server.scoring.model_store import (
+    ModelCache,
+    check_model,
+    common_classifier,
+    find_model,
+    store_model,
+)
 
 _LIVE_SECONDS = 3_600
 
@@ -37,7 +43,7 @@ def acknowledge(database: Database, alarm_id: int, by: str) -> None:
         alarm = _open_alarm(connection, sensor, alarm_id)
         if alarm.acknowledged_at is None:
             alarm = alarms.change(connection, sensor, acknowledged_at=time.time(), acknowledged_by=by)
-            tell(connection, sensor, "acknowledged", f"by {by}", alarm)
+            record_event(connection, sensor, "acknowledged", f"by {by}", alarm)
 
 
 def mark_normal(database: Database, alarm_id: int, by: str) -> None:
@@ -52,7 +58,7 @@ def mark_normal(database: Database, alarm_id: int, by: str) -> None:
         clip_ids = flagged.all()
         packets = packets_of(connection, clip_ids[:: max(1, len(clip_ids) // DEFAULT_CLIPS)])
     assert before.model_id is not None
-    archive = widened(Library(database).detector(before.model_id), packets).to_archive()
+    archive = widened(ModelCache(database).detector(before.model_id), packets).to_archive()
     with changing(database, sensor_id) as (connection, sensor):
         _open_alarm(connection, sensor, alarm_id)
         if sensor.model_id != before.model_id:
@@ -71,7 +77,9 @@ def learn_again(database: Database, sensor_id: int, by: str) -> None:
         _use(sensor, None)
         newest = select(clips.c.received_at - clips.c.time).where(clips.c.sensor_id == sensor_id)
         delay = connection.scalar(newest.order_by(clips.c.time.desc()).limit(1))
-        sensor.watch.baseline = vars(Gathering(time.time(), live=delay is not None and delay < _LIVE_SECONDS))
+        sensor.watch.baseline = vars(
+            BaselineProgress(time.time(), live=delay is not None and delay < _LIVE_SECONDS)
+        )
         sensor.watch.silent = sensor.watch.unusable = 0
 
 

@@ -13,7 +13,7 @@ from stapes.server.db.database import Database, upsert
 from stapes.server.db.schema import Task, clips, contacts, frame_counts, sensors, tokens
 from stapes.server.errors import ConflictError
 from stapes.server.fleet import rescoring
-from stapes.server.fleet.events import tell
+from stapes.server.fleet.events import record_event
 from stapes.server.fleet.sensor import Sensor, changing, get_sensor
 from stapes.server.fleet.sensor_state import NOTHING_YET
 from stapes.server.ingest import held_frames
@@ -72,7 +72,7 @@ def create(connection: Connection, name: str, kind: str, **settings: Any) -> Sen
     if (sensor_id := connection.scalar(adding)) is None:
         raise ConflictError(f"there is already a sensor called {row['name']}")
     sensor = get_sensor(connection, sensor_id)
-    tell(connection, sensor, "added")
+    record_event(connection, sensor, "added")
     return sensor
 
 
@@ -95,7 +95,7 @@ def configure(database: Database, sensor_id: int, **settings: Any) -> None:
                 raise ConflictError("its alarm could never end: mark it as normal or learn again first")
             rescoring.wake_waiting(connection, sensor_id)
             rescoring.begin(connection, sensor, everything=False)
-        tell(connection, sensor, "changed")
+        record_event(connection, sensor, "changed")
     if "fport" in checked:
         with database.write() as connection:  # Apart, since a device's lock comes before its sensor's.
             held_frames.adopt(connection, sensor_id)
@@ -118,7 +118,7 @@ def remove_sensor(database: Database, sensor_id: int) -> None:
             if connection.execute(delete(clips).where(clips.c.id.in_(some))).rowcount < _DELETED_AT_ONCE:
                 connection.execute(delete(sensors).where(sensors.c.id == sensor_id))
                 delete_detectors(connection)
-                return tell(connection, sensor, "removed")
+                return record_event(connection, sensor, "removed")
         time.sleep(0.01)  # Lets other writers in.
 
 

@@ -35,7 +35,7 @@ class Finding:
 
 
 @dataclass(slots=True)
-class Clip:
+class StoredClip:
     id: int
     time: float
     dated: bool
@@ -59,7 +59,7 @@ RECORD = clips.c["packet", "stream", "sequence", "sensor_time", "start", "second
 _SAVE = update(clips).where(clips.c.id == bindparam("clip"))
 
 
-def one_turn(connection: Connection, rows: Iterable[AnyRow]) -> list[Clip]:
+def one_turn(connection: Connection, rows: Iterable[AnyRow]) -> list[StoredClip]:
     """As many rows of `SELECTION` as one turn takes."""
     taken, work = [], 0.0
     for clip_id, time, sensor_time, received_at, seconds, codec, packet, *found in rows:
@@ -67,7 +67,9 @@ def one_turn(connection: Connection, rows: Iterable[AnyRow]) -> list[Clip]:
         packet = packet or packets_of(connection, [clip_id])[0]
         finding = replace(before) if before else Finding()
         taken.append(
-            Clip(clip_id, time, time == sensor_time, received_at, seconds, codec, packet, before, finding)
+            StoredClip(
+                clip_id, time, time == sensor_time, received_at, seconds, codec, packet, before, finding
+            )
         )
         work += 0 if codec == "digest" else max(seconds, 2)
         if work >= MOST_SECONDS:
@@ -96,7 +98,7 @@ def record_of(packet: bytes, stream: int, *rest: Any) -> Record:
     return Record(packet, unsigned(stream), *rest)
 
 
-def save_findings(connection: Connection, scored: Sequence[Clip]) -> None:
+def save_findings(connection: Connection, scored: Sequence[StoredClip]) -> None:
     rows = [
         {"clip": clip.id, "pending": False, **{name: getattr(clip.found, name) for name in _FOUND}}
         for clip in scored

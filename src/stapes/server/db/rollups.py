@@ -9,7 +9,7 @@ from typing import Any
 from sqlalchemy import Connection, Executable, Table, case
 from sqlalchemy.dialects import postgresql, sqlite
 
-from stapes.server.db.clip_rows import Clip, Finding
+from stapes.server.db.clip_rows import Finding, StoredClip
 from stapes.server.db.schema import hour_labels, hours
 
 HOUR = 3_600
@@ -28,7 +28,9 @@ def mean_level(energy: float | None, seconds: float | None, calibration: float |
     return 10 * math.log10(energy / seconds) + (calibration or 0)
 
 
-def roll_up(connection: Connection, sensor_id: int, scored: Sequence[Clip], deleted: bool = False) -> None:
+def roll_up(
+    connection: Connection, sensor_id: int, scored: Sequence[StoredClip], deleted: bool = False
+) -> None:
     """Add what was found, unless the clips are `deleted`, less what an earlier scoring had added."""
     by_hour: dict[int, _Sums] = defaultdict(lambda: _zeros(hours))
     by_label: dict[tuple[int, str], _Sums] = defaultdict(lambda: _zeros(hour_labels))

@@ -20,7 +20,7 @@ from stapes.protocol import Heartbeat
 from stapes.server import run
 from stapes.server.access import users
 from stapes.server.admin import actions, manage
-from stapes.server.db.clip_rows import Clip, save_findings
+from stapes.server.db.clip_rows import StoredClip, save_findings
 from stapes.server.db.database import Database
 from stapes.server.db.rollups import HOUR, roll_up
 from stapes.server.db.schema import alarms, clips, contacts, sensors
@@ -144,7 +144,7 @@ def _send_street(database: Database, sensor_id: int, street: Street, born: int, 
             text("pending"), clips.c.sensor_id == sensor_id
         )
         named = [
-            Clip(clip_id, at, True, at, CLIP_SECONDS, "mel", heard[age][0], None, heard[age][1])
+            StoredClip(clip_id, at, True, at, CLIP_SECONDS, "mel", heard[age][0], None, heard[age][1])
             for clip_id, age, at in connection.execute(new.order_by(clips.c.id))
         ]
         if named:

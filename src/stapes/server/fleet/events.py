@@ -27,7 +27,7 @@ def iso(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-def tell(
+def record_event(
     connection: Connection, sensor: "Sensor", kind: str, detail: str = "", alarm: "AnyRow | None" = None
 ) -> None:
     now = time.time()

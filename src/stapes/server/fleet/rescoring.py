@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, select, text, tuple_, update
 
-from stapes.server.db.clip_rows import SELECTION, Clip, one_turn
+from stapes.server.db.clip_rows import SELECTION, StoredClip, one_turn
 from stapes.server.db.schema import clips, hours
 from stapes.server.fleet.sensor import Sensor
 
@@ -34,7 +34,7 @@ def wake_waiting(connection: Connection, sensor_id: int) -> None:
     connection.execute(waiting.values(pending=True))
 
 
-def next_clips(connection: Connection, sensor: Sensor, progress: Progress) -> list[Clip]:
+def next_clips(connection: Connection, sensor: Sensor, progress: Progress) -> list[StoredClip]:
     """Also moves the sensor's progress past them."""
     earlier = tuple_(clips.c.time, clips.c.id) < (progress.time, progress.clip_id)
     query = SELECTION.where(clips.c.sensor_id == sensor.id, earlier, ~clips.c.pending, clips.c.bytes > 0)

@@ -11,9 +11,9 @@ from sqlalchemy import Connection, bindparam, select, update
 from stapes.server.db.database import Database
 from stapes.server.db.schema import State, Task, sensors
 from stapes.server.errors import NotFoundError
-from stapes.server.fleet.events import tell
-from stapes.server.fleet.sensor_state import NOTHING_YET, RUN, Watch
-from stapes.server.text import plain, tidy
+from stapes.server.fleet.events import record_event
+from stapes.server.fleet.sensor_state import NOTHING_YET, RUN, SensorState
+from stapes.server.text import printable, tidy
 
 _ONE = select(sensors).where(sensors.c.id == bindparam("sensor"))
 # FOR NO KEY UPDATE, which lets ingest add the sensor's clips meanwhile. SQLite has no row locks.
@@ -51,7 +51,7 @@ class Sensor:
     threshold: float | None
     level: float | None
     label: str | None
-    watch: Watch
+    watch: SensorState
     rescoring: dict[str, Any] | None
 
     def standing(self) -> tuple[State, str]:
@@ -71,7 +71,7 @@ class Sensor:
 
 
 def find_sensor(connection: Connection, name: str) -> int:
-    name = plain(tidy(name))
+    name = printable(tidy(name))
     if (found := connection.scalar(select(sensors.c.id).where(sensors.c.name == name))) is None:
         raise NotFoundError(f"no sensor is called {name}")
     return int(found)
@@ -102,7 +102,7 @@ def save(connection: Connection, sensor: Sensor) -> None:
     state, detail = sensor.standing()
     now = time.time()
     if (news := _news(sensor, state, detail, now)) or state != sensor.state:
-        tell(connection, sensor, news or "state", detail or state)
+        record_event(connection, sensor, news or "state", detail or state)
     if state != sensor.state:
         sensor.state_since = now
     sensor.state, sensor.detail = state, detail
@@ -129,4 +129,4 @@ def _news(sensor: Sensor, state: State, detail: str, now: float) -> str:
 
 def _loaded(connection: Connection, query: Any, sensor_id: int) -> Sensor | None:
     row = connection.execute(query, {"sensor": sensor_id}).first() if 0 < sensor_id < 1 << 63 else None
-    return None if row is None else Sensor(**{**row._asdict(), "watch": Watch.from_json(row.watch)})
+    return None if row is None else Sensor(**{**row._asdict(), "watch": SensorState.from_json(row.watch)})

@@ -34,7 +34,7 @@ class Flag(NamedTuple):
 
 
 @dataclass
-class Watch:
+class SensorState:
     absent: str = NOTHING_YET
     """Why no clips come, if none do."""
     unusable: int = 0

@@ -22,7 +22,7 @@ from stapes.server.ingest.set_aside import MOST_ROWS
 from stapes.server.ingest.store import store_late
 from stapes.server.ingest.validation import Admitted, Refused, described
 from stapes.server.scoring import alarms
-from stapes.server.text import plain
+from stapes.server.text import printable
 
 _SAMPLE = 20
 _FIRST_BYTE = func.substr(set_aside.c.data, 1, 1, type_=LargeBinary)
@@ -58,7 +58,7 @@ def hold(
         "sensor_id": sensor_id,
         "dev_eui": None if sensor_id else frame.device,
         "received_at": received_at or time.time(),
-        "reason": plain(reason),
+        "reason": printable(reason),
         "fingerprint": hashlib.sha256(named.encode()).hexdigest(),
         "data": frame.packet,
         "device": frame.device,
@@ -106,7 +106,9 @@ def review(connection: Connection, sensor_id: int, device: str, fport: int | Non
     for row in connection.execute(select(set_aside).where(alike).order_by(*_IN_TIME)).all():
         its = set_aside.c.id == row.id
         if isinstance(clip := _frame(row).clip(), Refused):
-            connection.execute(update(set_aside).where(its).values(device=None, reason=plain(clip.reason)))
+            connection.execute(
+                update(set_aside).where(its).values(device=None, reason=printable(clip.reason))
+            )
         else:
             store_late(connection, sensor_id, clip, row.received_at)
             connection.execute(delete(set_aside).where(its))

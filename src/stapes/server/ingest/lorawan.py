@@ -18,7 +18,7 @@ from stapes.server.ingest.held_frames import Frame
 from stapes.server.ingest.lorawan_json import Uplink, parse_uplink
 from stapes.server.ingest.store import store
 from stapes.server.ingest.validation import Refused, is_credible
-from stapes.server.text import MAX_NAME, plain, tidy
+from stapes.server.text import MAX_NAME, printable, tidy
 
 _SAME_FRAME_SECONDS = 600
 _SENSOR = select(sensors.c.id, sensors.c.fport).where(sensors.c.dev_eui == bindparam("device"))
@@ -61,7 +61,7 @@ def _may_be_a_packet(uplink: Uplink) -> bool:
 
 def _device(uplink: Uplink) -> str:
     if not uplink.dev_eui:
-        raise ProtocolError(f"the device {plain(uplink.name, MAX_NAME)} has no DevEUI: give it one")
+        raise ProtocolError(f"the device {printable(uplink.name, MAX_NAME)} has no DevEUI: give it one")
     return manage.checked_eui(uplink.dev_eui)
 
 
@@ -78,7 +78,7 @@ def _take(connection: Connection, device: str, uplink: Uplink, enrol_fport: int 
         return Reply(time.time()) if sensor_id is None else store(connection, sensor_id, [], [clip])
     if sensor_id is None:
         if uplink.fport != enrol_fport:
-            reason = f"{plain(uplink.name, MAX_NAME)} is no sensor: add it with --dev-eui {device}"
+            reason = f"{printable(uplink.name, MAX_NAME)} is no sensor: add it with --dev-eui {device}"
             held_frames.hold(connection, None, frame, reason)
             return Reply(time.time(), rejected=1)
         sensor_id, fport = _enrol(connection, uplink, device), uplink.fport
@@ -101,7 +101,7 @@ def _frame(device: str, uplink: Uplink) -> Frame:
 
 
 def _enrol(connection: Connection, uplink: Uplink, device: str) -> int:
-    name = plain(tidy(uplink.name), MAX_NAME - 17).strip()
+    name = printable(tidy(uplink.name), MAX_NAME - 17).strip()
     if not name or connection.scalar(select(sensors.c.id).where(sensors.c.name == name)):
         name = f"{name} {device}"
     sensor = manage.create(connection, name, "lorawan", dev_eui=device)

@@ -16,8 +16,8 @@ from stapes.server.errors import TooLargeError, status_of
 from stapes.server.ingest import store as ingest
 from stapes.server.ingest.batching import Batcher
 from stapes.server.ingest.lorawan import take_uplinks
-from stapes.server.mqtt_client import MOST_IN_FLIGHT, Delivery, Link
-from stapes.server.text import plain
+from stapes.server.mqtt_client import MOST_IN_FLIGHT, Delivery, MqttClient
+from stapes.server.text import printable
 from stapes.server.web.middleware import MAX_UPLINK_BYTES
 
 log = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ _LARGEST_BATCH = 100  # Other writers wait for the whole of one.
 _RETRY_SECONDS = 5
 
 
-def listen_to_sensors(link: Link, database: Database) -> None:
+def listen_to_sensors(link: MqttClient, database: Database) -> None:
     """A sensor repeats what gets no reply, so the broker need keep nothing."""
 
     def handle(delivery: Delivery) -> None:
@@ -61,7 +61,7 @@ def _answer(database: Database, envelope: Envelope) -> bytes:
 
 
 def listen_to_uplinks(
-    link: Link, topic: str, database: Database, enrol_fport: int | None, stopping: threading.Event
+    link: MqttClient, topic: str, database: Database, enrol_fport: int | None, stopping: threading.Event
 ) -> Callable[[threading.Event], None]:
     """Gives the work of storing them, for a thread of its own, so that a burst leaves the broker at once.
 
@@ -105,5 +105,5 @@ def _take_or_skip(database: Database, deliveries: Sequence[Delivery], enrol_fpor
         return None
     for message, outcome in zip(messages, outcomes, strict=True):
         if isinstance(outcome, StapesError):
-            log.warning("a message on %s was passed over: %s", plain(message.topic), plain(outcome))
+            log.warning("a message on %s was passed over: %s", printable(message.topic), printable(outcome))
     return None

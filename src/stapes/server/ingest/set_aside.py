@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Connection, delete, func, select
 from stapes.server.db.database import Database, upsert
 from stapes.server.db.schema import set_aside
 from stapes.server.ingest.validation import SAMPLE_BYTES, Refused
-from stapes.server.text import plain
+from stapes.server.text import printable
 
 HARMFUL = "the packet crashes or hangs its decoder, so it was set aside"
 MOST_ROWS = 10_000
@@ -28,7 +28,7 @@ def put_aside(
     rows = []
     for reason, data in refused:
         fingerprint = hashlib.sha256(f"{sensor_id} {dev_eui} ".encode() + data).hexdigest()
-        rows.append({**source, "reason": plain(reason), "data": data, "fingerprint": fingerprint})
+        rows.append({**source, "reason": printable(reason), "data": data, "fingerprint": fingerprint})
     if rows:
         connection.execute(upsert(connection, set_aside).on_conflict_do_nothing(), rows)
     if sum(len(data) for _, data in refused) > SAMPLE_BYTES:  # Less can wait for `trim_all`.

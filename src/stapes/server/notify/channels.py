@@ -12,7 +12,7 @@ from sqlalchemy import select
 from stapes.server.db.database import Database
 from stapes.server.db.schema import AnyRow, State, sensors
 from stapes.server.fleet.events import HEADLINES, iso
-from stapes.server.mqtt_client import Link
+from stapes.server.mqtt_client import MqttClient
 from stapes.util.urls import Address
 
 EVENTS_TOPIC = "stapes/events"
@@ -36,7 +36,7 @@ class UnwantedError(OSError):
     """The receiver will never take this message."""
 
 
-class Outlet(Protocol):
+class Channel(Protocol):
     kind: str
     name: str
     """Fit for a log."""
@@ -81,12 +81,12 @@ class Webhook:
             raise ConnectionError(f"it does not speak HTTP ({type(error).__name__})") from None
 
 
-class Announcer:
+class HomeAssistantChannel:
     """Publishes events, and keeps each sensor's state and discovery messages retained."""
 
     kind = "mqtt"
 
-    def __init__(self, link: Link, database: Database) -> None:
+    def __init__(self, link: MqttClient, database: Database) -> None:
         self.name = self.address = link.name
         self._link, self._database = link, database
         self._announced = 0

@@ -10,8 +10,8 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from stapes.server.db.database import Database, upsert
 from stapes.server.db.schema import channels, deliveries, events
-from stapes.server.notify.channels import Outlet, UnwantedError
-from stapes.server.text import plain
+from stapes.server.notify.channels import Channel, UnwantedError
+from stapes.server.text import printable
 
 log = logging.getLogger(__name__)
 
@@ -21,8 +21,8 @@ _POLL_SECONDS = 0.25
 _RENEW_SECONDS = 3_600
 
 
-class Courier:
-    def __init__(self, database: Database, outlet: Outlet) -> None:
+class DeliveryWorker:
+    def __init__(self, database: Database, outlet: Channel) -> None:
         self.database, self.outlet = database, outlet
         self._register()
 
@@ -60,7 +60,7 @@ class Courier:
         try:
             self.outlet.send({"id": event.id, **event.message})
         except OSError as error:
-            problem, done = plain(error, 200), isinstance(error, UnwantedError)
+            problem, done = printable(error, 200), isinstance(error, UnwantedError)
             fate = "is dropped" if done else "will be tried again"
             log.warning("event %d did not reach %s, and %s: %s", event.id, self.outlet.name, fate, problem)
         retry = {

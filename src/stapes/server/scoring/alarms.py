@@ -7,9 +7,9 @@ from typing import Any
 
 from sqlalchemy import Connection, insert, select, update
 
-from stapes.server.db.clip_rows import Clip, packets_of
+from stapes.server.db.clip_rows import StoredClip, packets_of
 from stapes.server.db.schema import AnyRow, alarms, clips, contacts, replays
-from stapes.server.fleet.events import tell
+from stapes.server.fleet.events import record_event
 from stapes.server.fleet.sensor import Sensor
 from stapes.server.fleet.sensor_state import Flag
 from stapes.server.scoring.baseline import STOPPED_DB
@@ -25,7 +25,7 @@ _ENDINGS = {
 
 
 @dataclass
-class Spell:
+class AlarmChange:
     """What one turn's clips do to one alarm."""
 
     flags: list[Flag] = field(default_factory=list)
@@ -35,9 +35,11 @@ class Spell:
     ended: bool = False
 
 
-def follow(connection: Connection, sensor: Sensor, model: Model, judged: Sequence[Clip]) -> list[Spell]:
+def follow(
+    connection: Connection, sensor: Sensor, model: Model, judged: Sequence[StoredClip]
+) -> list[AlarmChange]:
     """Count the clips into the sensor's watch. It writes nothing."""
-    watch, spells = sensor.watch, [] if sensor.alarm_id is None else [Spell()]
+    watch, spells = sensor.watch, [] if sensor.alarm_id is None else [AlarmChange()]
     for clip in judged:
         found, flag = clip.found, None
         if found.score is None or found.threshold is None:
@@ -53,11 +55,11 @@ def follow(connection: Connection, sensor: Sensor, model: Model, judged: Sequenc
             worst = max(flags, key=lambda each: each.score - each.threshold)
             (packet,) = packets_of(connection, [worst.clip_id])
             watch.explanation = (packet and _explanation(model, packet)) or "unlike the baseline"
-            spells.append(Spell(flags, worst, watch.explanation))
+            spells.append(AlarmChange(flags, worst, watch.explanation))
     return spells
 
 
-def record(connection: Connection, sensor: Sensor, spell: Spell) -> None:
+def record(connection: Connection, sensor: Sensor, spell: AlarmChange) -> None:
     times = [flag.time for flag in spell.flags]
     if worst := spell.worst:
         raising = insert(alarms).values(
@@ -74,7 +76,7 @@ def record(connection: Connection, sensor: Sensor, spell: Spell) -> None:
         )
         alarm = connection.execute(raising.returning(alarms)).one()
         sensor.alarm_id = alarm.id
-        tell(connection, sensor, "alarm", spell.explanation, alarm)
+        record_event(connection, sensor, "alarm", spell.explanation, alarm)
         # The worst clip tells most, and the latest is the likeliest to be still on the sensor.
         ask_for_replays(connection, sensor.id, {worst.clip_id, spell.flags[-1].clip_id})
     elif times:
@@ -97,7 +99,7 @@ def change(connection: Connection, sensor: Sensor, **values: Any) -> AnyRow:
 def end(connection: Connection, sensor: Sensor, outcome: str, by: str | None = None) -> None:
     alarm = change(connection, sensor, ended_at=time.time(), ended_by=by, outcome=outcome)
     sensor.alarm_id, sensor.watch.settled = None, [alarm.started_at, alarm.last_at]
-    tell(connection, sensor, "alarm_ended", _ENDINGS[outcome], alarm)
+    record_event(connection, sensor, "alarm_ended", _ENDINGS[outcome], alarm)
 
 
 def ask_for_replays(connection: Connection, sensor_id: int, clip_ids: set[int]) -> bool:

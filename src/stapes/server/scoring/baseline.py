@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from stapes.codecs.digest import MAX_BYTES, DigestCodec
 from stapes.codecs.registry import packet_class
 from stapes.errors import PacketError
-from stapes.server.db.clip_rows import Clip
+from stapes.server.db.clip_rows import StoredClip
 from stapes.server.errors import ConflictError
 from stapes.server.fleet.sensor_state import RUN
 from stapes.signal.rungs import DEAD_DB
@@ -25,7 +25,7 @@ _DIGESTS = DigestCodec(MAX_BYTES)
 
 
 @dataclass
-class Gathering:
+class BaselineProgress:
     """The clips chosen so far."""
 
     since: float = 0
@@ -41,7 +41,7 @@ class Gathering:
     running: float = RUNNING_DB
     """The highest level that has lasted for a run of clips. A slammed door does not."""
 
-    def offer(self, clip: Clip, level: float) -> tuple[str, str | None]:
+    def offer(self, clip: StoredClip, level: float) -> tuple[str, str | None]:
         """Take the clip if it is of the running machine. Gives its verdict, and why if it is not taken."""
         if clip.received_at < self.since or (self.live and clip.dated and clip.time < self.since):
             return "learning", "it is from before the request to learn again"

@@ -12,8 +12,8 @@ from stapes.errors import ModelError, PacketError, SettingError
 from stapes.server.db.database import Database, upsert
 from stapes.server.db.schema import facts, models, sensor_models
 from stapes.server.errors import NotFoundError
-from stapes.server.scoring.quarantine import Hand
-from stapes.server.text import MAX_NAME, plain
+from stapes.server.scoring.quarantine import CurrentClipMarker
+from stapes.server.text import MAX_NAME, printable
 from stapes.signal.rungs import Rung
 from stapes.tasks.classify.model import Classifier
 from stapes.tasks.detect.model import Model
@@ -48,7 +48,11 @@ def find_model(connection: Connection, archive: Archive) -> int | None:
 def store_model(connection: Connection, archive: Archive, name: str, sensor_id: int | None = None) -> int:
     """Its id. The same content is stored once. A detector needs the sensor that it is for."""
     while (model_id := find_model(connection, archive)) is None:
-        row = {"kind": archive.kind, "name": plain(name, MAX_NAME), "fingerprint": archive.fingerprint.hex()}
+        row = {
+            "kind": archive.kind,
+            "name": printable(name, MAX_NAME),
+            "fingerprint": archive.fingerprint.hex(),
+        }
         adding = upsert(connection, models).on_conflict_do_nothing()
         connection.execute(adding, {**row, "created_at": time.time(), "data": archive.to_bytes()})
     if archive.kind == "detector":
@@ -69,11 +73,13 @@ def common_classifier(connection: Connection) -> int | None:
     return None if found is None else int(found)
 
 
-class Library:
+class ModelCache:
     """Opens models by their id, and keeps the latest open."""
 
-    def __init__(self, database: Database, detectors: int = OPEN_DETECTORS, hand: Hand | None = None) -> None:
-        self.hand = hand or Hand()
+    def __init__(
+        self, database: Database, detectors: int = OPEN_DETECTORS, hand: CurrentClipMarker | None = None
+    ) -> None:
+        self.hand = hand or CurrentClipMarker()
         self.database = database
         self._fresh: dict[int, Model] = {}
         self.detector = lru_cache(detectors)(self._detector)

@@ -19,7 +19,7 @@ from sqlalchemy.exc import DBAPIError
 from stapes.server.admin.retention import tidy_up
 from stapes.server.db.database import Database, cause_of
 from stapes.server.errors import ServerError
-from stapes.server.scoring.quarantine import HAND_BYTES, Hand, confine
+from stapes.server.scoring.quarantine import HAND_BYTES, CurrentClipMarker, quarantine
 from stapes.server.scoring.scheduler import Scorer
 from stapes.server.settings import Settings
 
@@ -46,7 +46,7 @@ def supervise(settings: Settings, stopping: threading.Event) -> None:
     culprit = 0
     with TemporaryFile() as shared:
         shared.truncate(HAND_BYTES)
-        hand = Hand(mmap(shared.fileno(), HAND_BYTES))
+        hand = CurrentClipMarker(mmap(shared.fileno(), HAND_BYTES))
         while not stopping.is_set():
             orders = [str(settings.data), settings.database, list(suspects), culprit]
             process = subprocess.Popen(
@@ -70,9 +70,9 @@ def supervise(settings: Settings, stopping: threading.Event) -> None:
                 log.error("the scoring process ended with status %d%s, and starts again", status, place)
 
 
-def _work(database: Database, hand: Hand, culprit: int) -> None:
+def _work(database: Database, hand: CurrentClipMarker, culprit: int) -> None:
     if culprit:
-        confine(database, culprit)
+        quarantine(database, culprit)
     scorer, sweep_at, tidy_at = Scorer(database, hand), 0.0, 0.0
     while True:
         began = time.monotonic()
@@ -98,12 +98,12 @@ def _end_with_parent() -> None:
 
 
 def main() -> None:
-    """Its orders come on standard input, and its standard output is the file that shows its `Hand`."""
+    """Its orders come on standard input, and its standard output is the file that shows its `CurrentClipMarker`."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     start_logging()
     if line := sys.stdin.buffer.readline():
         folder, url, suspects, culprit = json.loads(line)
-        hand = Hand(mmap(sys.stdout.fileno(), HAND_BYTES), suspects)
+        hand = CurrentClipMarker(mmap(sys.stdout.fileno(), HAND_BYTES), suspects)
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # A library may print.
         threading.Thread(target=_end_with_parent, daemon=True).start()
         try:

@@ -12,7 +12,7 @@ from mmap import mmap
 from sqlalchemy import select, update
 
 from stapes.codecs.container import pack_record
-from stapes.server.db.clip_rows import RECORD, Clip, record_of
+from stapes.server.db.clip_rows import RECORD, StoredClip, record_of
 from stapes.server.db.database import Database
 from stapes.server.db.schema import clips
 from stapes.server.fleet.sensor import get_sensor, save
@@ -24,14 +24,14 @@ PATIENCE_SECONDS = 30
 _TIMES_ITS_LENGTH = 3
 
 
-class Hand:
+class CurrentClipMarker:
     def __init__(self, memory: mmap | None = None, suspects: Collection[int] = ()) -> None:
         self.suspects = frozenset(suspects)
         """The clips that were in hand when a process ended. They are not to be taken with others."""
         self._shown = memoryview(memory or bytearray(HAND_BYTES)).cast("d")
 
     @contextmanager
-    def holding(self, some: Sequence[Clip]) -> Iterator[None]:
+    def holding(self, some: Sequence[StoredClip]) -> Iterator[None]:
         """The first clip stands for them all."""
         sound = sum(clip.seconds for clip in some if clip.codec != "digest")
         self._shown[1] = time.monotonic() + _TIMES_ITS_LENGTH * sound
@@ -53,7 +53,7 @@ class Hand:
         return bool(self.clip_id) and time.monotonic() > self._shown[1] + PATIENCE_SECONDS
 
 
-def confine(database: Database, clip_id: int) -> None:
+def quarantine(database: Database, clip_id: int) -> None:
     """Set the clip's packet aside. Its row stays, with no bytes that a page or a later model could decode."""
     its = (clips.c.id == clip_id) & (clips.c.bytes > 0)
     with database.write() as connection:

@@ -12,9 +12,9 @@ from stapes.server.db.database import Database
 from stapes.server.db.schema import clips, sensors
 from stapes.server.fleet import liveness
 from stapes.server.fleet.sensor import try_to_claim
-from stapes.server.scoring.model_store import Library
-from stapes.server.scoring.quarantine import Hand
-from stapes.server.scoring.sensor_batch import Turn
+from stapes.server.scoring.model_store import ModelCache
+from stapes.server.scoring.quarantine import CurrentClipMarker
+from stapes.server.scoring.sensor_batch import SensorBatch
 
 log = logging.getLogger(__name__)
 
@@ -25,9 +25,9 @@ _REST_SECONDS = 60
 
 
 class Scorer:
-    def __init__(self, database: Database, hand: Hand | None = None) -> None:
+    def __init__(self, database: Database, hand: CurrentClipMarker | None = None) -> None:
         self.database = database
-        self.library = Library(database, hand=hand)
+        self.library = ModelCache(database, hand=hand)
         self.listening_since = time.time()
         self._resting: dict[int, float] = {}
         with database.read() as connection:
@@ -40,10 +40,10 @@ class Scorer:
             new, old = (list(connection.scalars(query)) for query in (_WITH_NEW, _WITH_OLD))
         random.shuffle(new)  # Several servers then seldom want the same sensor.
         new.sort(key=self._risky.__contains__)  # The others are served before this process may end again.
-        turns = sum(self._turn(sensor_id, self._take_new) for sensor_id in new)
+        turns = sum(self._turn(sensor_id, self._score_pending) for sensor_id in new)
         deadline = time.monotonic() + _HISTORY_SECONDS
         for sensor_id in old:
-            turns += self._turn(sensor_id, Turn.take_old)
+            turns += self._turn(sensor_id, SensorBatch.rescore)
             if time.monotonic() > deadline:
                 break
         return turns
@@ -60,24 +60,24 @@ class Scorer:
         for sensor_id in changed:
             self._turn(sensor_id, lambda turn: self._check_presence(turn, now))
 
-    def _take_new(self, turn: Turn) -> None:
-        turn.take_new()
+    def _score_pending(self, turn: SensorBatch) -> None:
+        turn.score_pending()
         if turn.sensor.watch.absent:
             self._check_presence(turn, time.time())
 
-    def _check_presence(self, turn: Turn, now: float) -> None:
+    def _check_presence(self, turn: SensorBatch, now: float) -> None:
         turn.sensor.watch.absent = liveness.absence(
             turn.connection, turn.sensor.id, now, self.listening_since
         )
 
-    def _turn(self, sensor_id: int, reckon: Callable[[Turn], None]) -> bool:
+    def _turn(self, sensor_id: int, reckon: Callable[[SensorBatch], None]) -> bool:
         if self._resting.get(sensor_id, 0) > time.monotonic():
             return False
         try:
             with self.database.read() as connection:
                 if (sensor := try_to_claim(connection, sensor_id)) is None:
                     return False
-                turn = Turn(connection, self.library, sensor)
+                turn = SensorBatch(connection, self.library, sensor)
                 reckon(turn)
                 # SQLite's one lock is taken only now, so that ingest goes on meanwhile. If the sensor has
                 # changed since, the work is done again.

@@ -6,16 +6,16 @@ from sqlalchemy import Connection, bindparam, text
 
 from stapes.errors import StapesError
 from stapes.nn.training import Training
-from stapes.server.db.clip_rows import SELECTION, Clip, Finding, one_turn, packets_of, save_findings
+from stapes.server.db.clip_rows import SELECTION, Finding, StoredClip, one_turn, packets_of, save_findings
 from stapes.server.db.rollups import roll_up
 from stapes.server.db.schema import clips
 from stapes.server.fleet import rescoring
 from stapes.server.fleet.sensor import Sensor, save
 from stapes.server.ingest.set_aside import HARMFUL
 from stapes.server.scoring import alarms, inference
-from stapes.server.scoring.baseline import Gathering, settled
-from stapes.server.scoring.model_store import Library, common_classifier, store_model
-from stapes.server.text import plain
+from stapes.server.scoring.baseline import BaselineProgress, settled
+from stapes.server.scoring.model_store import ModelCache, common_classifier, store_model
+from stapes.server.text import printable
 from stapes.tasks.detect.learning import codec_of, learn_model
 from stapes.tasks.detect.model import Model
 from stapes.tasks.detect.nearest import NearestDetector
@@ -24,14 +24,14 @@ from stapes.tasks.detect.nearest import NearestDetector
 _PENDING = SELECTION.where(text("pending"), clips.c.sensor_id == bindparam("sensor")).order_by(clips.c.id)
 
 
-class Turn:
-    def __init__(self, connection: Connection, library: Library, sensor: Sensor) -> None:
+class SensorBatch:
+    def __init__(self, connection: Connection, library: ModelCache, sensor: Sensor) -> None:
         self.connection, self.library, self.sensor = connection, library, sensor
-        self.scored: list[Clip] = []
-        self.spells: list[alarms.Spell] = []
+        self.scored: list[StoredClip] = []
+        self.spells: list[alarms.AlarmChange] = []
         self.learned: Model | None = None
 
-    def take_new(self) -> None:
+    def score_pending(self) -> None:
         sensor = self.sensor
         new = one_turn(self.connection, self.connection.execute(_PENDING, {"sensor": sensor.id}).all())
         for clip in new:
@@ -57,7 +57,7 @@ class Turn:
                 self._show(clip)
         self.scored = new
 
-    def take_old(self) -> None:
+    def rescore(self) -> None:
         sensor = self.sensor
         if sensor.rescoring is None:
             return
@@ -91,29 +91,29 @@ class Turn:
             alarms.record(connection, sensor, spell)
         save(connection, sensor)
 
-    def _show(self, newest: Clip) -> None:
+    def _show(self, newest: StoredClip) -> None:
         sensor, found = self.sensor, newest.found
         sensor.clip_time, sensor.level, sensor.label = newest.time, found.level, found.label
         sensor.score, sensor.threshold = found.score, found.threshold
         if found.unknown:
             sensor.label = "unknown"
 
-    def _name(self, some: Sequence[Clip]) -> None:
+    def _name(self, some: Sequence[StoredClip]) -> None:
         nameable = [clip for clip in some if clip.codec != "digest" and self.sensor.task != "detect"]
         if nameable and (classifier_id := self.sensor.classifier_id or common_classifier(self.connection)):
             for clip in nameable:
-                inference.name(self.library, classifier_id, clip)
+                inference.classify_clip(self.library, classifier_id, clip)
 
-    def _is_watched(self, clip: Clip) -> bool:
+    def _is_watched(self, clip: StoredClip) -> bool:
         """A street has no baseline, so a sensor whose sounds are named learns none unasked."""
         return self.sensor.task != "classify" and (
             self.sensor.model_id is not None or clip.found.label is None
         )
 
-    def _gather(self, watched: Sequence[Clip]) -> Clip | None:
+    def _gather(self, watched: Sequence[StoredClip]) -> StoredClip | None:
         """Gives the clip that completes the baseline, if one does."""
         watch = self.sensor.watch
-        gathering = Gathering(**watch.baseline)
+        gathering = BaselineProgress(**watch.baseline)
         watch.baseline = vars(gathering)
         for clip in watched:
             if (level := inference.measure(self.library, clip)) is None:
@@ -123,14 +123,14 @@ class Turn:
                 try:
                     self._learn(gathering)
                 except StapesError as error:
-                    clip.found.verdict, clip.found.reason = "refused", plain(f"learning failed: {error}")
+                    clip.found.verdict, clip.found.reason = "refused", printable(f"learning failed: {error}")
                     gathering.start_over()
                 if self.learned:
                     watch.baseline = {}
                     return clip
         return None
 
-    def _learn(self, gathering: Gathering) -> None:
+    def _learn(self, gathering: BaselineProgress) -> None:
         packets = packets_of(self.connection, [clip_id for clip_id, _ in gathering.clips])
         codec = codec_of(packets, self.library.decode(packets[-1])[0].weights)
         learned = learn_model(packets, codec, NearestDetector, Training())

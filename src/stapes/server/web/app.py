@@ -16,9 +16,9 @@ from starlette.requests import ClientDisconnect
 from stapes.errors import StapesError
 from stapes.server.db.database import Database, cause_of
 from stapes.server.errors import status_of
-from stapes.server.scoring.model_store import Library
+from stapes.server.scoring.model_store import ModelCache
 from stapes.server.settings import Settings
-from stapes.server.text import plain
+from stapes.server.text import printable
 from stapes.server.web import metrics
 from stapes.server.web.api import alarm_routes, clip_routes, ingest_routes, sensor_routes
 from stapes.server.web.dashboard import routes as dashboard
@@ -35,7 +35,7 @@ def create_app(database: Database, settings: Settings | None = None) -> FastAPI:
     app = FastAPI(title="Stapes", version=version("stapes"), openapi_url=None, redirect_slashes=False)
     app.state.database = database
     app.state.settings = settings or Settings(database.folder)
-    app.state.library = Library(database, detectors=32)
+    app.state.library = ModelCache(database, detectors=32)
     app.state.error_page = refusal  # The pages put their own here.
     app.add_middleware(Guard)
     failures = StapesError, HTTPException, RequestValidationError, DBAPIError, PoolTimeoutError
@@ -68,12 +68,12 @@ def _answer(request: Request, error: Exception) -> Response:
 
 def _described(error: Exception) -> tuple[int, str]:
     if isinstance(error, StapesError):
-        return status_of(error), plain(error)
+        return status_of(error), printable(error)
     if isinstance(error, HTTPException):
         return error.status_code, error.detail
     if isinstance(error, RequestValidationError):
         problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
-        return 422, plain("; ".join(problems))
+        return 422, printable("; ".join(problems))
     if isinstance(error, ClientDisconnect):
         return 400, "the body was cut short"
     log.error("the database failed: %s", cause_of(error) if isinstance(error, DBAPIError) else "it is busy")

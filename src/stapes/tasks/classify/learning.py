@@ -17,7 +17,7 @@ from stapes.tasks.classify.confusion import confusion_counts
 from stapes.tasks.classify.datasets.discovery import Labelled, Report
 from stapes.tasks.classify.datasets.split import held_out
 from stapes.tasks.classify.model import Classifier
-from stapes.tasks.classify.training_clips import Clip, Gathered, gather
+from stapes.tasks.classify.training_clips import Gathered, TrainingClip, gather
 from stapes.util.arrays import Floats, Ints
 from stapes.util.progress import track
 
@@ -27,7 +27,7 @@ _SURE_SECONDS = 1.0  # Less of a sound is named wrongly and with confidence, unl
 @dataclass(frozen=True)
 class Learned:
     model: Classifier
-    gathered: Gathered[Clip]
+    gathered: Gathered[TrainingClip]
     trained_on: Ints
     """Clips by class."""
     confusions: dict[str, Ints]

@@ -21,7 +21,7 @@ _PAUSE_DB = 30.0  # A clip this far below its file's loudest is a pause, and not
 
 
 @dataclass(frozen=True)
-class Clip:
+class TrainingClip:
     label: str
     recording: str
     codings: Sequence[Heard]
@@ -75,9 +75,9 @@ class Gathered(Generic[Kept]):
 
 def gather(
     entries: Sequence[Entry], codecs: Sequence[Codec], network: Network, fail: Report
-) -> Gathered[Clip]:
+) -> Gathered[TrainingClip]:
     """A file that cannot be read goes to `fail`. Its intact clips are kept."""
-    gathered, seconds = Gathered[Clip](), 0.0
+    gathered, seconds = Gathered[TrainingClip](), 0.0
     for entry in track(entries, "Coding"):
         clips = []
         try:
@@ -114,10 +114,10 @@ def _packets(entry: Entry, codecs: Sequence[Codec]) -> Iterator[list[bytes]]:
             yield [codec.encode(sound) for codec in codecs]
 
 
-def _clip(entry: Entry, codecs: Sequence[Codec], packets: Sequence[bytes], network: Network) -> Clip:
+def _clip(entry: Entry, codecs: Sequence[Codec], packets: Sequence[bytes], network: Network) -> TrainingClip:
     codec = codecs[0]  # They differ only in how they encode.
     heard = {packet: network.hear(codec, packet) for packet in set(packets)}
-    return Clip(
+    return TrainingClip(
         entry.label,
         entry.recording,
         [heard[packet] for packet in packets],

@@ -19,7 +19,7 @@ from stapes.papers.feature_coding.codec_training.backbone import PartOne
 from stapes.papers.feature_coding.codec_training.corpus import crops
 from stapes.papers.feature_coding.codec_training.loss import Coder
 from stapes.papers.feature_coding.codec_training.networks import DrNet
-from stapes.papers.feature_coding.codec_training.presets import Plan
+from stapes.papers.feature_coding.codec_training.presets import FcmPreset
 from stapes.util.arrays import Floats
 from stapes.util.progress import track
 
@@ -28,7 +28,7 @@ _PROJECTION_BATCHES = 12
 
 
 def fit(
-    pictures: Sequence[Floats], backbone: nn.Module, inner: Standard, plan: Plan, training: Training
+    pictures: Sequence[Floats], backbone: nn.Module, inner: Standard, plan: FcmPreset, training: Training
 ) -> Archive:
     """Weights for `FcmCodec`, from what `corpus.training_picture` and `backbone.load_backbone` give."""
     device = choose_device(training.device)

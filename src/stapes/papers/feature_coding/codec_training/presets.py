@@ -16,7 +16,7 @@ class Widths:
 
 
 @dataclass(frozen=True)
-class Plan:
+class FcmPreset:
     backbone: str
     zoom: Zoom
     widths: Widths
@@ -34,8 +34,8 @@ class Plan:
     learning_rate: float
 
 
-PLANS: dict[Preset, Plan] = {
-    "quick": Plan(
+PLANS: dict[Preset, FcmPreset] = {
+    "quick": FcmPreset(
         backbone="resnet18.tv_in1k",
         zoom=Zoom(bands=2, frames=1),
         widths=Widths(pyramid=16, inner=96, latent=320, blocks=1),
@@ -48,7 +48,7 @@ PLANS: dict[Preset, Plan] = {
         crop_frames=128,
         learning_rate=2e-5,
     ),
-    "paper": Plan(
+    "paper": FcmPreset(
         backbone="resnet50.a1_in1k",
         zoom=Zoom(bands=2, frames=2),
         widths=Widths(pyramid=256, inner=192, latent=320, blocks=3),

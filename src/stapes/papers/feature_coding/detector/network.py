@@ -21,7 +21,7 @@ _LATENT_PENALTY = 1e-3
 
 
 @dataclass(frozen=True)
-class Plan:
+class DetectorPreset:
     widths: tuple[int, int, int]
     recipe: Recipe
     batch_size: int
@@ -31,9 +31,11 @@ class Plan:
     """Crops an epoch, whatever the number of clips. `None` takes each clip once."""
 
 
-PLANS: dict[Preset, Plan] = {
-    "quick": Plan((16, 32, 64), Recipe(20, 3e-3, schedule=OneCycle(0.15), max_gradient_norm=1.0), 8, 48, 320),
-    "paper": Plan((32, 64, 128), Recipe(100, 1e-3, schedule=Cosine(20), patience=20), 64, 320),
+PLANS: dict[Preset, DetectorPreset] = {
+    "quick": DetectorPreset(
+        (16, 32, 64), Recipe(20, 3e-3, schedule=OneCycle(0.15), max_gradient_norm=1.0), 8, 48, 320
+    ),
+    "paper": DetectorPreset((32, 64, 128), Recipe(100, 1e-3, schedule=Cosine(20), patience=20), 64, 320),
 }
 
 

@@ -30,15 +30,15 @@ Clips = Sequence[Sequence[NDArray[Any]]]
 
 
 @dataclass(frozen=True)
-class Plan:
+class ThreeMelPreset:
     recipe: Recipe
     batch: int
     label_smoothing: float
 
 
 PLANS = {
-    "quick": Plan(Recipe(5, 1e-3, "adamw", 0.01, OneCycle(0.1)), 16, 0.1),
-    "paper": Plan(Recipe(70, 1e-4, "adam", 1e-3, StepDecay((30 / 70, 60 / 70))), 32, 0.0),
+    "quick": ThreeMelPreset(Recipe(5, 1e-3, "adamw", 0.01, OneCycle(0.1)), 16, 0.1),
+    "paper": ThreeMelPreset(Recipe(70, 1e-4, "adam", 1e-3, StepDecay((30 / 70, 60 / 70))), 32, 0.0),
 }
 
 

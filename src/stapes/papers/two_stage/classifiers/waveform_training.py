@@ -30,7 +30,7 @@ _NARROW_WIDTHS = (16, 16, 32, 64, 128)  # A step takes a seventh of the whole on
 
 
 @dataclass(frozen=True)
-class Plan:
+class WaveformPreset:
     recipe: Recipe
     batch: int
     published: bool = False
@@ -46,10 +46,12 @@ LAYERS: dict[str, Callable[[int], AcdnetLayers | CnnLayers]] = {
     "cnn-waveform": partial(CnnLayers, taps=65, stride=4, pool=8, last_width=128),
     "cnn-compressed": partial(CnnLayers, taps=33, stride=1, pool=4, last_width=80),
 }
-PAPER = Plan(Recipe(2000, 0.1, "nesterov", 5e-4, StepDecay((0.3, 0.6, 0.9), 10)), 64, published=True)
-_QUICK_CNN = Plan(Recipe(80, 4e-3, "adamw", 0.05, OneCycle(0.15)), 16)
+PAPER = WaveformPreset(
+    Recipe(2000, 0.1, "nesterov", 5e-4, StepDecay((0.3, 0.6, 0.9), 10)), 64, published=True
+)
+_QUICK_CNN = WaveformPreset(Recipe(80, 4e-3, "adamw", 0.05, OneCycle(0.15)), 16)
 QUICK = {
-    "acdnet": Plan(
+    "acdnet": WaveformPreset(
         Recipe(200, 4e-3, "adamw", 0.05, OneCycle(0.15)),
         16,
         crop=12_825,

@@ -18,12 +18,12 @@ from stapes.papers.two_stage.codec_training.calibration import dictionary_of, la
 from stapes.papers.two_stage.codec_training.corpus import Windows
 from stapes.papers.two_stage.codec_training.loss import Objective
 from stapes.papers.two_stage.codec_training.network import Autoencoder, Decoder, Encoder
-from stapes.papers.two_stage.codec_training.presets import Plan
+from stapes.papers.two_stage.codec_training.presets import TwoStagePreset
 from stapes.util.arrays import Floats
 from stapes.util.progress import track
 
 
-def fit(clips: Sequence[Floats], plan: Plan, training: Training) -> Archive:
+def fit(clips: Sequence[Floats], plan: TwoStagePreset, training: Training) -> Archive:
     """Weights for `TwoStageCodec`, from what `corpus.training_sound` gives."""
     windows = Windows.of(clips, plan.window)
 

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from stapes.codecs.twostage.geometry import LEAD, OVERHANG, RATE, RMS
 from stapes.papers.two_stage.codec_training.network import Autoencoder
-from stapes.papers.two_stage.codec_training.presets import Plan
+from stapes.papers.two_stage.codec_training.presets import TwoStagePreset
 from stapes.signal.grid import bin_weights, mel_edges
 
 _NOISE = 0.02  # Stands for the quantiser. The latent's scale is free, so it only sets where training starts.
@@ -17,7 +17,7 @@ _LATENT_GAIN, _USUAL_LEVEL = 4, 3  # They bring the reader's input and output ne
 class Objective(nn.Module):
     """Holds all that learns, and gives the loss on windows of sound."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: TwoStagePreset) -> None:
         super().__init__()
         self._plan = plan
         self.autoencoder = Autoencoder(plan.dropout)

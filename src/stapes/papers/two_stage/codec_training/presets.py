@@ -7,7 +7,7 @@ from stapes.nn.training import OneCycle, Preset, Recipe
 
 
 @dataclass(frozen=True)
-class Plan:
+class TwoStagePreset:
     sound_seconds: float
     """The most sound that is read from the folder."""
     window: int
@@ -22,8 +22,8 @@ class Plan:
     recipe: Recipe
 
 
-PLANS: dict[Preset, Plan] = {
-    "quick": Plan(
+PLANS: dict[Preset, TwoStagePreset] = {
+    "quick": TwoStagePreset(
         sound_seconds=3600,
         window=64 * STRIDE + OVERHANG,
         batch_size=12,
@@ -33,7 +33,7 @@ PLANS: dict[Preset, Plan] = {
         band_weight=0.3,
         recipe=Recipe(20, 3e-3, schedule=OneCycle(rise=0.1), max_gradient_norm=1.0),
     ),
-    "paper": Plan(
+    "paper": TwoStagePreset(
         sound_seconds=3 * 3600,
         window=RATE,
         batch_size=32,

@@ -17,12 +17,16 @@ from stapes.server.web.dependencies import Admin, Db, Reader
 
 router = APIRouter(prefix="/api/v1", tags=["clips"])
 
-_CLIPS = select(*(clips.c[name] for name in schemas.Clip.model_fields), sensors.c.calibration).join(sensors)
+_CLIPS = select(*(clips.c[name] for name in schemas.ClipOut.model_fields), sensors.c.calibration).join(
+    sensors
+)
 
 
-def _clip(row: AnyRow) -> schemas.Clip:
+def _clip(row: AnyRow) -> schemas.ClipOut:
     level = schemas.calibrated(row.level, row.calibration)
-    return schemas.Clip.model_validate({**row._asdict(), "stream": stream_text(row.stream), "level": level})
+    return schemas.ClipOut.model_validate(
+        {**row._asdict(), "stream": stream_text(row.stream), "level": level}
+    )
 
 
 def _one(connection: Connection, query: Any, clip_id: int) -> AnyRow:
@@ -40,7 +44,7 @@ def list_clips(
     until: Time = None,
     before: Before = None,
     limit: Limit = 100,
-) -> list[schemas.Clip]:
+) -> list[schemas.ClipOut]:
     """Newest first."""
     query = _CLIPS.where(clips.c.sensor_id == sensor_id, clips.c.time >= (since or -1e12))
     if until is not None:
@@ -55,7 +59,7 @@ def list_clips(
 
 
 @router.get("/clips/{clip_id}")
-def get_clip(db: Db, _: Reader, clip_id: Id) -> schemas.Clip:
+def get_clip(db: Db, _: Reader, clip_id: Id) -> schemas.ClipOut:
     with db.read() as connection:
         return _clip(_one(connection, _CLIPS, clip_id))
 

@@ -57,7 +57,7 @@ class NewToken(BaseModel):
     token: str = Field(description="Shown only now")
 
 
-class Clip(BaseModel):
+class ClipOut(BaseModel):
     id: int
     sensor_id: int
     stream: str

@@ -20,7 +20,7 @@ from stapes.codecs.registry import packet_class
 from stapes.errors import PacketError, StapesError
 from stapes.server.db.database import Database
 from stapes.server.errors import TooOftenError
-from stapes.server.scoring.model_store import Library
+from stapes.server.scoring.model_store import ModelCache
 
 PATIENCE_SECONDS = 60
 QUEUE_SECONDS = 10
@@ -33,7 +33,7 @@ _process: "subprocess.Popen[bytes] | None" = None
 Result = TypeVar("Result")
 
 
-def decoded(library: Library, job: Callable[..., Result], packet: bytes, *arguments: Hashable) -> Result:
+def decoded(library: ModelCache, job: Callable[..., Result], packet: bytes, *arguments: Hashable) -> Result:
     """What `job(library, packet, *arguments)` gives. A digest costs little, and is decoded here."""
     if packet_class(packet) is DigestCodec:
         return job(library, packet, *arguments)
@@ -73,8 +73,8 @@ def _exchange(order: bytes) -> Any:
 
 
 @lru_cache(1)
-def _library(folder: Path, url: str | None) -> Library:
-    return Library(Database.open(folder, url, create=False), detectors=4)
+def _library(folder: Path, url: str | None) -> ModelCache:
+    return ModelCache(Database.open(folder, url, create=False), detectors=4)
 
 
 def main() -> None:

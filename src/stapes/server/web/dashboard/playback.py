@@ -15,7 +15,7 @@ from PIL import Image
 from starlette.types import Receive, Scope, Send
 
 from stapes.server.errors import NotFoundError
-from stapes.server.scoring.model_store import Library
+from stapes.server.scoring.model_store import ModelCache
 from stapes.server.web.dashboard.charts.svg import Axis, Plot, hertz_ticks
 from stapes.signal.grid import Grid, mel_edges
 from stapes.signal.rungs import Digest, Spectrogram, Waveform, decibels
@@ -40,7 +40,7 @@ class Picture(NamedTuple):
     """Whether its sound must be reconstructed."""
 
 
-def picture(library: Library, packet: bytes) -> Picture | None:
+def picture(library: ModelCache, packet: bytes) -> Picture | None:
     """None for a digest."""
     heard = library.decode(packet)[1]
     if isinstance(heard, Digest):
@@ -70,7 +70,7 @@ def picture(library: Library, packet: bytes) -> Picture | None:
     return Picture(Plot("Spectrogram", x, Axis(0, len(hertz), ticks)), address, rebuilt)
 
 
-def wave_file(library: Library, packet: bytes) -> bytes:
+def wave_file(library: ModelCache, packet: bytes) -> bytes:
     """Brought to one peak, since a field microphone's sound is mostly too faint to hear as it is."""
     heard = library.decode(packet)[1]
     if isinstance(heard, Digest):

@@ -26,7 +26,7 @@ Sequence = Annotated[int, Field(ge=0, lt=1 << 32)]
 Place = tuple[Annotated[float, Field(ge=-90, le=90)], Annotated[float, Field(ge=-180, le=180)]]
 
 
-class Clip(BaseModel):
+class PhoneClip(BaseModel):
     model_config = ConfigDict(strict=True, allow_inf_nan=False, val_json_bytes="base64")
 
     sequence: Sequence
@@ -43,7 +43,7 @@ class Message(BaseModel):
     version: Literal[1]
     key: str = Field(pattern="^[0-9a-f]{32}$")
     """The secret of one recording. Phones share a token, so this is what keeps them apart."""
-    clips: list[Clip] = Field([], max_length=MAX_CLIPS)
+    clips: list[PhoneClip] = Field([], max_length=MAX_CLIPS)
     asking: list[Sequence] = Field([], max_length=MAX_CLIPS)
 
     @classmethod
@@ -86,7 +86,7 @@ def results(database: Database, sensor_id: int, message: Message) -> list[dict[s
     return [{"sequence": row.sequence, **_result(row)} for row in rows]
 
 
-def _admit(clip: Clip, stream: int, now: float, oldest: float) -> Admitted | Refused:
+def _admit(clip: PhoneClip, stream: int, now: float, oldest: float) -> Admitted | Refused:
     try:
         codec, seconds = described(clip.packet)
     except StapesError as error:

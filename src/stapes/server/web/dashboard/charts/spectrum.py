@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from stapes.errors import StapesError
-from stapes.server.scoring.model_store import Library
+from stapes.server.scoring.model_store import ModelCache
 from stapes.server.web.dashboard.charts.svg import Axis, Plot, hertz_ticks
 from stapes.server.web.dashboard.decode_process import decoded
 from stapes.signal.rungs import Digest, Lines
@@ -29,7 +29,9 @@ class Comparison:
     problem: str = ""
 
 
-def compare(library: Library, model_id: int | None, packet: bytes, calibration: float | None) -> Comparison:
+def compare(
+    library: ModelCache, model_id: int | None, packet: bytes, calibration: float | None
+) -> Comparison:
     """Without a model, or with one that cannot judge the packet, the clip is shown alone."""
     try:
         return decoded(library, _compare, packet, model_id, calibration)
@@ -37,7 +39,9 @@ def compare(library: Library, model_id: int | None, packet: bytes, calibration: 
         return Comparison(problem=str(error))
 
 
-def _compare(library: Library, packet: bytes, model_id: int | None, calibration: float | None) -> Comparison:
+def _compare(
+    library: ModelCache, packet: bytes, model_id: int | None, calibration: float | None
+) -> Comparison:
     comparison, healthy = Comparison(), dict[str, Floats]()
     digest = None
     try:
