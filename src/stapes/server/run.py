@@ -16,15 +16,15 @@ import uvicorn
 
 from stapes.archive import Archive
 from stapes.errors import SettingError
+from stapes.server import worker
 from stapes.server.access import users
 from stapes.server.admin import actions
 from stapes.server.db.database import Database
 from stapes.server.errors import ServerError
-from stapes.server.ingest import mqtt
+from stapes.server.links import mqtt
 from stapes.server.mqtt_client import MqttClient
 from stapes.server.notify.channels import Channel, HomeAssistantChannel, Webhook
 from stapes.server.notify.delivery import DeliveryWorker
-from stapes.server.scoring import process
 from stapes.server.settings import Settings
 from stapes.server.web.app import create_app
 from stapes.util.urls import tls_context
@@ -47,7 +47,7 @@ def serve(settings: Settings, attached: Sequence[Path] = ()) -> None:
             actions.attach(database, Archive.load(path), path.name)
         _greet(settings, listener, users.ensure_first_user(database, settings.first_password))
 
-        process.start_logging()
+        worker.start_logging()
 
         def in_background(work: Callable[[threading.Event], None]) -> None:
             thread = threading.Thread(target=work, args=[stopping], daemon=True)
@@ -64,7 +64,7 @@ def serve(settings: Settings, attached: Sequence[Path] = ()) -> None:
             in_background(mqtt.listen_to_uplinks(uplink, topic, database, settings.enrol_fport, stopping))
         for outlet in outlets:
             in_background(DeliveryWorker(database, outlet).run)
-        in_background(lambda stopping: process.supervise(settings, stopping))
+        in_background(lambda stopping: worker.supervise(settings, stopping))
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # Uvicorn raises it again when it is done.
         uvicorn.Server(_config(database, settings)).run([listener])

@@ -6,11 +6,12 @@ from support.brokers import wait_until
 from support.serving import Machine, batch, healthy, rows
 
 from stapes.codecs.container import read_records
+from stapes.server import worker
 from stapes.server.admin import actions
 from stapes.server.db import schema
 from stapes.server.db.clip_rows import records_of
 from stapes.server.ingest import store
-from stapes.server.scoring import process, quarantine
+from stapes.server.scoring import quarantine
 from stapes.server.scoring.scheduler import Scorer
 from stapes.server.settings import Settings
 from stapes.tasks.detect.nearest import NearestDetector
@@ -43,9 +44,9 @@ def test_a_packet_that_crashes_or_hangs_its_decoder_is_set_aside_alone(
     machine.send(healthy(0, 20))
     machine.send(healthy(20, 25), score=False)
     crashes.touch()
-    monkeypatch.setattr(process, "COMMAND", [sys.executable, "-c", FRAIL, harmful.hex(), crashes])
+    monkeypatch.setattr(worker, "COMMAND", [sys.executable, "-c", FRAIL, harmful.hex(), crashes])
     stopping = threading.Event()
-    supervisor = threading.Thread(target=process.supervise, args=[Settings(database.folder), stopping])
+    supervisor = threading.Thread(target=worker.supervise, args=[Settings(database.folder), stopping])
     supervisor.start()
     try:
         wait_until(lambda: crashes.read_text() == "hangs")

@@ -12,11 +12,11 @@ from stapes.archive import Archive
 from stapes.codecs.base import Codec
 from stapes.nn.runtime import Graph
 from stapes.nn.training import Training
-from stapes.papers.checked_arrays import stored_array
 from stapes.papers.validation_split import split_in_time, validation_count
 from stapes.signal.grid import PAPER_GRID
 from stapes.signal.rungs import Digest
 from stapes.signal.spectrum import as_spectrogram
+from stapes.tasks.checked_arrays import stored_array
 from stapes.tasks.detect.base import StoredDetector
 from stapes.util.arrays import Floats
 from stapes.util.extras import require_extra

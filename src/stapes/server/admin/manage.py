@@ -16,7 +16,7 @@ from stapes.server.fleet import rescoring
 from stapes.server.fleet.events import record_event
 from stapes.server.fleet.sensor import Sensor, changing, get_sensor
 from stapes.server.fleet.sensor_state import NOTHING_YET
-from stapes.server.ingest import held_frames
+from stapes.server.lorawan import held_frames
 from stapes.server.scoring.baseline import DEFAULT_CLIPS
 from stapes.server.scoring.model_store import delete_detectors
 from stapes.server.text import checked_name

@@ -6,8 +6,8 @@ from sqlalchemy import delete, select
 
 from stapes.server.db.database import Database
 from stapes.server.db.schema import channels, deliveries, events, replays
-from stapes.server.ingest.held_frames import adopt_overlooked
 from stapes.server.ingest.set_aside import trim_all
+from stapes.server.lorawan.held_frames import adopt_overlooked
 
 log = logging.getLogger(__name__)
 

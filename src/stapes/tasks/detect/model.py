@@ -17,7 +17,6 @@ from stapes.codecs.base import Codec
 from stapes.codecs.digest import MAX_BYTES, MIN_BYTES, DigestCodec
 from stapes.codecs.registry import packet_class
 from stapes.errors import ModelError, PacketError, SettingError, StapesError
-from stapes.papers.checked_arrays import stored_array
 from stapes.signal.reading import LONGEST_CLIP_SECONDS
 from stapes.signal.rungs import (
     DEAD_DB,
@@ -29,6 +28,7 @@ from stapes.signal.rungs import (
     MIN_RATE,
     Digest,
 )
+from stapes.tasks.checked_arrays import stored_array
 from stapes.tasks.detect.base import StoredDetector, detector_class
 from stapes.tasks.detect.conditions import SILENT, Conditions
 from stapes.tasks.detect.explanation import Change, find_changes

@@ -13,11 +13,11 @@ from stapes.codecs.base import Codec
 from stapes.errors import ModelError
 from stapes.nn.runtime import Graph
 from stapes.nn.training import Training
-from stapes.papers.checked_arrays import stored_array
 from stapes.papers.feature_coding.detector.inputs import Picture, all_values, padded, picture_of
 from stapes.papers.feature_coding.detector.mahalanobis import LATENT_SIZE, Mahalanobis
 from stapes.papers.validation_split import split_in_time, validation_count
 from stapes.signal.rungs import Digest
+from stapes.tasks.checked_arrays import stored_array
 from stapes.tasks.detect.base import StoredDetector
 from stapes.tasks.detect.fusion import percentile_bounds, unclipped_fusion
 from stapes.util.arrays import Floats

@@ -9,7 +9,7 @@ from starlette.concurrency import run_in_threadpool
 from stapes.protocol import KINDS, PATHS, Kind, Reply
 from stapes.server.access.tokens import Caller
 from stapes.server.ingest import store
-from stapes.server.ingest.lorawan import take_uplink
+from stapes.server.links.lorawan import take_uplink
 from stapes.server.web.dependencies import Needs, database_of, settings_of
 
 router = APIRouter(tags=["sensors' messages"])

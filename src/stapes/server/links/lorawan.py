@@ -12,12 +12,12 @@ from stapes.server.admin import manage
 from stapes.server.db.database import Database
 from stapes.server.db.schema import sensors
 from stapes.server.fleet.sensor import save
-from stapes.server.ingest import held_frames
-from stapes.server.ingest.frame_counts import count_frame
-from stapes.server.ingest.held_frames import Frame
-from stapes.server.ingest.lorawan_json import Uplink, parse_uplink
 from stapes.server.ingest.store import store
 from stapes.server.ingest.validation import Refused, is_credible
+from stapes.server.lorawan import held_frames
+from stapes.server.lorawan.frame_counts import count_frame
+from stapes.server.lorawan.held_frames import Frame
+from stapes.server.lorawan.messages import Uplink, parse_uplink
 from stapes.server.text import MAX_NAME, printable, tidy
 
 _SAME_FRAME_SECONDS = 600

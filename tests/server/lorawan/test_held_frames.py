@@ -13,10 +13,10 @@ from support.serving import DEV_EUI, SECONDS, Machine, chirpstack, dead, healthy
 import stapes
 from stapes.server.admin import actions, manage
 from stapes.server.db import schema
-from stapes.server.ingest import lookalikes
-from stapes.server.ingest.held_frames import Frame
-from stapes.server.ingest.lorawan import take_uplink
 from stapes.server.ingest.validation import Refused
+from stapes.server.links.lorawan import take_uplink
+from stapes.server.lorawan import lookalikes
+from stapes.server.lorawan.held_frames import Frame
 from stapes.signal.simulate import RATE
 
 CAYENNE = bytes.fromhex("016701100268500302014a")

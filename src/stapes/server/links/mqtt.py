@@ -14,8 +14,8 @@ from stapes.server.access.tokens import UNKNOWN_TOKEN, live_token
 from stapes.server.db.database import Database
 from stapes.server.errors import TooLargeError, status_of
 from stapes.server.ingest import store as ingest
-from stapes.server.ingest.batching import Batcher
-from stapes.server.ingest.lorawan import take_uplinks
+from stapes.server.links.batching import Batcher
+from stapes.server.links.lorawan import take_uplinks
 from stapes.server.mqtt_client import MOST_IN_FLIGHT, Delivery, MqttClient
 from stapes.server.text import printable
 from stapes.server.web.middleware import MAX_UPLINK_BYTES

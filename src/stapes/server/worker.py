@@ -23,9 +23,9 @@ from stapes.server.scoring.quarantine import HAND_BYTES, CurrentClipMarker, quar
 from stapes.server.scoring.scheduler import Scorer
 from stapes.server.settings import Settings
 
-log = logging.getLogger("stapes.server.scoring.process")
+log = logging.getLogger("stapes.server.worker")
 
-COMMAND = [sys.executable, "-P", "-m", "stapes.server.scoring.process"]
+COMMAND = [sys.executable, "-P", "-m", "stapes.server.worker"]
 _MOST_SUSPECTS = 1_000
 _POLL_SECONDS = 0.2
 _ROUND_SECONDS = 0.1

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from support.serving import DEV_EUI, Machine, chirpstack, healthy, things_stack
 
 from stapes.server.access.tokens import add_token
-from stapes.server.ingest.frame_counts import count
-from stapes.server.ingest.lorawan import take_uplink
+from stapes.server.links.lorawan import take_uplink
+from stapes.server.lorawan.frame_counts import count
 from stapes.server.web.app import create_app
 
 

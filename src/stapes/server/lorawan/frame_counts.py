@@ -8,7 +8,7 @@ from sqlalchemy import Connection, bindparam, select, update
 
 from stapes.server.db.database import upsert
 from stapes.server.db.schema import AnyRow, frame_counts
-from stapes.server.ingest.lorawan_json import Uplink
+from stapes.server.lorawan.messages import Uplink
 
 log = logging.getLogger(__name__)
 

@@ -15,7 +15,7 @@ from support.serving import DEV_EUI, Machine, Server, chirpstack, healthy, rows
 from stapes.errors import SettingError
 from stapes.server import run
 from stapes.server.db import schema
-from stapes.server.ingest import mqtt
+from stapes.server.links import mqtt
 from stapes.server.mqtt_client import MqttClient
 from stapes.server.settings import Settings
 

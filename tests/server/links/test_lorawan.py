@@ -7,7 +7,7 @@ from support.serving import DEV_EUI, Machine, chirpstack, faulty, healthy, rows,
 from stapes.protocol import ProtocolError
 from stapes.server.admin import manage
 from stapes.server.db import schema
-from stapes.server.ingest.lorawan import take_uplink
+from stapes.server.links.lorawan import take_uplink
 
 both = pytest.mark.parametrize("event", [chirpstack, things_stack])
 

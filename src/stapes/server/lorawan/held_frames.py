@@ -16,11 +16,11 @@ from stapes.server.db.database import Database, upsert
 from stapes.server.db.rollups import roll_up
 from stapes.server.db.schema import AnyRow, clips, frame_counts, models, sensors, set_aside, signed, unsigned
 from stapes.server.fleet.sensor import Sensor, get_sensor, save
-from stapes.server.ingest.frame_counts import lock_device
-from stapes.server.ingest.lookalikes import RUN, SHORT_BYTES, has_varied_run, is_convincing, why_foreign
 from stapes.server.ingest.set_aside import MOST_ROWS
 from stapes.server.ingest.store import store_late
 from stapes.server.ingest.validation import Admitted, Refused, described
+from stapes.server.lorawan.frame_counts import lock_device
+from stapes.server.lorawan.lookalikes import RUN, SHORT_BYTES, has_varied_run, is_convincing, why_foreign
 from stapes.server.scoring import alarms
 from stapes.server.text import printable
 

@@ -1,0 +1,1 @@
+"""What takes in the messages of MQTT brokers and LoRaWAN network servers."""
