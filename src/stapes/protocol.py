@@ -1,4 +1,4 @@
-"""What a sensor and a server say to each other, specified in docs/formats/protocol.md. Both sides use this module."""
+"""What a sensor and a server say to each other. Both use this module. See docs/formats/protocol.md."""
 
 import hashlib
 import hmac

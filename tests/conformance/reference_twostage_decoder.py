@@ -1,4 +1,4 @@
-"""A twostage packet's latent, decoded as docs/papers/two-stage.md says. It shares no code with the package."""
+"""A twostage packet's latent, decoded as docs/papers/two-stage.md says. It uses none of the package."""
 
 import struct
 

@@ -4,12 +4,12 @@ import html
 import re
 
 from fastapi.testclient import TestClient
-from server.scoring.test_classifying import classifier_for, rain, whistles
 
 from stapes.archive import Archive
 from stapes.server.access.tokens import add_token
 from stapes.server.admin import actions
 from stapes.server.web.app import create_app
+from support.classifiers import classifier_for, rain, whistles
 from support.serving import Machine, faulty, healthy
 
 PASSWORD = "a long password"

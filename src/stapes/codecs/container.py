@@ -1,4 +1,4 @@
-"""The `.stapes` file, specified in docs/formats/stapes-file.md: a signature, then records that each stand alone."""
+"""The `.stapes` file: a signature, then records that each stand alone. See docs/formats/stapes-file.md."""
 
 import io
 import struct

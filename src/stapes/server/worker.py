@@ -98,7 +98,7 @@ def _end_with_parent() -> None:
 
 
 def main() -> None:
-    """Its orders come on standard input, and its standard output is the file that shows its `CurrentClipMarker`."""
+    """Its orders come on standard input, and its standard output is its `CurrentClipMarker`'s file."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     start_logging()
     if line := sys.stdin.buffer.readline():

@@ -49,7 +49,8 @@ def test_a_database_of_a_later_release_is_refused(database):
 def test_processes_that_start_together_share_one_schema(request, tmp_path, kind):
     url = request.getfixturevalue("postgres").new_database() if kind == "postgresql" else ""
     script = (
-        "import pathlib, sys, alembic.command; from stapes.server.db.database import Database; print(); input();"
+        "import pathlib, sys, alembic.command; from stapes.server.db.database import Database;"
+        "print(); input();"
         "print(Database.open(pathlib.Path(sys.argv[1]), sys.argv[2]).identity)"
     )
     command = [sys.executable, "-u", "-c", script, tmp_path / "data", url]

@@ -13,9 +13,14 @@ from stapes.cli.bench.shared import (
     WeightsFiles,
     print_table,
 )
-from stapes.cli.commands.classify import LabelledArgument
 from stapes.cli.common.output import complain, note
-from stapes.cli.common.training_options import DeviceOption, PresetOption, SeedOption, training_for
+from stapes.cli.common.training_options import (
+    DeviceOption,
+    LabelledArgument,
+    PresetOption,
+    SeedOption,
+    training_for,
+)
 from stapes.util.extras import require_extra
 
 

@@ -22,7 +22,13 @@ from stapes.cli.common.options import (
 )
 from stapes.cli.common.output import Rows, counted, note, say
 from stapes.cli.common.overwriting import check_archive_output
-from stapes.cli.common.training_options import DeviceOption, PresetOption, SeedOption, training_for
+from stapes.cli.common.training_options import (
+    DeviceOption,
+    LabelledArgument,
+    PresetOption,
+    SeedOption,
+    training_for,
+)
 from stapes.util.atomic_write import replacing
 from stapes.util.extras import require_extra
 
@@ -31,13 +37,6 @@ if TYPE_CHECKING:
     from stapes.tasks.classify.learning import Learned
     from stapes.tasks.classify.model import Naming
 
-LabelledArgument = Annotated[
-    Path,
-    typer.Argument(
-        metavar="LABELLED",
-        help="A folder with a folder a class, ESC-50 or UrbanSound8K, or a CSV of files and labels.",
-    ),
-]
 NetworkOption = Annotated[
     str | None,
     typer.Option(

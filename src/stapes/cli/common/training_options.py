@@ -9,6 +9,13 @@ from stapes.nn.training import Preset, Training
 
 _PANEL = "Training"
 
+LabelledArgument = Annotated[
+    Path,
+    typer.Argument(
+        metavar="LABELLED",
+        help="A folder with a folder a class, ESC-50 or UrbanSound8K, or a CSV of files and labels.",
+    ),
+]
 PresetOption = Annotated[
     str,
     typer.Option(

@@ -1,4 +1,4 @@
-"""The `mel` codec: a transform-coded log-mel spectrogram under a ceiling. docs/formats/mel.md specifies it."""
+"""The `mel` codec: a transform-coded log-mel spectrogram under a ceiling. See docs/formats/mel.md."""
 
 from stapes.codecs.mel.analysis import GRID, analyse, clamped
 from stapes.codecs.mel.codec import MelCodec

@@ -1,4 +1,4 @@
-"""What a sensor's recent clips add up to. One clip changes no state: docs/guides/server.md gives the rules."""
+"""What a sensor's recent clips add up to. One clip changes no state: see docs/guides/server.md."""
 
 import math
 from dataclasses import dataclass, field

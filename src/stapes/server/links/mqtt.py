@@ -13,12 +13,12 @@ from stapes.protocol import MAX_BODY_BYTES, SUBSCRIPTIONS, Envelope, ProtocolErr
 from stapes.server.access.tokens import UNKNOWN_TOKEN, live_token
 from stapes.server.db.database import Database
 from stapes.server.errors import TooLargeError, status_of
-from stapes.server.ingest import store as ingest
+from stapes.server.ingest.store import take
 from stapes.server.links.batching import Batcher
 from stapes.server.links.lorawan import take_uplinks
+from stapes.server.lorawan.messages import MAX_UPLINK_BYTES
 from stapes.server.mqtt_client import MOST_IN_FLIGHT, Delivery, MqttClient
 from stapes.server.text import printable
-from stapes.server.web.middleware import MAX_UPLINK_BYTES
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +54,7 @@ def _answer(database: Database, envelope: Envelope) -> bytes:
     try:
         if len(envelope.body) > (limit := MAX_BODY_BYTES[envelope.kind]):
             raise TooLargeError(f"the body is over the limit of {limit:,} bytes")
-        reply = ingest.take(database, token.sensor_id, envelope.kind, envelope.body)
+        reply = take(database, token.sensor_id, envelope.kind, envelope.body)
     except StapesError as error:
         reply = Reply(time.time(), status=status_of(error), error=str(error))
     return envelope.answer(reply, token.hash)

@@ -7,6 +7,8 @@ from pydantic import AliasPath, Base64Bytes, BaseModel, Field, TypeAdapter, Vali
 
 from stapes.protocol import ProtocolError
 
+MAX_UPLINK_BYTES = 256 << 10
+
 _Counter = Annotated[int, Field(ge=0, lt=1 << 32)]
 _Port = Annotated[int, Field(ge=0, le=255)]
 _OF_UPLINKS = frozenset({"fCnt", "fPort", "data", "rxInfo", "uplink_message"})

@@ -9,10 +9,10 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from stapes.protocol import MAX_BODY_BYTES, PATHS, Reply
+from stapes.server.lorawan.messages import MAX_UPLINK_BYTES
 from stapes.server.web.dependencies import SAFE_METHODS
 
 MAX_MODEL_BYTES = 256 << 20
-MAX_UPLINK_BYTES = 256 << 10
 _MAX_OTHER_BYTES = 64 << 10
 
 # By the start of the path. These routes must prove their caller before they read the body.

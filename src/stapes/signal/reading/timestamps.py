@@ -1,4 +1,4 @@
-"""When a recording began, from what its recorder wrote. docs/reference/audio.md lists the sources in their order."""
+"""When a recording began, from what its recorder wrote. docs/reference/audio.md lists the sources."""
 
 import re
 from collections.abc import Iterator, Mapping

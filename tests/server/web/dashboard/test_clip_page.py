@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import soundfile
 from PIL import Image
-from server.scoring.test_classifying import WEIGHTS
+from support.classifiers import WEIGHTS
 from support.serving import SECONDS, Machine, batch, healthy, sounds
 from support.viewing import words
 
