@@ -8,11 +8,11 @@ from support.twostage_weights import RATE, rumble
 
 import stapes
 from stapes.archive import Archive
+from stapes.codecs.adapt import needs_recoding
 from stapes.codecs.container import Record, to_bytes
 from stapes.codecs.registry import make_codec
 from stapes.tasks.classify.datasets.discovery import Entry
 from stapes.tasks.classify.training_clips import gather
-from stapes.tasks.detect.learning import needs_recoding
 
 HERE = Path(__file__).parent
 WEIGHTS = Archive.load(HERE.parent / "codecs/twostage/pinned.weights")

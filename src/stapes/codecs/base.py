@@ -107,15 +107,6 @@ class Codec(ABC):
         value = cls.value_of(body)
         return "+".join([cls.name if value is None else f"{cls.name}:{value}", *(cls.options_of(body) or ())])
 
-    def has_options_of(self, body: bytes) -> bool:
-        """Whether this body was made with this codec's options, as far as they change what is heard."""
-        told = self.options_of(body)
-        return told is None or set(told) ^ set(self.spec.split("+")[1:]) <= self.lossless_options
-
-    def sounds_like(self, body: bytes) -> bool:
-        """Whether this body decodes to what one of this codec's own would, as far as the body tells."""
-        return self.value_of(body) in (None, self.value) and self.has_options_of(body)
-
     def _checked(self, value: int | None) -> int:
         setting = self.setting
         if setting is None:

@@ -219,7 +219,7 @@ def test_a_model_of_another_codec_works_and_refuses_other_packets(healthy, tmp_p
     model = stapes.load(tmp_path / "model")
     worn = Pump(bearing_wear=2).record(3, random)
     assert model.check(stapes.encode(worn, RATE, "mel:1000")).anomaly
-    with pytest.raises(stapes.PacketError, match="'digest' packet"):
+    with pytest.raises(stapes.PacketError, match="this is a digest packet"):
         model.check(healthy[0])
     with pytest.raises(stapes.PacketError, match="learned from mel:1000"):
         model.check(stapes.encode(worn, RATE, "mel:200"))

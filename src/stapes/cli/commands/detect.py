@@ -188,8 +188,9 @@ def _healthy_clips(
     reading: "ReadOptions",
 ) -> "tuple[Codec, list[tuple[Path, Record]]]":
     """Each clip once, in time order. Unless a codec is named, recordings are coded as the packets are."""
+    from stapes.codecs.adapt import needs_recoding
     from stapes.codecs.files.records import holds_packets, recoded, records_of, stored_records
-    from stapes.tasks.detect.learning import codec_of, needs_recoding
+    from stapes.tasks.detect.learning import codec_of
 
     found: dict[Path, list[Record]] = {path: [] for path in paths}
     recordings = []

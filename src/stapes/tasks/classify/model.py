@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stapes.archive import Archive
+from stapes.codecs.adapt import Policy, adapt, setting_of
 from stapes.codecs.base import Codec
-from stapes.codecs.registry import decoder_for, packet_class
-from stapes.errors import ModelError, PacketError
+from stapes.errors import ModelError
 from stapes.nn.runtime import Graph
-from stapes.signal.rungs import DEAD_DB, MAX_CLIP_SECONDS, Waveform
+from stapes.signal.rungs import DEAD_DB, MAX_CLIP_SECONDS
 from stapes.tasks.classify.base import Network, make_network
 from stapes.tasks.classify.calibration import Calibration, at_setting, softmax, strangeness
 from stapes.tasks.classify.datasets.groups import Groupings
@@ -61,23 +61,6 @@ class Naming:
         return bool(self.doubt)
 
 
-def setting_of(codec: Codec, packet: bytes) -> int:
-    """The value with which a packet was coded, or the codec's own if packets do not tell."""
-    value = codec.value_of(codec.body(packet))
-    return codec.value if value is None else value
-
-
-def sound_in(packet: bytes, wanted: Codec) -> Waveform:
-    """The sound in a packet of another codec than `wanted`, to be coded anew."""
-    source = packet_class(packet)
-    sound = decoder_for(packet).decode(packet) if source.rung is Waveform and not source.learned else None
-    if not isinstance(sound, Waveform):
-        raise PacketError(
-            f"the model hears {wanted.name} packets or audio, and this is a {source.name} packet"
-        )
-    return sound
-
-
 @dataclass(frozen=True, eq=False)
 class Classifier:
     """Made by `stapes train`, and opened by `stapes.load`."""
@@ -100,13 +83,8 @@ class Classifier:
 
     def classify(self, packet: bytes) -> Naming:
         """A packet of another codec that holds a waveform goes through the model's codec first."""
-        if packet_class(packet) is not type(self.codec):
-            packet = self.codec.encode(sound_in(packet, self.codec))
-        setting, served = setting_of(self.codec, packet), [each.setting for each in self.calibrations]
-        body = self.codec.body(packet)
-        if not (min(served) <= setting <= max(served) and self.codec.has_options_of(body)):
-            made_by = self.codec.description_of(body)
-            raise PacketError(f"the model learned from {self.codec.description}, not from {made_by}")
+        packet = adapt(packet, self.codec, Policy.of_classifier([each.setting for each in self.calibrations]))
+        setting, body = setting_of(self.codec, packet), self.codec.body(packet)
         heard = self.network.hear(self.codec, packet)
         logits, embedding = self.network.outputs(self._graph, heard)
         if (logits.shape, embedding.shape) != ((len(self.labels),), self.exemplars.shape[1:]):

@@ -5,14 +5,13 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, Protocol, TypeVar
 
+from stapes.codecs.adapt import Fit, Policy, fit_of, other_codec, setting_of, sound_in
 from stapes.codecs.base import Codec
 from stapes.codecs.files.records import holds_packets, recoded, stored_records
-from stapes.codecs.registry import packet_class
 from stapes.errors import MissingDependencyError, PacketError, SettingError, StapesError
 from stapes.signal.reading import ReadOptions, read_clips
 from stapes.tasks.classify.base import Heard, Network
 from stapes.tasks.classify.datasets.discovery import Entry, Report
-from stapes.tasks.classify.model import setting_of, sound_in
 from stapes.util.progress import track
 
 MAX_HOURS = 50
@@ -100,18 +99,22 @@ def _packets(entry: Entry, codecs: Sequence[Codec]) -> Iterator[list[bytes]]:
     """Each clip in each coding. A packet in the model's codec stands for its own setting and those above."""
     if not holds_packets(entry.path):
         for clip in read_clips(entry.path, options=ReadOptions(entry.channel, pad=True)):
-            yield [codec.encode(clip.sound) for codec in codecs]
+            yield [each.encode(clip.sound) for each in codecs]
         return
+    codec, policy = codecs[0], Policy.of_classifier([each.value for each in codecs])
     for record in stored_records(entry.path):
-        if packet_class(record.packet) is type(codecs[0]):
-            setting, body = setting_of(codecs[0], record.packet), codecs[0].body(record.packet)
-            if not (codecs[0].value <= setting <= codecs[-1].value and codecs[0].has_options_of(body)):
-                made_by = codecs[0].description_of(body)
-                raise PacketError(f"it is coded as {made_by}, and the model as {codecs[0].description}")
-            yield [recoded(record, each).packet if each.value < setting else record.packet for each in codecs]
-        else:
-            sound = sound_in(record.packet, codecs[0])
-            yield [codec.encode(sound) for codec in codecs]
+        match fit_of(record.packet, codec, policy):
+            case Fit.OWN:
+                setting = setting_of(codec, record.packet)
+                yield [(recoded(record, each) if each.value < setting else record).packet for each in codecs]
+            case Fit.SOUND:
+                sound = sound_in(record.packet)
+                yield [each.encode(sound) for each in codecs]
+            case Fit.OTHER_SETTING:
+                made_by = codec.description_of(codec.body(record.packet))
+                raise PacketError(f"it is coded as {made_by}, and the model as {codec.description}")
+            case Fit.OTHER_CODEC:
+                raise other_codec(record.packet, codec)
 
 
 def _clip(entry: Entry, codecs: Sequence[Codec], packets: Sequence[bytes], network: Network) -> TrainingClip:

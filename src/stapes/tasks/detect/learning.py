@@ -8,10 +8,11 @@ from numbers import Real
 from typing import Any
 
 from stapes.archive import Archive
+from stapes.codecs.adapt import check_alike
 from stapes.codecs.base import Codec
 from stapes.codecs.digest import MAX_BYTES, DigestCodec
 from stapes.codecs.registry import packet_class
-from stapes.errors import ModelError, PacketError, SettingError
+from stapes.errors import ModelError, SettingError
 from stapes.nn.training import Training
 from stapes.signal.reading import DEFAULT_CLIP_SECONDS, LONGEST_CLIP_SECONDS
 from stapes.signal.rungs import MIN_CLIP_SECONDS
@@ -67,24 +68,8 @@ def codec_of(packets: Sequence[bytes], weights: Archive | None) -> Codec:
     latest = kind.body(packets[-1])
     codec = kind(kind.value_of(latest), weights)
     codec.choose(kind.options_of(latest) or ())
-    if not all(codec.sounds_like(kind.body(packet)) for packet in packets):
-        specs = ", ".join(sorted({kind.description_of(kind.body(packet)) for packet in packets}))
-        raise ModelError(f"a model learns from one setting, and these packets are of several: {specs}")
+    check_alike(packets, codec)
     return codec
-
-
-def needs_recoding(packet: bytes, codec: Codec | None) -> bool:
-    """Whether the packet must be cut or coded anew to be one of `codec`. Refuses one that cannot be."""
-    kind = packet_class(packet)
-    body = kind.body(packet)
-    kind.seconds(body)
-    made_by = kind.description_of(body)
-    if codec is None or (kind is type(codec) and codec.sounds_like(body)):
-        return False
-    # Any other codec would leave its mark on the healthy sound, and later recordings would lack it.
-    if kind.name == "raw" or (kind is type(codec) and codec.shortest_prefix is not None):
-        return True
-    raise PacketError(f"it holds {made_by} packets, not {codec.spec}: name no codec to learn from them")
 
 
 def clip_length(typical_seconds: float, cut_seconds: float) -> float:

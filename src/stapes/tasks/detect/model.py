@@ -12,11 +12,10 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 
 from stapes.archive import Archive
-from stapes.codecs.anchors.raw import RawCodec
+from stapes.codecs.adapt import Policy, adapt
 from stapes.codecs.base import Codec
 from stapes.codecs.digest import MAX_BYTES, MIN_BYTES, DigestCodec
-from stapes.codecs.registry import packet_class
-from stapes.errors import ModelError, PacketError, SettingError, StapesError
+from stapes.errors import ModelError, SettingError, StapesError
 from stapes.signal.reading import LONGEST_CLIP_SECONDS
 from stapes.signal.rungs import (
     DEAD_DB,
@@ -271,14 +270,5 @@ class Model:
                 yield Judgement("healthy" if score <= limit else "anomaly", score, limit, digest, size)
 
     def in_own_codec(self, packet: bytes) -> bytes:
-        """The packet, with uncoded sound put through the model's codec. Another codec's is refused.
-
-        So is another setting, which changes the sound as a fault would. Only digests can be cut to one size.
-        """
-        if packet_class(packet) is RawCodec and not isinstance(self.codec, RawCodec):
-            packet = self.codec.encode(RawCodec().decode_body(RawCodec.body(packet)))
-        body = self.codec.body(packet)
-        if not (isinstance(self.codec, DigestCodec) or self.codec.sounds_like(body)):
-            made_by = self.codec.description_of(body)
-            raise PacketError(f"the model learned from {self.codec.description}, not from {made_by}")
-        return packet
+        """The packet, with uncoded sound put through the model's codec. One that does not suit is refused."""
+        return adapt(packet, self.codec, Policy.of_detector(self.codec))
