@@ -1,6 +1,7 @@
-"""The names that people give to sensors, tokens and users."""
+"""Names that people give, outside text, and times as text."""
 
 import unicodedata
+from datetime import UTC, datetime
 
 from stapes.errors import SettingError
 
@@ -22,3 +23,7 @@ def checked_name(name: str) -> str:
 def printable(text: object, longest: int = 500) -> str:
     """Outside text, fit for a log or a database."""
     return "".join(letter if letter.isprintable() else "?" for letter in str(text)[:longest])
+
+
+def iso(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

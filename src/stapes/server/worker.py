@@ -19,7 +19,7 @@ from sqlalchemy.exc import DBAPIError
 from stapes.server.admin.retention import tidy_up
 from stapes.server.db.database import Database, cause_of
 from stapes.server.errors import ServerError
-from stapes.server.scoring.quarantine import HAND_BYTES, CurrentClipMarker, quarantine
+from stapes.server.scoring.quarantine import MARKER_BYTES, CurrentClipMarker, quarantine
 from stapes.server.scoring.scheduler import Scorer
 from stapes.server.settings import Settings
 
@@ -45,8 +45,8 @@ def supervise(settings: Settings, stopping: threading.Event) -> None:
     suspects: deque[int] = deque(maxlen=_MOST_SUSPECTS)
     culprit = 0
     with TemporaryFile() as shared:
-        shared.truncate(HAND_BYTES)
-        hand = CurrentClipMarker(mmap(shared.fileno(), HAND_BYTES))
+        shared.truncate(MARKER_BYTES)
+        marker = CurrentClipMarker(mmap(shared.fileno(), MARKER_BYTES))
         while not stopping.is_set():
             orders = [str(settings.data), settings.database, list(suspects), culprit]
             process = subprocess.Popen(
@@ -55,12 +55,12 @@ def supervise(settings: Settings, stopping: threading.Event) -> None:
             assert process.stdin
             with suppress(BrokenPipeError):
                 process.stdin.write(json.dumps(orders).encode() + b"\n")
-            while process.poll() is None and not hand.is_stuck() and not stopping.wait(_POLL_SECONDS):
+            while process.poll() is None and not marker.is_stuck() and not stopping.wait(_POLL_SECONDS):
                 pass
-            process.kill()  # A turn is one transaction, so this loses nothing.
+            process.kill()  # A batch is one transaction, so this loses nothing.
             process.stdin.close()
-            status, clip_id = process.wait(), hand.clip_id
-            hand.empty()
+            status, clip_id = process.wait(), marker.clip_id
+            marker.empty()
             if clip_id in suspects:
                 culprit = clip_id
             elif clip_id:
@@ -70,14 +70,14 @@ def supervise(settings: Settings, stopping: threading.Event) -> None:
                 log.error("the scoring process ended with status %d%s, and starts again", status, place)
 
 
-def _work(database: Database, hand: CurrentClipMarker, culprit: int) -> None:
+def _work(database: Database, marker: CurrentClipMarker, culprit: int) -> None:
     if culprit:
         quarantine(database, culprit)
-    scorer, sweep_at, tidy_at = Scorer(database, hand), 0.0, 0.0
+    scorer, sweep_at, tidy_at = Scorer(database, marker), 0.0, 0.0
     while True:
         began = time.monotonic()
         try:
-            turns = scorer.round()
+            batches = scorer.round()
             if began > sweep_at:
                 scorer.sweep(time.time())
                 sweep_at = began + _SWEEP_SECONDS
@@ -89,7 +89,7 @@ def _work(database: Database, hand: CurrentClipMarker, culprit: int) -> None:
             time.sleep(_RETRY_SECONDS)
             scorer.listening_since = time.time()
         else:
-            time.sleep(0 if turns else _ROUND_SECONDS)
+            time.sleep(0 if batches else _ROUND_SECONDS)
 
 
 def _end_with_parent() -> None:
@@ -103,11 +103,11 @@ def main() -> None:
     start_logging()
     if line := sys.stdin.buffer.readline():
         folder, url, suspects, culprit = json.loads(line)
-        hand = CurrentClipMarker(mmap(sys.stdout.fileno(), HAND_BYTES), suspects)
+        marker = CurrentClipMarker(mmap(sys.stdout.fileno(), MARKER_BYTES), suspects)
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # A library may print.
         threading.Thread(target=_end_with_parent, daemon=True).start()
         try:
-            _work(Database.open(Path(folder), url, create=False, durable=False), hand, culprit)
+            _work(Database.open(Path(folder), url, create=False, durable=False), marker, culprit)
         except ServerError as error:
             log.error("%s", error)
         except Exception:

@@ -41,11 +41,11 @@ def test_sound_marked_as_normal_raises_no_alarm_but_another_fault_does(each_data
 
 def test_marking_as_normal_leaves_the_threshold_and_the_scores_of_other_sound_alone(database):
     machine, others = alarming(database), healthy(50, 70)
-    before = machine.scorer.library.detector(machine.row.model_id)
+    before = machine.scorer.cache.detector(machine.row.model_id)
     for hertz in (3_000, 4_000):
         actions.mark_normal(database, machine.row.alarm_id, "Ada")
         machine.send(faulty(6, hertz))
-    after = machine.scorer.library.detector(machine.row.model_id)
+    after = machine.scorer.cache.detector(machine.row.model_id)
     assert (after.threshold(), after.added) == (before.threshold(), faulty(15) + faulty(6, 3_000))
     assert [each.score for each in after.judge(others)] == pytest.approx(
         [each.score for each in before.judge(others)], abs=0.3
@@ -59,7 +59,7 @@ def test_learning_again_takes_nothing_from_before_the_repair(each_database):
     assert (machine.state, machine.alarms[0].outcome) == ("learning", "relearned")
     machine.send(faulty(10), began=before)
     machine.send(healthy(60, 110))
-    assert machine.scorer.library.detector(machine.row.model_id).healthy == healthy(60, 110)
+    assert machine.scorer.cache.detector(machine.row.model_id).healthy == healthy(60, 110)
 
 
 def test_an_attached_detector_scores_what_was_stored_and_watches_at_once(each_database):
@@ -72,7 +72,7 @@ def test_an_attached_detector_scores_what_was_stored_and_watches_at_once(each_da
 
 
 def test_history_is_scored_again_without_raising_or_ending_alarms(each_database, monkeypatch):
-    monkeypatch.setattr("stapes.server.fleet.rescoring.SELECTION", actions.history.SELECTION.limit(7))
+    monkeypatch.setattr("stapes.server.fleet.rescoring.SELECTION", actions.rescoring.SELECTION.limit(7))
     machine = alarming(each_database)
     better = stapes.learn(faulty(30, hertz=3_000))
     model_id = actions.attach(each_database, better.to_archive(), "better", machine.id)

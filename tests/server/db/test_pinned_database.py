@@ -51,7 +51,7 @@ def test_its_secrets_models_alarms_and_baselines_go_on_working(pinned, tmp_path)
             assert token_caller(connection, PUMP_TOKEN).sensor_id == 1
         scorer, clips = Scorer(database), pinned["clips"]
         judged = [clip for clip in clips if clip["score"] is not None]
-        scores = [scorer.library.detector(clip["model_id"]).check(clip["packet"]).score for clip in judged]
+        scores = [scorer.cache.detector(clip["model_id"]).check(clip["packet"]).score for clip in judged]
         assert scores == pytest.approx([clip["score"] for clip in judged], abs=0.01) and len(scores) == 18
 
         baseline = [clip["packet"] for clip in clips[:20]]

@@ -14,11 +14,11 @@ def test_a_looser_threshold_needs_more_flags(rate, flags):
 
 
 def alarms_raised(share, clips):
-    watch, is_open, raised = SensorState(), False, 0
+    recent, is_open, raised = SensorState(), False, 0
     for at, flagged in enumerate(np.random.default_rng(0).random(clips) < share):
         if is_open:
-            is_open = not watch.recover(flagged, at, True)
-        elif is_open := bool(watch.suspect(Flag(at, at, 2, 1) if flagged else None, 0.02)):
+            is_open = not recent.recover(flagged, at, True)
+        elif is_open := bool(recent.suspect(Flag(at, at, 2, 1) if flagged else None, 0.02)):
             raised += 1
     return raised
 
@@ -32,9 +32,9 @@ def test_a_fault_heard_half_of_the_time_is_one_alarm():
 
 
 def test_healthy_sound_from_before_the_fault_does_not_end_an_alarm():
-    watch = SensorState(flagged_at=100)
-    assert not any(watch.recover(False, 99, True) for _ in range(2 * CALM_CLIPS))
-    assert [watch.recover(False, 101, True) for _ in range(CALM_CLIPS)].index(True) == CALM_CLIPS - 1
+    recent = SensorState(flagged_at=100)
+    assert not any(recent.recover(False, 99, True) for _ in range(2 * CALM_CLIPS))
+    assert [recent.recover(False, 101, True) for _ in range(CALM_CLIPS)].index(True) == CALM_CLIPS - 1
 
 
 def test_a_stored_watch_keeps_its_meaning():
@@ -43,6 +43,6 @@ def test_a_stored_watch_keeps_its_meaning():
         '"window": [[7, 1.5, 4.0, 3.0], null], "calm": 0, "flagged_at": 0, "settled": [1, 2], '
         '"explanation": "", "told": "", "silence_told_at": 0, "baseline": {}}'
     )
-    watch = SensorState.from_json(json.loads(stored))
-    assert watch.window == [Flag(clip_id=7, time=1.5, score=4.0, threshold=3.0), None]
-    assert json.dumps(vars(watch)) == stored
+    recent = SensorState.from_json(json.loads(stored))
+    assert recent.window == [Flag(clip_id=7, time=1.5, score=4.0, threshold=3.0), None]
+    assert json.dumps(vars(recent)) == stored

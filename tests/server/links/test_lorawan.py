@@ -5,7 +5,7 @@ import pytest
 from support.serving import DEV_EUI, Machine, chirpstack, faulty, healthy, rows, things_stack
 
 from stapes.protocol import ProtocolError
-from stapes.server.admin import manage
+from stapes.server.admin.sensor_settings import checked_eui
 from stapes.server.db import schema
 from stapes.server.links.lorawan import take_uplink
 
@@ -105,7 +105,7 @@ def test_what_is_no_uplink_is_refused_with_the_cause(database, body, cause):
     "written", ["70-B3-D5-7E-D0-06-12-34", " eui-70b3d57ed0061234", "70 B3 D5 7E D0 06 12 34"]
 )
 def test_a_dev_eui_is_read_as_consoles_show_it(written):
-    assert manage.checked_eui(written) == DEV_EUI.lower()
+    assert checked_eui(written) == DEV_EUI.lower()
 
 
 @pytest.mark.parametrize("gateway", ["2006-07-16T09:34:15+00:00", "2026-03-01T09:04:15+00:00", None])

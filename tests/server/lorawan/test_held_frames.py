@@ -73,7 +73,7 @@ def test_a_look_alike_that_took_the_port_gives_it_back_and_leaves_no_trace(each_
         device.send([status], 1)
     machine.scorer.drain()
     assert (packets_of(machine), machine.row.fport, machine.state) == (healthy(0, 30), 2, "healthy")
-    assert set(machine.scorer.library.detector(machine.row.model_id).healthy) <= set(healthy(0, 30))
+    assert set(machine.scorer.cache.detector(machine.row.model_id).healthy) <= set(healthy(0, 30))
     assert sum(hour.clips for hour in rows(each_database, schema.hours)) == 30
     assert (told(each_database), len(rows(each_database, schema.set_aside))) == ([], before + 30)
 

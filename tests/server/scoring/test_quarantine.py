@@ -68,17 +68,17 @@ def test_a_packet_that_crashes_or_hangs_its_decoder_is_set_aside_alone(
         assert len(list(records_of(connection, machine.id, healthy=False))) == 24
 
 
-def test_no_clip_is_in_hand_while_a_model_is_fitted(database, monkeypatch):
+def test_no_clip_is_current_while_a_model_is_fitted(database, monkeypatch):
     """A large one takes seconds and much memory, so that is when a scorer gets killed."""
-    machine, in_hand, whole = Machine(database, baseline_clips=20), [], NearestDetector.__init__
+    machine, current, whole = Machine(database, baseline_clips=20), [], NearestDetector.__init__
     machine.send(healthy(0, 20))
     machine.send([*healthy(20, 22), healthy(22, 23)[0][:24]], score=False)
     scorer = Scorer(database)
 
     def fit(*arguments, **options):
-        in_hand.append(scorer.library.hand.clip_id)
+        current.append(scorer.cache.marker.clip_id)
         whole(*arguments, **options)
 
     monkeypatch.setattr(NearestDetector, "__init__", fit)
     scorer.drain()
-    assert in_hand == [0, 0] and all(clip.score is not None for clip in machine.clips[20:])
+    assert current == [0, 0] and all(clip.score is not None for clip in machine.clips[20:])

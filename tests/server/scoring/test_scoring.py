@@ -68,7 +68,7 @@ def test_a_stopped_machine_does_not_become_the_baseline(database, gain):
     machine.send(stopped * 4 + stopped[:9] + healthy(0, 10) + stopped * 6)
     assert (machine.state, machine.row.model_id) == ("silent", None)
     machine.send(healthy(10, 50))
-    assert machine.scorer.library.detector(machine.row.model_id).healthy == healthy(0, 50)
+    assert machine.scorer.cache.detector(machine.row.model_id).healthy == healthy(0, 50)
 
 
 def test_a_slammed_door_does_not_stop_the_learning(database):
@@ -148,8 +148,8 @@ def test_a_sensor_in_another_scorers_hands_is_scored_once(each_database, monkeyp
     machine, score_pending = watching(each_database), SensorBatch.score_pending
     machine.send(faulty(6), score=False)
 
-    def with_a_rival(turn):
-        score_pending(turn)
+    def with_a_rival(batch):
+        score_pending(batch)
         monkeypatch.undo()
         Scorer(each_database).drain()
 

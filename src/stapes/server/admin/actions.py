@@ -64,8 +64,8 @@ def mark_normal(database: Database, alarm_id: int, by: str) -> None:
         if sensor.model_id != before.model_id:
             raise ConflictError("the sensor's model has just changed: try again")
         alarms.end(connection, sensor, "normal", by)
-        _use(
-            sensor, store_model(connection, archive, f"baseline, with alarm {alarm_id} as normal", sensor_id)
+        sensor.use_model(
+            store_model(connection, archive, f"baseline, with alarm {alarm_id} as normal", sensor_id)
         )
 
 
@@ -74,13 +74,10 @@ def learn_again(database: Database, sensor_id: int, by: str) -> None:
     with changing(database, sensor_id) as (connection, sensor):
         if sensor.alarm_id is not None:
             alarms.end(connection, sensor, "relearned", by)
-        _use(sensor, None)
         newest = select(clips.c.received_at - clips.c.time).where(clips.c.sensor_id == sensor_id)
         delay = connection.scalar(newest.order_by(clips.c.time.desc()).limit(1))
-        sensor.watch.baseline = vars(
-            BaselineProgress(time.time(), live=delay is not None and delay < _LIVE_SECONDS)
-        )
-        sensor.watch.silent = sensor.watch.unusable = 0
+        live = delay is not None and delay < _LIVE_SECONDS
+        sensor.learn_again(vars(BaselineProgress(time.time(), live)))
 
 
 def attach(database: Database, archive: Archive, name: str, sensor_id: int | None = None) -> int:
@@ -110,7 +107,7 @@ def attach(database: Database, archive: Archive, name: str, sensor_id: int | Non
     if sensor_id is not None and not is_weights:
         with changing(database, sensor_id) as (connection, sensor):
             if archive.kind == "detector":
-                _use(sensor, model_id)
+                sensor.use_model(model_id)
             else:
                 sensor.classifier_id = model_id
             rescoring.wake_waiting(connection, sensor_id)
@@ -142,11 +139,6 @@ def request_replay(database: Database, clip_id: int) -> None:
     with changing(database, _sensor_of(database, clips, clip_id)) as (connection, sensor):
         if not alarms.ask_for_replays(connection, sensor.id, {clip_id}):
             raise ConflictError(f"the owner of {sensor.name} allows no replays")
-
-
-def _use(sensor: Sensor, model_id: int | None) -> None:
-    sensor.model_id, sensor.score, sensor.threshold = model_id, None, None
-    sensor.watch.window, sensor.watch.baseline = [], {}
 
 
 def require_task(name: str, task: str, kind: str) -> None:

@@ -1,16 +1,14 @@
 """Adding, setting up and removing sensors."""
 
-import math
-import re
 import time
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 from sqlalchemy import Connection, case, delete, func, select, update
 
-from stapes.errors import SettingError
 from stapes.server.access.tokens import add_token
+from stapes.server.admin.sensor_settings import checked_settings
 from stapes.server.db.database import Database, upsert
-from stapes.server.db.schema import Task, clips, contacts, frame_counts, sensors, tokens
+from stapes.server.db.schema import clips, contacts, frame_counts, sensors, tokens
 from stapes.server.errors import ConflictError
 from stapes.server.fleet import rescoring
 from stapes.server.fleet.events import record_event
@@ -19,18 +17,9 @@ from stapes.server.fleet.sensor_state import NOTHING_YET
 from stapes.server.lorawan import held_frames
 from stapes.server.scoring.baseline import DEFAULT_CLIPS
 from stapes.server.scoring.model_store import delete_detectors
-from stapes.server.text import checked_name
 
 MAX_SENSORS = 10_000
-FPORTS = range(1, 224)
 _DELETED_AT_ONCE = 5_000
-# The lowest and highest value of each setting that is a number.
-_RANGES = {
-    "baseline_clips": (20, 2_000),
-    "calibration": (-200, 200),
-    "interval": (0, 31 * 86_400),
-    "fport": (FPORTS[0], FPORTS[-1]),
-}
 
 _WORST_FIRST = ("alarm", "no_data", "silent", "learning", "healthy")
 LISTING = (
@@ -122,31 +111,10 @@ def remove_sensor(database: Database, sensor_id: int) -> None:
         time.sleep(0.01)  # Lets other writers in.
 
 
-def checked_eui(text: str) -> str:
-    """A DevEUI however it is written, as 16 hex digits."""
-    digits = re.sub(r"^eui|0x|[\s:,{}-]", "", text.strip().lower())
-    if not re.fullmatch("[0-9a-f]{16}", digits):
-        raise SettingError("a DevEUI has 16 hex digits, such as 70B3D57ED0061234")
-    return digits
-
-
 def _checked(connection: Connection, sensor_id: int | None, settings: dict[str, Any]) -> dict[str, Any]:
-    checked = dict(settings)
-    for name, value in settings.items():
-        if value is None and name in ("calibration", "interval", "dev_eui", "fport"):
-            continue
-        if name in _RANGES:
-            lowest, highest = _RANGES[name]
-            if value is None or not math.isfinite(value) or not lowest <= value <= highest:
-                raise SettingError(f"{name} is from {lowest:,} to {highest:,}, not {value}")
-        elif name in ("name", "dev_eui"):
-            checked[name] = (checked_name if name == "name" else checked_eui)(value or "")
-            same = select(sensors.c.name).where(sensors.c[name] == checked[name], sensors.c.id != sensor_id)
-            if other := connection.scalar(same):
-                has = "" if name == "name" else ", with that DevEUI"
-                raise ConflictError(f"there is already a sensor called {other}{has}")
-        elif name != "task":
-            raise SettingError(f"a sensor has no setting {name}")
-        elif value not in get_args(Task):
-            raise SettingError(f"the task is one of {', '.join(get_args(Task))}")
+    checked = checked_settings(settings)
+    for name, has in (("name", ""), ("dev_eui", ", with that DevEUI")):
+        same = select(sensors.c.name).where(sensors.c[name] == checked.get(name), sensors.c.id != sensor_id)
+        if checked.get(name) and (other := connection.scalar(same)):
+            raise ConflictError(f"there is already a sensor called {other}{has}")
     return checked

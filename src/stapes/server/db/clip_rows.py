@@ -9,9 +9,10 @@ from sqlalchemy import Connection, bindparam, case, select, update
 
 from stapes.codecs.container import Record
 from stapes.server.db.schema import AnyRow, clips, unsigned
+from stapes.server.db.verdicts import ClipVerdict
 
 MOST_CLIPS = 500
-"""A sensor's turn takes at most this many clips, and other codecs than `digest` up to `MOST_SECONDS`."""
+"""A sensor's batch takes at most this many clips, and other codecs than `digest` up to `MOST_SECONDS`."""
 MOST_SECONDS = 120
 _SMALL_BYTES = 2_048
 
@@ -20,7 +21,7 @@ _SMALL_BYTES = 2_048
 class Finding:
     """The columns of `schema.clips` that scoring fills."""
 
-    verdict: str | None = None
+    verdict: ClipVerdict | None = None
     reason: str | None = None
     level: float | None = None
     score: float | None = None
@@ -59,11 +60,11 @@ RECORD = clips.c["packet", "stream", "sequence", "sensor_time", "start", "second
 _SAVE = update(clips).where(clips.c.id == bindparam("clip"))
 
 
-def one_turn(connection: Connection, rows: Iterable[AnyRow]) -> list[StoredClip]:
-    """As many rows of `SELECTION` as one turn takes."""
+def one_batch(connection: Connection, rows: Iterable[AnyRow]) -> list[StoredClip]:
+    """As many rows of `SELECTION` as one batch takes."""
     taken, work = [], 0.0
-    for clip_id, time, sensor_time, received_at, seconds, codec, packet, *found in rows:
-        before = None if found[0] is None else Finding(*found)
+    for clip_id, time, sensor_time, received_at, seconds, codec, packet, verdict, *found in rows:
+        before = None if verdict is None else Finding(ClipVerdict(verdict), *found)
         packet = packet or packets_of(connection, [clip_id])[0]
         finding = replace(before) if before else Finding()
         taken.append(
@@ -88,7 +89,9 @@ def records_of(connection: Connection, sensor_id: int, healthy: bool) -> Iterato
     """A sensor's clips in time order: all, or only those that were healthy or learned from."""
     query = select(*RECORD).where(clips.c.bytes > 0)
     if healthy:
-        query = query.where(clips.c.verdict.in_(["healthy", "learning"]), clips.c.reason.is_(None))
+        query = query.where(
+            clips.c.verdict.in_([ClipVerdict.HEALTHY, ClipVerdict.LEARNING]), clips.c.reason.is_(None)
+        )
     query = query.where(clips.c.sensor_id == sensor_id).order_by(clips.c.time, clips.c.id)
     return starmap(record_of, connection.execute(query.execution_options(yield_per=100)))
 

@@ -11,6 +11,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from stapes.server.db.clip_rows import Finding, StoredClip
 from stapes.server.db.schema import hour_labels, hours
+from stapes.server.db.verdicts import ClipVerdict
 
 HOUR = 3_600
 _MAXIMA = ("score_max", "level_max")
@@ -59,8 +60,8 @@ def roll_up(
 
 def _add(sums: _Sums, found: Finding, sign: int, seconds: float, energy: float) -> None:
     sums["clips"] += sign
-    sums["flagged"] += sign * (found.verdict == "anomaly")
-    sums["silent"] += sign * (found.verdict == "silent")
+    sums["flagged"] += sign * (found.verdict == ClipVerdict.ANOMALY)
+    sums[ClipVerdict.SILENT] += sign * (found.verdict == ClipVerdict.SILENT)
     if found.level is not None:
         sums["heard_seconds"] += seconds
         sums["energy"] += energy

@@ -74,7 +74,7 @@ models = _table(
     Index("models_by_kind", "kind"),
 )
 
-# Changed only by `sensors.save`, which counts `revision` up.
+# Changed only by `fleet.sensor.save`, which counts `revision` up.
 sensors = _table(
     "sensors",
     _needed("name", Text),
@@ -101,8 +101,8 @@ sensors = _table(
     Column("threshold", Double),
     Column("level", Double),
     Column("label", Text),
-    _needed("watch", JSON),  # A `watch.Watch`.
-    Column("rescoring", JSON(none_as_null=True)),  # A `history.Progress`, while history is scored again.
+    _needed("watch", JSON),  # A `SensorState`.
+    Column("rescoring", JSON(none_as_null=True)),  # A `rescoring.Progress`, while history is scored again.
     UniqueConstraint("name"),
     UniqueConstraint("dev_eui"),
 )
@@ -154,7 +154,7 @@ clips = _table(
     Column("longitude", Double),
     # As scored.
     _needed("pending", Boolean),
-    Column("verdict", Text),  # learning, healthy, anomaly, silent, heard, waiting or refused
+    Column("verdict", Text),  # A `ClipVerdict`.
     Column("reason", Text),  # Why it waits, or was not scored or named.
     Column("level", Double),
     Column("score", Double),

@@ -9,6 +9,7 @@ import numpy as np
 from stapes.codecs.registry import make_codec
 from stapes.server.db.clip_rows import Finding
 from stapes.server.db.rollups import HOUR
+from stapes.server.db.verdicts import ClipVerdict
 from stapes.server.scoring.baseline import DEFAULT_CLIPS
 from stapes.signal.rungs import Waveform
 from stapes.signal.simulate import RATE, Pump, street_sound
@@ -66,7 +67,7 @@ class Street:
         odds *= [self.traffic if _GROUPS["pollution"][kind] == "related" else 1 for kind in _STREET]
         kind = list(_STREET)[random.choice(len(odds), p=odds / odds.sum())]
         level = _STREET[kind][0] + 3 * int(random.integers(-1, 2)) - 6 * (self.traffic < 1)
-        found = Finding("heard", level=level, label=kind, unknown=False)
+        found = Finding(ClipVerdict.HEARD, level=level, label=kind, unknown=False)
         found.sound_group, found.pollution = _GROUPS["group"][kind], _GROUPS["pollution"][kind]
         return _street_packet(kind, level), found
 

@@ -150,12 +150,8 @@ def _send_street(database: Database, sensor_id: int, street: Street, born: int, 
         if named:
             save_findings(connection, named)
             roll_up(connection, sensor_id, named)
-            sensor.clip_time, sensor.level, sensor.label = (
-                named[-1].time,
-                named[-1].found.level,
-                named[-1].found.label,
-            )
-            sensor.watch.absent = ""
+            sensor.count_clip(named[-1])
+            sensor.set_absence("")
 
 
 def _backdate(database: Database, born: int) -> None:

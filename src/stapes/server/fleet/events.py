@@ -2,15 +2,12 @@
 
 import html
 import time
-from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from sqlalchemy import Connection, insert, literal, select
 
 from stapes.server.db.schema import AnyRow, channels, deliveries, events
-
-if TYPE_CHECKING:
-    from stapes.server.fleet.sensor import Sensor
+from stapes.server.text import iso
 
 # The kinds that people are told of, each with its headline. Any other kind only updates MQTT's states.
 HEADLINES = {
@@ -23,12 +20,13 @@ HEADLINES = {
 }
 
 
-def iso(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+class Named(Protocol):
+    id: int
+    name: str
 
 
 def record_event(
-    connection: Connection, sensor: "Sensor", kind: str, detail: str = "", alarm: "AnyRow | None" = None
+    connection: Connection, sensor: Named, kind: str, detail: str = "", alarm: "AnyRow | None" = None
 ) -> None:
     now = time.time()
     text = ": ".join(filter(None, [sensor.name, HEADLINES.get(kind, kind), detail]))

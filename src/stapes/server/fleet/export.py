@@ -13,8 +13,8 @@ from sqlalchemy import select, tuple_
 from stapes.errors import SettingError
 from stapes.server.db.database import Database
 from stapes.server.db.schema import AnyRow, clips, sensors, stream_text
-from stapes.server.fleet.events import iso
 from stapes.server.fleet.sensor import find_sensor
+from stapes.server.text import iso
 from stapes.util.csv_escape import cell
 
 COLUMNS = (

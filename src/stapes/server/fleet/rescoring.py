@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, select, text, tuple_, update
 
-from stapes.server.db.clip_rows import SELECTION, StoredClip, one_turn
+from stapes.server.db.clip_rows import SELECTION, StoredClip, one_batch
 from stapes.server.db.schema import clips, hours
 from stapes.server.fleet.sensor import Sensor
 
@@ -38,7 +38,7 @@ def next_clips(connection: Connection, sensor: Sensor, progress: Progress) -> li
     """Also moves the sensor's progress past them."""
     earlier = tuple_(clips.c.time, clips.c.id) < (progress.time, progress.clip_id)
     query = SELECTION.where(clips.c.sensor_id == sensor.id, earlier, ~clips.c.pending, clips.c.bytes > 0)
-    taken = one_turn(
+    taken = one_batch(
         connection, connection.execute(query.order_by(clips.c.time.desc(), clips.c.id.desc())).all()
     )
     sensor.rescoring = vars(Progress(progress.everything, taken[-1].time, taken[-1].id)) if taken else None

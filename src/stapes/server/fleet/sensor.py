@@ -8,8 +8,10 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, select, update
 
+from stapes.server.db.clip_rows import StoredClip
 from stapes.server.db.database import Database
 from stapes.server.db.schema import State, Task, sensors
+from stapes.server.db.verdicts import ClipVerdict
 from stapes.server.errors import NotFoundError
 from stapes.server.fleet.events import record_event
 from stapes.server.fleet.sensor_state import NOTHING_YET, RUN, SensorState
@@ -26,7 +28,7 @@ _RARE_SILENCE, _LONG_SILENCE = 86_400, 3_600
 
 @dataclass
 class Sensor:
-    """A row of `schema.sensors`."""
+    """A row of `schema.sensors`. How it stands changes only through these methods, and `save`."""
 
     id: int
     name: str
@@ -51,22 +53,63 @@ class Sensor:
     threshold: float | None
     level: float | None
     label: str | None
-    watch: SensorState
+    recent: SensorState
     rescoring: dict[str, Any] | None
 
+    def count_clip(self, clip: StoredClip) -> None:
+        """A new clip has been scored."""
+        self.recent.note(clip.found.verdict or ClipVerdict.REFUSED, clip.found.reason)
+        if self.clip_time is None or clip.time >= self.clip_time or not clip.dated:
+            self._show(clip)
+
+    def recount_newest(self, clip: StoredClip) -> None:
+        """The newest clip has been scored again."""
+        self._show(clip)
+        self.recent.names_only = clip.found.verdict == ClipVerdict.HEARD
+
+    def set_absence(self, reason: str) -> None:
+        """Why no clips come. Nothing means that they do."""
+        self.recent.absent = reason
+
+    def open_alarm(self, alarm_id: int) -> None:
+        self.alarm_id = alarm_id
+
+    def close_alarm(self, started_at: float, last_at: float) -> None:
+        self.alarm_id, self.recent.settled = None, [started_at, last_at]
+
+    def use_model(self, model_id: int | None) -> None:
+        self.model_id, self.score, self.threshold = model_id, None, None
+        self.recent.window, self.recent.baseline = [], {}
+
+    def learn_again(self, baseline: dict[str, Any]) -> None:
+        self.use_model(None)
+        self.recent.baseline, self.recent.silent, self.recent.unusable = baseline, 0, 0
+
+    def forget_clips(self, keep_model: bool) -> None:
+        """All its clips have been taken back."""
+        self.use_model(self.model_id if keep_model else None)
+        self.clip_time = self.level = None
+        self.recent.settled, self.recent.silent, self.recent.unusable = [], 0, 0
+
+    def _show(self, newest: StoredClip) -> None:
+        found = newest.found
+        self.clip_time, self.level = newest.time, found.level
+        self.score, self.threshold = found.score, found.threshold
+        self.label = "unknown" if found.unknown else found.label
+
     def standing(self) -> tuple[State, str]:
-        watch = self.watch
-        if watch.absent:
-            return "no_data", watch.absent
-        if watch.unusable >= RUN:
-            return "no_data", f"its clips are stored but not scored: {watch.trouble}"
-        if watch.silent >= RUN:
-            return "silent", watch.trouble
+        recent = self.recent
+        if recent.absent:
+            return "no_data", recent.absent
+        if recent.unusable >= RUN:
+            return "no_data", f"its clips are stored but not scored: {recent.trouble}"
+        if recent.silent >= RUN:
+            return "silent", recent.trouble
         if self.alarm_id is not None:
-            return "alarm", watch.explanation
-        if self.model_id is None and not watch.names_only and self.task != "classify":
-            needed = self.baseline_clips + watch.baseline.get("spare", 0)
-            return "learning", f"{len(watch.baseline.get('clips', []))} of {needed} clips"
+            return "alarm", recent.explanation
+        if self.model_id is None and not recent.names_only and self.task != "classify":
+            needed = self.baseline_clips + recent.baseline.get("spare", 0)
+            return "learning", f"{len(recent.baseline.get('clips', []))} of {needed} clips"
         return "healthy", ""
 
 
@@ -107,26 +150,29 @@ def save(connection: Connection, sensor: Sensor) -> None:
         sensor.state_since = now
     sensor.state, sensor.detail = state, detail
     sensor.revision += 1
-    row = {**vars(sensor), "watch": vars(sensor.watch), "sensor": sensor.id}
-    for fixed in ("id", "kind", "created_at"):
-        del row[fixed]
+    row = {**vars(sensor), "watch": vars(sensor.recent), "sensor": sensor.id}
+    for unsaved in ("id", "kind", "created_at", "recent"):
+        del row[unsaved]
     connection.execute(_SAVE, row)
 
 
 def _news(sensor: Sensor, state: State, detail: str, now: float) -> str:
     """The kind of event that people are to be told of, if any."""
-    watch, away = sensor.watch, state if state in ("silent", "no_data") else ""
-    if away == watch.told or detail == NOTHING_YET or sensor.kind == "phone":  # Volunteers come and go.
+    recent, away = sensor.recent, state if state in ("silent", "no_data") else ""
+    if away == recent.told or detail == NOTHING_YET or sensor.kind == "phone":  # Volunteers come and go.
         return ""
     if away == "silent":
         lasting = sensor.state == "silent" and now - sensor.state_since > _LONG_SILENCE
-        if not (watch.told or lasting or now - watch.silence_told_at > _RARE_SILENCE):
+        if not (recent.told or lasting or now - recent.silence_told_at > _RARE_SILENCE):
             return ""
-        watch.silence_told_at = now
-    watch.told = away
+        recent.silence_told_at = now
+    recent.told = away
     return away or "resumed"
 
 
 def _loaded(connection: Connection, query: Any, sensor_id: int) -> Sensor | None:
     row = connection.execute(query, {"sensor": sensor_id}).first() if 0 < sensor_id < 1 << 63 else None
-    return None if row is None else Sensor(**{**row._asdict(), "watch": SensorState.from_json(row.watch)})
+    if row is None:
+        return None
+    fields = row._asdict()
+    return Sensor(recent=SensorState.from_json(fields.pop("watch")), **fields)

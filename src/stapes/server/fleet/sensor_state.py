@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
+from stapes.server.db.verdicts import ClipVerdict
+
 WINDOW = 10
 CALM_CLIPS = 2 * WINDOW
 RUN = 3
@@ -57,18 +59,18 @@ class SensorState:
     """`silent` or `no_data`, if that is the last that people were told."""
     silence_told_at: float = 0
     baseline: dict[str, Any] = field(default_factory=dict)
-    """The fields of a `baseline.Gathering`, while there is no model."""
+    """The fields of a `BaselineProgress`, while there is no model."""
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
         return cls(**{**fields, "window": [flag and Flag(*flag) for flag in fields.get("window", [])]})
 
-    def note(self, verdict: str, reason: str | None) -> None:
+    def note(self, verdict: ClipVerdict, reason: str | None) -> None:
         """Count one clip into the runs."""
-        self.unusable = self.unusable + 1 if verdict in ("waiting", "refused") else 0
+        self.unusable = self.unusable + 1 if not verdict.is_usable else 0
         if not self.unusable:
-            self.silent = self.silent + 1 if verdict == "silent" else 0
-            self.names_only = verdict == "heard"
+            self.silent = self.silent + 1 if verdict == ClipVerdict.SILENT else 0
+            self.names_only = verdict == ClipVerdict.HEARD
         if self.unusable or self.silent:
             self.trouble = reason or ""
 

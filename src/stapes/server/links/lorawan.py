@@ -9,6 +9,7 @@ from sqlalchemy import Connection, bindparam, select
 from stapes.errors import StapesError
 from stapes.protocol import ProtocolError, Reply
 from stapes.server.admin import manage
+from stapes.server.admin.sensor_settings import FPORTS, checked_eui
 from stapes.server.db.database import Database
 from stapes.server.db.schema import sensors
 from stapes.server.fleet.sensor import save
@@ -56,13 +57,13 @@ def take_uplinks(
 
 def _may_be_a_packet(uplink: Uplink) -> bool:
     """Not MAC commands, nor a test."""
-    return bool(uplink.payload) and uplink.fport in manage.FPORTS
+    return bool(uplink.payload) and uplink.fport in FPORTS
 
 
 def _device(uplink: Uplink) -> str:
     if not uplink.dev_eui:
         raise ProtocolError(f"the device {printable(uplink.name, MAX_NAME)} has no DevEUI: give it one")
-    return manage.checked_eui(uplink.dev_eui)
+    return checked_eui(uplink.dev_eui)
 
 
 def _take(connection: Connection, device: str, uplink: Uplink, enrol_fport: int | None) -> Reply:

@@ -11,10 +11,11 @@ from stapes.codecs.container import Record
 from stapes.codecs.digest import DigestCodec
 from stapes.codecs.registry import packet_class
 from stapes.errors import StapesError
-from stapes.server.db.clip_rows import SELECTION, one_turn
+from stapes.server.db.clip_rows import SELECTION, one_batch
 from stapes.server.db.database import Database, upsert
 from stapes.server.db.rollups import roll_up
 from stapes.server.db.schema import AnyRow, clips, frame_counts, models, sensors, set_aside, signed, unsigned
+from stapes.server.db.verdicts import ClipVerdict
 from stapes.server.fleet.sensor import Sensor, get_sensor, save
 from stapes.server.ingest.set_aside import MOST_ROWS
 from stapes.server.ingest.store import store_late
@@ -156,7 +157,9 @@ def leave_port(connection: Connection, sensor: Sensor) -> None:
     if sensor.fport is None or sensor.fport_given or not sensor.dev_eui:
         return
     its = clips.c.sensor_id == sensor.id
-    heard = select(clips.c.packet).where(its, clips.c.verdict.is_distinct_from("silent")).limit(_SAMPLE)
+    heard = (
+        select(clips.c.packet).where(its, clips.c.verdict.is_distinct_from(ClipVerdict.SILENT)).limit(_SAMPLE)
+    )
     ends = [connection.scalars(heard.order_by(order)).all() for order in (clips.c.time, clips.c.time.desc())]
     if not ends[0] or any(map(has_varied_run, ends)):
         return
@@ -169,16 +172,13 @@ def leave_port(connection: Connection, sensor: Sensor) -> None:
         ended = row.time + row.seconds
         frame = Frame(sensor.dev_eui, sensor.fport, unsigned(row.stream), row.sequence, ended, row.packet)
         hold(connection, sensor.id, frame, reason, row.received_at)
-    while taken := one_turn(connection, connection.execute(SELECTION.where(its)).all()):
+    while taken := one_batch(connection, connection.execute(SELECTION.where(its)).all()):
         roll_up(connection, sensor.id, taken, deleted=True)
         connection.execute(delete(clips).where(clips.c.id.in_([clip.id for clip in taken])))
     if sensor.alarm_id is not None:
         alarms.end(connection, sensor, "relearned", "the server")
-    if connection.scalar(select(models.c.name.startswith("baseline")).where(models.c.id == sensor.model_id)):
-        sensor.model_id = None
-    sensor.clip_time = sensor.score = sensor.threshold = sensor.level = None
-    watch = sensor.watch
-    watch.window, watch.baseline, watch.settled, watch.silent, watch.unusable = [], {}, [], 0, 0
+    learned = select(models.c.name.startswith("baseline")).where(models.c.id == sensor.model_id)
+    sensor.forget_clips(keep_model=not connection.scalar(learned))
 
 
 def _is_proven(connection: Connection, sensor: Sensor, fport: int | None, latest: Sequence[AnyRow]) -> bool:

@@ -11,8 +11,9 @@ from sqlalchemy import select
 
 from stapes.server.db.database import Database
 from stapes.server.db.schema import AnyRow, State, sensors
-from stapes.server.fleet.events import HEADLINES, iso
+from stapes.server.fleet.events import HEADLINES
 from stapes.server.mqtt_client import MqttClient
+from stapes.server.text import iso
 from stapes.util.urls import Address
 
 EVENTS_TOPIC = "stapes/events"

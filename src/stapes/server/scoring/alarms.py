@@ -9,6 +9,7 @@ from sqlalchemy import Connection, insert, select, update
 
 from stapes.server.db.clip_rows import StoredClip, packets_of
 from stapes.server.db.schema import AnyRow, alarms, clips, contacts, replays
+from stapes.server.db.verdicts import ClipVerdict
 from stapes.server.fleet.events import record_event
 from stapes.server.fleet.sensor import Sensor
 from stapes.server.fleet.sensor_state import Flag
@@ -26,7 +27,7 @@ _ENDINGS = {
 
 @dataclass
 class AlarmChange:
-    """What one turn's clips do to one alarm."""
+    """What one batch's clips do to one alarm."""
 
     flags: list[Flag] = field(default_factory=list)
     worst: Flag | None = None
@@ -38,30 +39,30 @@ class AlarmChange:
 def follow(
     connection: Connection, sensor: Sensor, model: Model, judged: Sequence[StoredClip]
 ) -> list[AlarmChange]:
-    """Count the clips into the sensor's watch. It writes nothing."""
-    watch, spells = sensor.watch, [] if sensor.alarm_id is None else [AlarmChange()]
+    """Count the clips into the sensor's recent. It writes nothing."""
+    recent, changes = sensor.recent, [] if sensor.alarm_id is None else [AlarmChange()]
     for clip in judged:
         found, flag = clip.found, None
         if found.score is None or found.threshold is None:
             continue
-        if found.verdict == "anomaly":
+        if found.verdict == ClipVerdict.ANOMALY:
             flag = Flag(clip.id, clip.time, found.score, found.threshold)
-        if spells and not spells[-1].ended:
-            spells[-1].flags += [flag] if flag else []
-            spells[-1].ended = watch.recover(bool(flag), clip.time, clip.dated)
-        elif not (clip.dated and watch.is_settled(clip.time)) and (
-            flags := watch.suspect(flag, model.false_alarms)
+        if changes and not changes[-1].ended:
+            changes[-1].flags += [flag] if flag else []
+            changes[-1].ended = recent.recover(bool(flag), clip.time, clip.dated)
+        elif not (clip.dated and recent.is_settled(clip.time)) and (
+            flags := recent.suspect(flag, model.false_alarms)
         ):
             worst = max(flags, key=lambda each: each.score - each.threshold)
             (packet,) = packets_of(connection, [worst.clip_id])
-            watch.explanation = (packet and _explanation(model, packet)) or "unlike the baseline"
-            spells.append(AlarmChange(flags, worst, watch.explanation))
-    return spells
+            recent.explanation = (packet and _explanation(model, packet)) or "unlike the baseline"
+            changes.append(AlarmChange(flags, worst, recent.explanation))
+    return changes
 
 
-def record(connection: Connection, sensor: Sensor, spell: AlarmChange) -> None:
-    times = [flag.time for flag in spell.flags]
-    if worst := spell.worst:
+def record(connection: Connection, sensor: Sensor, alarm_change: AlarmChange) -> None:
+    times = [flag.time for flag in alarm_change.flags]
+    if worst := alarm_change.worst:
         raising = insert(alarms).values(
             sensor_id=sensor.id,
             raised_at=time.time(),
@@ -71,22 +72,22 @@ def record(connection: Connection, sensor: Sensor, spell: AlarmChange) -> None:
             clip_id=worst.clip_id,
             score=worst.score,
             threshold=worst.threshold,
-            explanation=spell.explanation,
+            explanation=alarm_change.explanation,
             model_id=sensor.model_id,
         )
         alarm = connection.execute(raising.returning(alarms)).one()
-        sensor.alarm_id = alarm.id
-        record_event(connection, sensor, "alarm", spell.explanation, alarm)
+        sensor.open_alarm(alarm.id)
+        record_event(connection, sensor, "alarm", alarm_change.explanation, alarm)
         # The worst clip tells most, and the latest is the likeliest to be still on the sensor.
-        ask_for_replays(connection, sensor.id, {worst.clip_id, spell.flags[-1].clip_id})
+        ask_for_replays(connection, sensor.id, {worst.clip_id, alarm_change.flags[-1].clip_id})
     elif times:
         alarm = connection.execute(select(alarms).where(alarms.c.id == sensor.alarm_id)).one()
         span = {"started_at": min(alarm.started_at, *times), "last_at": max(alarm.last_at, *times)}
         change(connection, sensor, clips=alarm.clips + len(times), **span)
     if times:
-        flagged = clips.c.id.in_([flag.clip_id for flag in spell.flags])
+        flagged = clips.c.id.in_([flag.clip_id for flag in alarm_change.flags])
         connection.execute(update(clips).where(flagged).values(alarm_id=sensor.alarm_id))
-    if spell.ended:
+    if alarm_change.ended:
         end(connection, sensor, "recovered")
 
 
@@ -98,7 +99,7 @@ def change(connection: Connection, sensor: Sensor, **values: Any) -> AnyRow:
 
 def end(connection: Connection, sensor: Sensor, outcome: str, by: str | None = None) -> None:
     alarm = change(connection, sensor, ended_at=time.time(), ended_by=by, outcome=outcome)
-    sensor.alarm_id, sensor.watch.settled = None, [alarm.started_at, alarm.last_at]
+    sensor.close_alarm(alarm.started_at, alarm.last_at)
     record_event(connection, sensor, "alarm_ended", _ENDINGS[outcome], alarm)
 
 

@@ -7,6 +7,7 @@ from stapes.codecs.digest import MAX_BYTES, DigestCodec
 from stapes.codecs.registry import packet_class
 from stapes.errors import PacketError
 from stapes.server.db.clip_rows import StoredClip
+from stapes.server.db.verdicts import ClipVerdict
 from stapes.server.errors import ConflictError
 from stapes.server.fleet.sensor_state import RUN
 from stapes.signal.rungs import DEAD_DB
@@ -41,14 +42,14 @@ class BaselineProgress:
     running: float = RUNNING_DB
     """The highest level that has lasted for a run of clips. A slammed door does not."""
 
-    def offer(self, clip: StoredClip, level: float) -> tuple[str, str | None]:
+    def offer(self, clip: StoredClip, level: float) -> tuple[ClipVerdict, str | None]:
         """Take the clip if it is of the running machine. Gives its verdict, and why if it is not taken."""
         if clip.received_at < self.since or (self.live and clip.dated and clip.time < self.since):
-            return "learning", "it is from before the request to learn again"
+            return ClipVerdict.LEARNING, "it is from before the request to learn again"
         if level < DEAD_DB:
-            return "silent", SILENT
+            return ClipVerdict.SILENT, SILENT
         if level < RUNNING_DB:
-            return "silent", f"{SILENT}: below {RUNNING_DB:g} dB, too quiet to learn from"
+            return ClipVerdict.SILENT, f"{SILENT}: below {RUNNING_DB:g} dB, too quiet to learn from"
         kind = packet_class(clip.packet)
         coding = kind.name if kind is DigestCodec else kind.description_of(kind.body(clip.packet))
         if coding != self.coding:
@@ -59,9 +60,12 @@ class BaselineProgress:
             self.running = min(self.latest)
             self.clips = [each for each in self.clips if each[1] >= self.running - STOPPED_DB]
         if level < self.running - STOPPED_DB:
-            return "silent", f"{SILENT}: far quieter than before. If that was not the machine, learn again"
+            return (
+                ClipVerdict.SILENT,
+                f"{SILENT}: far quieter than before. If that was not the machine, learn again",
+            )
         self.clips.append((clip.id, level))
-        return "learning", None
+        return ClipVerdict.LEARNING, None
 
     def is_complete(self, wanted: int) -> bool:
         """Not while the latest clip may be the first of a machine that is just starting."""

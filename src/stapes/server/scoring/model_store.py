@@ -77,9 +77,9 @@ class ModelCache:
     """Opens models by their id, and keeps the latest open."""
 
     def __init__(
-        self, database: Database, detectors: int = OPEN_DETECTORS, hand: CurrentClipMarker | None = None
+        self, database: Database, detectors: int = OPEN_DETECTORS, marker: CurrentClipMarker | None = None
     ) -> None:
-        self.hand = hand or CurrentClipMarker()
+        self.marker = marker or CurrentClipMarker()
         self.database = database
         self._fresh: dict[int, Model] = {}
         self.detector = lru_cache(detectors)(self._detector)

@@ -1,7 +1,7 @@
 """Packets that crash or hang a native decoder, which no `except` can catch.
 
-The scoring process shows which clip it has in hand, in memory that it shares with the server. A clip that is
-in hand twice when the process ends has its packet set aside. Once is not enough: anyone may kill a process.
+The scoring process shows its current clip in memory that it shares with the server. If the process ends twice
+at the same clip, that packet is set aside. Once is not enough: anyone may kill a process.
 """
 
 import time
@@ -19,7 +19,7 @@ from stapes.server.fleet.sensor import get_sensor, save
 from stapes.server.ingest.set_aside import HARMFUL, put_aside
 from stapes.server.ingest.validation import Refused
 
-HAND_BYTES = 16
+MARKER_BYTES = 16
 PATIENCE_SECONDS = 30
 _TIMES_ITS_LENGTH = 3
 
@@ -27,8 +27,8 @@ _TIMES_ITS_LENGTH = 3
 class CurrentClipMarker:
     def __init__(self, memory: mmap | None = None, suspects: Collection[int] = ()) -> None:
         self.suspects = frozenset(suspects)
-        """The clips that were in hand when a process ended. They are not to be taken with others."""
-        self._shown = memoryview(memory or bytearray(HAND_BYTES)).cast("d")
+        """The clips that were current when a process ended. They are not to be taken with others."""
+        self._shown = memoryview(memory or bytearray(MARKER_BYTES)).cast("d")
 
     @contextmanager
     def holding(self, some: Sequence[StoredClip]) -> Iterator[None]:
@@ -58,6 +58,6 @@ def quarantine(database: Database, clip_id: int) -> None:
     its = (clips.c.id == clip_id) & (clips.c.bytes > 0)
     with database.write() as connection:
         if row := connection.execute(select(clips.c.sensor_id, *RECORD).where(its)).first():
-            save(connection, get_sensor(connection, row.sensor_id, lock=True))  # Voids a rival's turn.
+            save(connection, get_sensor(connection, row.sensor_id, lock=True))  # Voids a rival's batch.
             put_aside(connection, row.sensor_id, [Refused(HARMFUL, pack_record(record_of(*row[1:])))])
             connection.execute(update(clips).where(its).values(packet=b"", bytes=0))

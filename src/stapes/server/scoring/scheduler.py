@@ -25,28 +25,28 @@ _REST_SECONDS = 60
 
 
 class Scorer:
-    def __init__(self, database: Database, hand: CurrentClipMarker | None = None) -> None:
+    def __init__(self, database: Database, marker: CurrentClipMarker | None = None) -> None:
         self.database = database
-        self.library = ModelCache(database, hand=hand)
+        self.cache = ModelCache(database, marker=marker)
         self.listening_since = time.time()
         self._resting: dict[int, float] = {}
         with database.read() as connection:
-            suspected = select(clips.c.sensor_id).where(clips.c.id.in_(self.library.hand.suspects))
+            suspected = select(clips.c.sensor_id).where(clips.c.id.in_(self.cache.marker.suspects))
             self._risky = set(connection.scalars(suspected))
 
     def round(self) -> int:
-        """Give a turn to each sensor with new clips, and some time to history. Gives the number of turns."""
+        """Score a batch of each sensor with new clips, and some history. Gives the number of batches."""
         with self.database.read() as connection:
             new, old = (list(connection.scalars(query)) for query in (_WITH_NEW, _WITH_OLD))
         random.shuffle(new)  # Several servers then seldom want the same sensor.
         new.sort(key=self._risky.__contains__)  # The others are served before this process may end again.
-        turns = sum(self._turn(sensor_id, self._score_pending) for sensor_id in new)
+        batches = sum(self._run_batch(sensor_id, self._score_pending) for sensor_id in new)
         deadline = time.monotonic() + _HISTORY_SECONDS
         for sensor_id in old:
-            turns += self._turn(sensor_id, SensorBatch.rescore)
+            batches += self._run_batch(sensor_id, SensorBatch.rescore)
             if time.monotonic() > deadline:
                 break
-        return turns
+        return batches
 
     def drain(self) -> None:
         """Work until nothing is left."""
@@ -58,35 +58,35 @@ class Scorer:
         with self.database.read() as connection:
             changed = liveness.changed_sensors(connection, now, self.listening_since)
         for sensor_id in changed:
-            self._turn(sensor_id, lambda turn: self._check_presence(turn, now))
+            self._run_batch(sensor_id, lambda batch: self._check_presence(batch, now))
 
-    def _score_pending(self, turn: SensorBatch) -> None:
-        turn.score_pending()
-        if turn.sensor.watch.absent:
-            self._check_presence(turn, time.time())
+    def _score_pending(self, batch: SensorBatch) -> None:
+        batch.score_pending()
+        if batch.sensor.recent.absent:
+            self._check_presence(batch, time.time())
 
-    def _check_presence(self, turn: SensorBatch, now: float) -> None:
-        turn.sensor.watch.absent = liveness.absence(
-            turn.connection, turn.sensor.id, now, self.listening_since
+    def _check_presence(self, batch: SensorBatch, now: float) -> None:
+        batch.sensor.set_absence(
+            liveness.absence(batch.connection, batch.sensor.id, now, self.listening_since)
         )
 
-    def _turn(self, sensor_id: int, reckon: Callable[[SensorBatch], None]) -> bool:
+    def _run_batch(self, sensor_id: int, compute: Callable[[SensorBatch], None]) -> bool:
         if self._resting.get(sensor_id, 0) > time.monotonic():
             return False
         try:
             with self.database.read() as connection:
                 if (sensor := try_to_claim(connection, sensor_id)) is None:
                     return False
-                turn = SensorBatch(connection, self.library, sensor)
-                reckon(turn)
+                batch = SensorBatch(connection, self.cache, sensor)
+                compute(batch)
                 # SQLite's one lock is taken only now, so that ingest goes on meanwhile. If the sensor has
                 # changed since, the work is done again.
                 with self.database.writing(connection):
                     revision = select(sensors.c.revision).where(sensors.c.id == sensor_id)
                     if not self.database.is_sqlite or connection.scalar(revision) == sensor.revision:
-                        turn.write()
-            if turn.learned and sensor.model_id:
-                self.library.keep_open(sensor.model_id, turn.learned)
+                        batch.write()
+            if batch.learned and sensor.model_id:
+                self.cache.keep_open(sensor.model_id, batch.learned)
         except OperationalError:
             raise
         except Exception:

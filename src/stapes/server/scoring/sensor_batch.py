@@ -1,4 +1,4 @@
-"""One sensor's turn: first all reading and reckoning, then all writing."""
+"""A batch of one sensor's clips: first all reading and computing, then all writing."""
 
 from collections.abc import Sequence
 
@@ -6,9 +6,10 @@ from sqlalchemy import Connection, bindparam, text
 
 from stapes.errors import StapesError
 from stapes.nn.training import Training
-from stapes.server.db.clip_rows import SELECTION, Finding, StoredClip, one_turn, packets_of, save_findings
+from stapes.server.db.clip_rows import SELECTION, Finding, StoredClip, one_batch, packets_of, save_findings
 from stapes.server.db.rollups import roll_up
 from stapes.server.db.schema import clips
+from stapes.server.db.verdicts import ClipVerdict
 from stapes.server.fleet import rescoring
 from stapes.server.fleet.sensor import Sensor, save
 from stapes.server.ingest.set_aside import HARMFUL
@@ -25,36 +26,37 @@ _PENDING = SELECTION.where(text("pending"), clips.c.sensor_id == bindparam("sens
 
 
 class SensorBatch:
-    def __init__(self, connection: Connection, library: ModelCache, sensor: Sensor) -> None:
-        self.connection, self.library, self.sensor = connection, library, sensor
+    def __init__(self, connection: Connection, cache: ModelCache, sensor: Sensor) -> None:
+        self.connection, self.cache, self.sensor = connection, cache, sensor
         self.scored: list[StoredClip] = []
-        self.spells: list[alarms.AlarmChange] = []
+        self.changes: list[alarms.AlarmChange] = []
         self.learned: Model | None = None
 
     def score_pending(self) -> None:
         sensor = self.sensor
-        new = one_turn(self.connection, self.connection.execute(_PENDING, {"sensor": sensor.id}).all())
+        new = one_batch(self.connection, self.connection.execute(_PENDING, {"sensor": sensor.id}).all())
         for clip in new:
-            clip.found = Finding() if clip.packet else Finding("refused", HARMFUL)
+            clip.found = Finding() if clip.packet else Finding(ClipVerdict.REFUSED, HARMFUL)
         whole = [clip for clip in new if clip.packet]
         self._name(whole)
-        watched = [clip for clip in whole if self._is_watched(clip)]
+        monitored = [clip for clip in whole if self._is_monitored(clip)]
         if sensor.model_id is not None:
-            inference.judge(self.library, sensor.model_id, watched)
-            if any(clip.found.score is not None for clip in watched):
-                model = self.library.detector(sensor.model_id)
-                self.spells = alarms.follow(self.connection, sensor, model, watched)
-        elif last := self._gather(watched):
+            inference.judge(self.cache, sensor.model_id, monitored)
+            if any(clip.found.score is not None for clip in monitored):
+                model = self.cache.detector(sensor.model_id)
+                self.changes = alarms.follow(self.connection, sensor, model, monitored)
+        elif last := self._gather(monitored):
             new = new[: new.index(last) + 1]  # The others are for the new model to judge.
         for clip in new:
             found = clip.found
-            if found.verdict is None and inference.measure(self.library, clip) is not None:
-                found.verdict, found.reason = "waiting", "the server has no classifier"
+            if found.verdict is None and inference.measure(self.cache, clip) is not None:
+                found.verdict, found.reason = ClipVerdict.WAITING, "the server has no classifier"
                 if clip.codec == "digest":
-                    found.verdict, found.reason = "heard", "a digest holds too little to name a sound"
-            sensor.watch.note(found.verdict or "refused", found.reason)
-            if sensor.clip_time is None or clip.time >= sensor.clip_time or not clip.dated:
-                self._show(clip)
+                    found.verdict, found.reason = (
+                        ClipVerdict.HEARD,
+                        "a digest holds too little to name a sound",
+                    )
+            sensor.count_clip(clip)
         self.scored = new
 
     def rescore(self) -> None:
@@ -67,17 +69,20 @@ class SensorBatch:
             verdict, reason = clip.found.verdict, clip.found.reason
             if progress.everything or clip.found.label is None:
                 self._name([clip])
-            if clip.found.model_id is not None or clip.found.verdict == "refused":
+            if clip.found.model_id is not None or clip.found.verdict == ClipVerdict.REFUSED:
                 clip.found.verdict, clip.found.reason = verdict, reason
         if sensor.model_id is not None and sensor.task != "classify":
             due = [clip for clip in old if progress.everything or clip.found.score is None]
-            inference.judge(self.library, sensor.model_id, due)
+            inference.judge(self.cache, sensor.model_id, due)
             for clip in due:
-                if clip.found.verdict == "refused" and clip.before and clip.before.verdict != "refused":
+                if (
+                    clip.found.verdict == ClipVerdict.REFUSED
+                    and clip.before
+                    and clip.before.verdict != ClipVerdict.REFUSED
+                ):
                     clip.found = clip.before  # A model of another codec leaves the earlier verdict.
         if newest := next((clip for clip in old if clip.time == sensor.clip_time), None):
-            self._show(newest)
-            sensor.watch.names_only = newest.found.verdict == "heard"
+            sensor.recount_newest(newest)
         self.scored = [clip for clip in old if progress.everything or clip.found != clip.before]
 
     def write(self) -> None:
@@ -87,55 +92,51 @@ class SensorBatch:
         if self.scored:
             save_findings(connection, self.scored)
             roll_up(connection, sensor.id, self.scored)
-        for spell in self.spells:
-            alarms.record(connection, sensor, spell)
+        for alarm_change in self.changes:
+            alarms.record(connection, sensor, alarm_change)
         save(connection, sensor)
-
-    def _show(self, newest: StoredClip) -> None:
-        sensor, found = self.sensor, newest.found
-        sensor.clip_time, sensor.level, sensor.label = newest.time, found.level, found.label
-        sensor.score, sensor.threshold = found.score, found.threshold
-        if found.unknown:
-            sensor.label = "unknown"
 
     def _name(self, some: Sequence[StoredClip]) -> None:
         nameable = [clip for clip in some if clip.codec != "digest" and self.sensor.task != "detect"]
         if nameable and (classifier_id := self.sensor.classifier_id or common_classifier(self.connection)):
             for clip in nameable:
-                inference.classify_clip(self.library, classifier_id, clip)
+                inference.classify_clip(self.cache, classifier_id, clip)
 
-    def _is_watched(self, clip: StoredClip) -> bool:
+    def _is_monitored(self, clip: StoredClip) -> bool:
         """A street has no baseline, so a sensor whose sounds are named learns none unasked."""
         return self.sensor.task != "classify" and (
             self.sensor.model_id is not None or clip.found.label is None
         )
 
-    def _gather(self, watched: Sequence[StoredClip]) -> StoredClip | None:
+    def _gather(self, monitored: Sequence[StoredClip]) -> StoredClip | None:
         """Gives the clip that completes the baseline, if one does."""
-        watch = self.sensor.watch
-        gathering = BaselineProgress(**watch.baseline)
-        watch.baseline = vars(gathering)
-        for clip in watched:
-            if (level := inference.measure(self.library, clip)) is None:
+        recent = self.sensor.recent
+        progress = BaselineProgress(**recent.baseline)
+        recent.baseline = vars(progress)
+        for clip in monitored:
+            if (level := inference.measure(self.cache, clip)) is None:
                 continue
-            clip.found.verdict, clip.found.reason = gathering.offer(clip, level)
-            if clip.found.reason is None and gathering.is_complete(self.sensor.baseline_clips):
+            clip.found.verdict, clip.found.reason = progress.offer(clip, level)
+            if clip.found.reason is None and progress.is_complete(self.sensor.baseline_clips):
                 try:
-                    self._learn(gathering)
+                    self._learn(progress)
                 except StapesError as error:
-                    clip.found.verdict, clip.found.reason = "refused", printable(f"learning failed: {error}")
-                    gathering.start_over()
+                    clip.found.verdict, clip.found.reason = (
+                        ClipVerdict.REFUSED,
+                        printable(f"learning failed: {error}"),
+                    )
+                    progress.start_over()
                 if self.learned:
-                    watch.baseline = {}
+                    recent.baseline = {}
                     return clip
         return None
 
-    def _learn(self, gathering: BaselineProgress) -> None:
-        packets = packets_of(self.connection, [clip_id for clip_id, _ in gathering.clips])
-        codec = codec_of(packets, self.library.decode(packets[-1])[0].weights)
+    def _learn(self, progress: BaselineProgress) -> None:
+        packets = packets_of(self.connection, [clip_id for clip_id, _ in progress.clips])
+        codec = codec_of(packets, self.cache.decode(packets[-1])[0].weights)
         learned = learn_model(packets, codec, NearestDetector, Training())
-        gathering.spare = len(learned.left_out)
+        progress.spare = len(learned.left_out)
         if learned.clips >= self.sensor.baseline_clips:
             self.learned = settled(learned.model)
-        elif gathering.spare > 4 * self.sensor.baseline_clips:
-            gathering.start_over()
+        elif progress.spare > 4 * self.sensor.baseline_clips:
+            progress.start_over()

@@ -35,7 +35,7 @@ def create_app(database: Database, settings: Settings | None = None) -> FastAPI:
     app = FastAPI(title="Stapes", version=version("stapes"), openapi_url=None, redirect_slashes=False)
     app.state.database = database
     app.state.settings = settings or Settings(database.folder)
-    app.state.library = ModelCache(database, detectors=32)
+    app.state.models = ModelCache(database, detectors=32)
     app.state.error_page = refusal  # The pages put their own here.
     app.add_middleware(Guard)
     failures = StapesError, HTTPException, RequestValidationError, DBAPIError, PoolTimeoutError

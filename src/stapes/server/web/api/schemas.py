@@ -6,6 +6,7 @@ from fastapi import Path, Query
 from pydantic import BaseModel, ConfigDict, Field
 
 from stapes.server.db.schema import AnyRow, State, Task
+from stapes.server.db.verdicts import ClipVerdict
 
 _LARGEST_ID = (1 << 63) - 1
 Id = Annotated[int, Path(ge=1, le=_LARGEST_ID)]
@@ -71,7 +72,7 @@ class ClipOut(BaseModel):
     latitude: float | None
     longitude: float | None
     pending: bool
-    verdict: Literal["learning", "healthy", "anomaly", "silent", "heard", "waiting", "refused"] | None
+    verdict: ClipVerdict | None
     reason: str | None
     level: float | None
     score: float | None

@@ -33,11 +33,11 @@ _process: "subprocess.Popen[bytes] | None" = None
 Result = TypeVar("Result")
 
 
-def decoded(library: ModelCache, job: Callable[..., Result], packet: bytes, *arguments: Hashable) -> Result:
-    """What `job(library, packet, *arguments)` gives. A digest costs little, and is decoded here."""
+def decoded(cache: ModelCache, job: Callable[..., Result], packet: bytes, *arguments: Hashable) -> Result:
+    """What `job(cache, packet, *arguments)` gives. A digest costs little, and is decoded here."""
     if packet_class(packet) is DigestCodec:
-        return job(library, packet, *arguments)
-    result: Result = _apart(library.database, job, packet, *arguments)
+        return job(cache, packet, *arguments)
+    result: Result = _apart(cache.database, job, packet, *arguments)
     return result
 
 
@@ -73,7 +73,7 @@ def _exchange(order: bytes) -> Any:
 
 
 @lru_cache(1)
-def _library(folder: Path, url: str | None) -> ModelCache:
+def _cache(folder: Path, url: str | None) -> ModelCache:
     return ModelCache(Database.open(folder, url, create=False), detectors=4)
 
 
@@ -84,7 +84,7 @@ def main() -> None:
         seconds, place, job, arguments = pickle.load(orders)
         faulthandler.dump_traceback_later(seconds, exit=True)  # It ends a hang in native code too.
         try:
-            answer = job(_library(*place), *arguments)
+            answer = job(_cache(*place), *arguments)
         except StapesError as error:
             answer = error
         faulthandler.cancel_dump_traceback_later()

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 from fastapi import Depends, Request
 from markupsafe import Markup
 
-from stapes.server.fleet.events import iso
+from stapes.server.text import iso
 
 MINUTE, HOUR, DAY = 60, 3_600, 86_400
 ZONE_COOKIE = "stapes_zone"

@@ -40,9 +40,9 @@ class Picture(NamedTuple):
     """Whether its sound must be reconstructed."""
 
 
-def picture(library: ModelCache, packet: bytes) -> Picture | None:
+def picture(cache: ModelCache, packet: bytes) -> Picture | None:
     """None for a digest."""
-    heard = library.decode(packet)[1]
+    heard = cache.decode(packet)[1]
     if isinstance(heard, Digest):
         return None
     rebuilt = isinstance(heard, Spectrogram)
@@ -70,9 +70,9 @@ def picture(library: ModelCache, packet: bytes) -> Picture | None:
     return Picture(Plot("Spectrogram", x, Axis(0, len(hertz), ticks)), address, rebuilt)
 
 
-def wave_file(library: ModelCache, packet: bytes) -> bytes:
+def wave_file(cache: ModelCache, packet: bytes) -> bytes:
     """Brought to one peak, since a field microphone's sound is mostly too faint to hear as it is."""
-    heard = library.decode(packet)[1]
+    heard = cache.decode(packet)[1]
     if isinstance(heard, Digest):
         raise NotFoundError("a digest holds no sound")
     sound = audible(heard) if isinstance(heard, Spectrogram) else heard

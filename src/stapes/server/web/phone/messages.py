@@ -14,6 +14,7 @@ from stapes.errors import StapesError
 from stapes.protocol import ProtocolError
 from stapes.server.db.database import Database
 from stapes.server.db.schema import AnyRow, clips, signed
+from stapes.server.db.verdicts import ClipVerdict
 from stapes.server.fleet.sensor import get_sensor
 from stapes.server.ingest import store as ingest
 from stapes.server.ingest.validation import Admitted, Refused, described
@@ -101,7 +102,7 @@ def _admit(clip: PhoneClip, stream: int, now: float, oldest: float) -> Admitted 
 def _result(row: AnyRow) -> dict[str, Any]:
     if row.pending:
         return {"state": "pending"}
-    if row.verdict == "silent":
+    if row.verdict == ClipVerdict.SILENT:
         return {"state": "silent"}
     if row.label is None:
         return {"state": "unnamed"}

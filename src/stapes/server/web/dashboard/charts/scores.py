@@ -10,6 +10,7 @@ from sqlalchemy import Connection, func, select
 
 from stapes.server.db.rollups import hour_of
 from stapes.server.db.schema import AnyRow, alarms, clips, hours
+from stapes.server.db.verdicts import ClipVerdict
 from stapes.server.web.dashboard.charts.svg import Axis, Plot
 from stapes.server.web.dashboard.charts.time_ranges import History, SpanName
 from stapes.server.web.dashboard.local_time import DAY, HOUR, Clock
@@ -69,9 +70,9 @@ def score_trend(
         caption = f"By {name}, {_period(start, end, clock)}."
     if plot:
         recent = select(*alarms.c["started_at", "last_at"]).where(alarms.c.sensor_id == sensor_id)
-        spells = connection.execute(recent.order_by(alarms.c.id.desc()).limit(_MOST_ALARMS))
-        shown = ((first, last, plot.y.low, plot.y.high) for first, last in spells if last >= start)
-        plot.boxes("spell", shown, "alarm")
+        episodes = connection.execute(recent.order_by(alarms.c.id.desc()).limit(_MOST_ALARMS))
+        shown = ((first, last, plot.y.low, plot.y.high) for first, last in episodes if last >= start)
+        plot.boxes("episode", shown, "alarm")
     return Trend(plot, caption)
 
 
@@ -94,11 +95,13 @@ def _by_clip(rows: Sequence[AnyRow], places: Sequence[float], x: Axis) -> Plot |
         next(run) for _, run in groupby(((at, row.threshold) for at, row in scored), lambda pair: pair[1])
     ]
     edges = [x.low, *(at for at, _ in runs[1:]), x.high]
-    plot.dots("score", ((at, row.score) for at, row in scored if row.verdict != "anomaly"), "healthy clip")
+    plot.dots(
+        "score", ((at, row.score) for at, row in scored if row.verdict != ClipVerdict.ANOMALY), "healthy clip"
+    )
     plot.steps("threshold", zip(edges, edges[1:], (limit for _, limit in runs), strict=False), "threshold")
     taken = set()  # Of marks that would hide each other, one is drawn.
     for at, row in zip(places, rows, strict=True):
-        if row.verdict in ("anomaly", "silent"):
+        if row.verdict in (ClipVerdict.ANOMALY, ClipVerdict.SILENT):
             height = plot.y.low if row.score is None else row.score
             cell = row.verdict, round(2 * plot.left(at)), round(plot.top(height) / 3)
             if cell not in taken:

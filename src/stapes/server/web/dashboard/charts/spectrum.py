@@ -29,31 +29,27 @@ class Comparison:
     problem: str = ""
 
 
-def compare(
-    library: ModelCache, model_id: int | None, packet: bytes, calibration: float | None
-) -> Comparison:
+def compare(cache: ModelCache, model_id: int | None, packet: bytes, calibration: float | None) -> Comparison:
     """Without a model, or with one that cannot judge the packet, the clip is shown alone."""
     try:
-        return decoded(library, _compare, packet, model_id, calibration)
+        return decoded(cache, _compare, packet, model_id, calibration)
     except StapesError as error:
         return Comparison(problem=str(error))
 
 
-def _compare(
-    library: ModelCache, packet: bytes, model_id: int | None, calibration: float | None
-) -> Comparison:
+def _compare(cache: ModelCache, packet: bytes, model_id: int | None, calibration: float | None) -> Comparison:
     comparison, healthy = Comparison(), dict[str, Floats]()
     digest = None
     try:
         if model_id is not None:
-            model = library.detector(model_id)
+            model = cache.detector(model_id)
             verdict = model.check(packet)
             views = model.nearest(verdict.size).views
             healthy = {part: view.healthy for part, view in views.items() if isinstance(view, SpectrumView)}
             digest, comparison.changes, comparison.has_baseline = verdict.digest, verdict.changes, True
     except StapesError as error:
         comparison.problem = str(error)
-    digest = digest or as_digest(library.decode(packet)[1])
+    digest = digest or as_digest(cache.decode(packet)[1])
     if usable_bands(digest.bandwidth) > 1:
         comparison.plots = [
             _spectrum(digest, part, healthy.get(part), comparison.changes, calibration or 0)

@@ -41,15 +41,15 @@ def clip_page(request: Request, db: Db, caller: Reader, clip_id: Id) -> Response
         )
         later = others.where(tuple_(*place) > (clip.time, clip.id)).order_by(*place)
         values: dict[str, Any] = {"earlier": connection.scalar(earlier), "later": connection.scalar(later)}
-    library = request.app.state.library
+    cache = request.app.state.models
     values |= {"picture": None, "problem": "", "comparison": None}
     try:
-        values["picture"] = decoded(library, playback.picture, clip.replay or clip.packet)
+        values["picture"] = decoded(cache, playback.picture, clip.replay or clip.packet)
     except StapesError as error:
         values["problem"] = str(error)
     if clip.model_id or clip.codec == "digest":
         values["comparison"] = compare(
-            library, clip.model_id or sensor.model_id, clip.packet, sensor.calibration
+            cache, clip.model_id or sensor.model_id, clip.packet, sensor.calibration
         )
     values |= {"replayable": bool((heartbeat or {}).get("replay")), "range_db": playback.RANGE_DB}
     return render(
@@ -61,7 +61,7 @@ def clip_page(request: Request, db: Db, caller: Reader, clip_id: Id) -> Response
 def clip_sound(request: Request, db: Db, _: Reader, clip_id: Id) -> Response:
     with db.read() as connection:
         clip = _clip(connection, clip_id)
-    sound = decoded(request.app.state.library, playback.wave_file, clip.replay or clip.packet)
+    sound = decoded(request.app.state.models, playback.wave_file, clip.replay or clip.packet)
     return playback.RangedResponse(sound, media_type="audio/wav")
 
 

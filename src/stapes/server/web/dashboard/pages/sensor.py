@@ -44,7 +44,7 @@ def sensor_page(
         is_undecided = sensor.task == "auto" and sensor.state in ("learning", "alarm")
         values = {
             "sensor": sensor,
-            "is_watched": _is_watched(sensor),
+            "is_monitored": _is_monitored(sensor),
             "may_be_a_place": is_undecided and any(clip.codec != "digest" for clip in recent),
             "alarm": alarm,
             "alarms": own_alarms[:_FEW],
@@ -58,10 +58,12 @@ def sensor_page(
             **_charts(connection, sensor, history_of(connection, sensor_id), span, clock),
         }
         telling = (
-            None if values["sounds"] and not _is_watched(sensor) else _telling_clip(connection, alarm, recent)
+            None
+            if values["sounds"] and not _is_monitored(sensor)
+            else _telling_clip(connection, alarm, recent)
         )
-    library = request.app.state.library
-    comparison = telling and compare(library, sensor.model_id, telling.packet, sensor.calibration)
+    cache = request.app.state.models
+    comparison = telling and compare(cache, sensor.model_id, telling.packet, sensor.calibration)
     return render(request, caller, "sensor.html", **values, telling=telling, comparison=comparison)
 
 
@@ -85,7 +87,7 @@ def clip_list(
     )
 
 
-def _is_watched(sensor: Sensor) -> bool:
+def _is_monitored(sensor: Sensor) -> bool:
     """One whose task has become `classify` keeps its baseline, but is no longer held against it."""
     return sensor.model_id is not None and sensor.task != "classify"
 
@@ -100,7 +102,7 @@ def _charts(
     sound_span = _SOUND_SPANS.get(span, span) if span else "day"
     window = history.hours(sound_span, clock.now)
     charts["sounds"] = soundscape(connection, sensor.id, sensor.calibration, window, clock)
-    if _is_watched(sensor) or not (charts["sounds"] or sensor.task == "classify"):
+    if _is_monitored(sensor) or not (charts["sounds"] or sensor.task == "classify"):
         charts["trend"] = scores.score_trend(connection, sensor.id, history, score_span, clock)
     charts["traffic"] = scores.traffic(connection, sensor.id, history, clock)
     sound_spans = {name: label for name, label in SPANS.items() if name not in _SOUND_SPANS}

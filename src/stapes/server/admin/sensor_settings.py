@@ -1,0 +1,51 @@
+"""What a sensor's owner can set, and the values that each setting takes."""
+
+import re
+from typing import Annotated, Any, get_args
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+
+from stapes.errors import SettingError
+from stapes.server.db.schema import Task
+from stapes.server.scoring.baseline import DEFAULT_CLIPS
+from stapes.server.text import checked_name
+
+FPORTS = range(1, 224)
+
+
+def checked_eui(text: str) -> str:
+    """A DevEUI however it is written, as 16 hex digits."""
+    digits = re.sub(r"^eui|0x|[\s:,{}-]", "", text.strip().lower())
+    if not re.fullmatch("[0-9a-f]{16}", digits):
+        raise SettingError("a DevEUI has 16 hex digits, such as 70B3D57ED0061234")
+    return digits
+
+
+def _between(lowest: int, highest: int, default: int | None = None) -> Any:
+    return Field(default, ge=lowest, le=highest, description=f"from {lowest:,} to {highest:,}")
+
+
+class _Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    name: Annotated[str, AfterValidator(checked_name)] = Field("", description="text")
+    task: Task = Field("auto", description=f"one of {', '.join(get_args(Task))}")
+    baseline_clips: int = _between(20, 2_000, DEFAULT_CLIPS)
+    calibration: float | None = _between(-200, 200)
+    interval: float | None = _between(0, 31 * 86_400)
+    dev_eui: Annotated[str, AfterValidator(checked_eui)] | None = Field(None, description="text")
+    fport: int | None = _between(FPORTS[0], FPORTS[-1])
+
+
+def checked_settings(settings: dict[str, Any]) -> dict[str, Any]:
+    """Those that are given, as they are stored."""
+    try:
+        return _Settings.model_validate(settings).model_dump(exclude_unset=True)
+    except ValidationError as error:
+        problem = error.errors()[0]
+    name = str(problem["loc"][0])
+    if name not in _Settings.model_fields:
+        raise SettingError(f"a sensor has no setting {name}")
+    if own := problem.get("ctx", {}).get("error"):
+        raise SettingError(str(own))
+    raise SettingError(f"{name} is {_Settings.model_fields[name].description}, not {problem['input']!r:.40}")
