@@ -109,6 +109,53 @@ def test_a_status_message_on_the_packets_own_port_is_held(each_database):
     assert packets_of(machine) == healthy(0, 5)
 
 
+def tones(count, codec, amplitude=0.3):
+    """So steady that neither one frame nor a few in a row show them to be packets."""
+    tone = amplitude * np.sin(2 * np.pi * 440 * np.arange(2 * RATE) / RATE)
+    return [stapes.encode(tone, RATE, codec)] * count
+
+
+@pytest.mark.parametrize("sound", [("digest:11",), ("digest:24",), ("mel:200",), ("mel:200", 0)], ids=str)
+def test_a_steady_sound_finds_its_port_in_the_end(database, sound):
+    machine, packets = Machine(database, dev_eui=DEV_EUI), tones(12, *sound)
+    assert not lookalikes.is_convincing(packets[0])
+    Device(database).send(packets)
+    assert packets_of(machine) == packets
+
+
+def test_a_steady_sound_is_heard_at_once_when_its_data_rate_drops(database):
+    machine, packets = (
+        Machine(database, dev_eui=DEV_EUI, fport=2),
+        tones(2, "digest:51") + tones(1, "digest:11"),
+    )
+    Device(database).send(packets)
+    assert packets_of(machine) == packets
+
+
+def test_a_steady_sound_of_another_codec_is_heard_in_the_end(database):
+    machine, packets = Machine(database, dev_eui=DEV_EUI, fport=2), healthy(0, 2) + tones(11, "mel:200")
+    Device(database).send(packets)
+    assert packets_of(machine) == packets
+
+
+def test_held_status_messages_do_not_become_clips_along_with_packets(database):
+    device, packets = Device(database), [packet[:11] for packet in healthy(0, 2)] + healthy(2, 4)
+    device.send([CAYENNE + b"1", *packets, CAYENNE + b"2"])
+    machine = Machine(database, dev_eui=DEV_EUI)
+    assert packets_of(machine) == packets
+    device.send(tones(10, "digest:11"))
+    assert packets_of(machine) == packets + tones(10, "digest:11")
+
+
+def test_a_port_that_an_earlier_release_took_on_cayenne_frames_is_given_up_at_once(database):
+    machine = Machine(database, dev_eui=DEV_EUI)
+    machine.send([CAYENNE], score=False)
+    with database.write() as connection:
+        connection.execute(schema.sensors.update().values(fport=1))
+    Device(database).send(healthy(0, 1))
+    assert (packets_of(machine), machine.row.fport) == (healthy(0, 1), 2)
+
+
 def test_a_device_that_moves_to_another_port_is_followed(each_database):
     machine, device = Machine(each_database, dev_eui=DEV_EUI), Device(each_database)
     device.send(healthy(0, 5))

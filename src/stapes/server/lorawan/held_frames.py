@@ -8,8 +8,6 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, Connection, LargeBinary, delete, func, select, update
 
 from stapes.codecs.container import Record
-from stapes.codecs.digest import DigestCodec
-from stapes.codecs.registry import packet_class
 from stapes.errors import StapesError
 from stapes.server.db.clip_rows import SELECTION, one_batch
 from stapes.server.db.database import Database, upsert
@@ -21,7 +19,16 @@ from stapes.server.ingest.set_aside import MOST_ROWS
 from stapes.server.ingest.store import store_late
 from stapes.server.ingest.validation import Admitted, Refused, described
 from stapes.server.lorawan.frame_counts import lock_device
-from stapes.server.lorawan.lookalikes import RUN, SHORT_BYTES, has_varied_run, is_convincing, why_foreign
+from stapes.server.lorawan.lookalikes import (
+    RUN,
+    SHORT_BYTES,
+    STEADY_RUN,
+    goes_with,
+    has_varied_run,
+    is_convincing,
+    is_sure_digest,
+    why_foreign,
+)
 from stapes.server.scoring import alarms
 from stapes.server.text import printable
 
@@ -73,22 +80,21 @@ def hold(
 
 def why_held(fport: int | None, own: int | None) -> str:
     if fport is None or own is None:
-        return "it may be a status message, so it waits until its FPort is known to carry packets"
+        return (
+            "it may be a status message, so it waits until its FPort proves itself, or is given with --fport"
+        )
     if fport == own:
         return "it is unlike the sensor's clips, so it waits for more like it"
     return f"it came on FPort {fport}, and the sensor's is {own}"
 
 
 def is_usual(connection: Connection, sensor_id: int, packet: bytes) -> bool:
-    """Whether it is like the sensor's clips. A status message may share their port."""
-    kind = packet_class(packet)
-    if kind is DigestCodec and (len(packet) >= SHORT_BYTES or is_convincing(packet)):
+    """Whether it is like the sensor's latest clip, or the first."""
+    if is_sure_digest(packet):
         return True
-    newest = select(clips.c.codec, clips.c.bytes).where(clips.c.sensor_id == sensor_id)
-    latest = connection.execute(newest.order_by(clips.c.time.desc()).limit(1)).first()
-    return not latest or (
-        latest.codec == kind.name and (kind is not DigestCodec or latest.bytes < SHORT_BYTES)
-    )
+    newest = select(clips.c.packet).where(clips.c.sensor_id == sensor_id).order_by(clips.c.time.desc())
+    latest = connection.scalar(newest.limit(1))
+    return not latest or goes_with(packet, latest)
 
 
 def review(connection: Connection, sensor_id: int, device: str, fport: int | None, first_byte: bytes) -> bool:
@@ -104,15 +110,18 @@ def review(connection: Connection, sensor_id: int, device: str, fport: int | Non
         leave_port(connection, sensor)
         sensor.fport = fport
         save(connection, sensor)
+    known = next((row.data for row in latest if len(row.data) >= SHORT_BYTES), latest[0].data)
     for row in connection.execute(select(set_aside).where(alike).order_by(*_IN_TIME)).all():
         its = set_aside.c.id == row.id
         if isinstance(clip := _frame(row).clip(), Refused):
             connection.execute(
                 update(set_aside).where(its).values(device=None, reason=printable(clip.reason))
             )
-        else:
+        elif goes_with(row.data, known):
             store_late(connection, sensor_id, clip, row.received_at)
             connection.execute(delete(set_aside).where(its))
+        else:
+            connection.execute(update(set_aside).where(its).values(reason=why_held(fport, sensor.fport)))
     return True
 
 
@@ -184,18 +193,22 @@ def leave_port(connection: Connection, sensor: Sensor) -> None:
 def _is_proven(connection: Connection, sensor: Sensor, fport: int | None, latest: Sequence[AnyRow]) -> bool:
     """`latest` are the newest frames of one port and codec, newest first."""
     packets = [row.data for row in latest]
-    if fport is not None and fport == sensor.fport:
-        return is_usual(connection, sensor.id, packets[0]) or has_varied_run(packets[:RUN])
-    if fport is None or sensor.fport is None:
-        # Only a model could raise an alarm, and only short frames are often mistaken.
-        safe = [packet for packet in packets if sensor.model_id is None or len(packet) >= SHORT_BYTES]
-        return has_varied_run(packets) or any(map(is_convincing, safe))
-    if sensor.fport_given or not has_varied_run(packets[:RUN]):
-        return False
     newest = select(clips.c.received_at, clips.c.packet).where(clips.c.sensor_id == sensor.id)
     own = connection.execute(newest.order_by(clips.c.time.desc()).limit(_SAMPLE)).all()
-    is_in_use = bool(own) and own[0].received_at > latest[RUN - 1].received_at
-    return not (is_in_use and has_varied_run([clip.packet for clip in own]))
+    since_last_clip = [row for row in latest if not own or row.received_at > own[0].received_at]
+    if fport is not None and fport == sensor.fport:
+        is_steady = len(since_last_clip) >= STEADY_RUN
+        return is_steady or has_varied_run(packets[:RUN]) or is_usual(connection, sensor.id, packets[0])
+    if fport is not None and sensor.fport is not None:
+        if sensor.fport_given:
+            return False
+        # 0.1.0 could take a port on messages that are now refused. Such a port counts as none.
+        if not own or not all(clip.packet and why_foreign(clip.packet) for clip in own):
+            is_in_use = len(since_last_clip) < RUN and has_varied_run([clip.packet for clip in own])
+            return has_varied_run(packets[:RUN]) and not is_in_use
+    # Only a model could raise an alarm, and only short frames are often mistaken.
+    safe = [packet for packet in packets if sensor.model_id is None or len(packet) >= SHORT_BYTES]
+    return has_varied_run(packets) or len(safe) >= STEADY_RUN or any(map(is_convincing, safe))
 
 
 def _alike(device: str, fport: int | None, first_byte: bytes) -> ColumnElement[bool]:

@@ -15,6 +15,8 @@ from stapes.signal.rungs import DEAD_DB, Digest
 
 RUN = 3
 """So many varied frames in a row show that a port carries packets."""
+STEADY_RUN = 10
+"""A very steady sound gives frames that hardly vary. So many, with no clip between them, count as packets."""
 SHORT_BYTES = 24
 """Status messages are mostly shorter than this."""
 
@@ -25,6 +27,7 @@ _LPP_BYTES |= {133: 4, 135: 3, 142: 1}
 _LPP_CHANNELS = 32  # The format allows 256, but devices count from 0 or 1, and random bytes do not.
 _IMPOSSIBLE_DB = 15  # The coarse outline of a pure tone overshoots by up to half of this.
 _VARIED_SHARE = 0.8
+_ALIKE_DB = 6
 
 
 def why_foreign(packet: bytes) -> str:
@@ -43,6 +46,24 @@ def is_convincing(packet: bytes) -> bool:
     crest = digest.transient - digest.steady
     fits = -3 < _surplus(digest) < 1.5 and np.percentile(crest, 10) > 0 and crest.mean() < 25
     return bool(fits or _is_dead(digest))
+
+
+def is_sure_digest(packet: bytes) -> bool:
+    """Whether it is too long or too convincing for a status message."""
+    return packet_class(packet) is DigestCodec and (len(packet) >= SHORT_BYTES or is_convincing(packet))
+
+
+def goes_with(packet: bytes, known: bytes) -> bool:
+    """Whether it may come from the sensor that sent the `known` packet. A status message may share a port."""
+    if is_sure_digest(packet):
+        return True
+    if packet_class(packet) is not packet_class(known):
+        return False
+    if len(packet) == len(known):
+        return True
+    if (one := _digest(packet)) is None or (other := _digest(known[: len(packet)])) is None:
+        return True  # Other codecs' packets vary in length.
+    return bool(max(abs(one.level - other.level), np.abs(one.steady - other.steady).mean()) < _ALIKE_DB)
 
 
 def has_varied_run(packets: Sequence[bytes]) -> bool:
