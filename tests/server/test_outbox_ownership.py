@@ -87,13 +87,29 @@ def test_clips_of_a_token_that_the_server_never_knew_are_sent_only_when_adopted(
     assert site.sense(site.pump.token, "--adopt", site.fan.token)[0] == 2
 
 
-def test_a_released_outbox_gives_a_sensor_only_the_streams_that_it_began(site, tmp_path):
-    site.pump.send(healthy(0, 1), score=False)  # Stream 1.
-    with closing(sqlite3.connect(tmp_path / "outbox.sqlite")) as outbox, outbox:
+def release_outbox(folder, streams):
+    with closing(sqlite3.connect(folder / "outbox.sqlite")) as outbox, outbox:
         outbox.executescript(RELEASED)
-        for stream, sequence in [(1, 1), (1, 2), (2**64 - 1, 0)]:
-            clip = [stream.to_bytes(8), sequence, healthy(0, 3)[sequence]]
+        for sequence, stream in enumerate(streams, 1):
+            clip = [stream.to_bytes(8), sequence, healthy(0, 3)[sequence % 3]]
             outbox.execute("INSERT INTO clips VALUES (NULL, 0, 1, NULL, NULL, ?, ?, 0, 2, ?)", clip)
-    assert "3 clips wait for an unknown sensor" in site.sense(site.fan.token)[1] and site.counts() == (1, 0)
-    assert site.sense(site.pump.token)[0] == 1 and site.counts() == (3, 0)
-    assert site.sense(site.pump.token, "--adopt", "unmarked")[0] == 0 and site.counts() == (4, 0)
+
+
+def test_a_released_outbox_is_delivered_with_no_option(site, tmp_path):
+    release_outbox(tmp_path, [2**64 - 1 - 1_000 * site.pump.id - file for file in range(100)])
+    site.sense(f"stp_{'a' * 12}_{'0' * 40}", online=False)  # A mistyped token does not get them.
+    status, log = site.sense(site.pump.token)
+    assert (status, site.counts()) == (0, (100, 0)) and "--adopt" not in log
+
+
+def test_a_released_outbox_waits_for_the_sensor_that_began_its_stream(site, tmp_path):
+    site.pump.send(healthy(0, 1), score=False)  # Stream 1.
+    release_outbox(tmp_path, [1, 1, 2**63 + site.pump.id])
+    assert "3 clips wait for the sensor" in site.sense(site.fan.token)[1] and site.counts() == (1, 0)
+    assert site.sense(site.pump.token)[0] == 0 and site.counts() == (4, 0)
+
+
+def test_a_released_outbox_can_be_adopted_by_another_sensor(site, tmp_path):
+    site.pump.send(healthy(0, 1), score=False)
+    release_outbox(tmp_path, [1, 1])
+    assert site.sense(site.fan.token, "--adopt", "unmarked")[0] == 0 and site.counts() == (1, 2)

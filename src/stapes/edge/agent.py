@@ -65,8 +65,8 @@ def sense(settings: Settings, stop: Event | None = None, clock: Clock | None = N
         pace = f", at most one in {duration(spacing)}" if spacing else ""
         log.info("sending %s from %s to %s%s", settings.codec.spec, source.name, sender.name, pace)
         log.info("the outbox is in %s", store.path.parent)
-        for notice in ownership.notices(store):
-            log.warning("%s", notice)
+        if not link:  # With a link, some may yet prove to be this sensor's.
+            ownership.warn_of_parked(store)
         try:
             _run(source, sender, stop or Event(), settings.once)
         finally:

@@ -1,17 +1,18 @@
 """Whose clips wait in an outbox. Those that may be another sensor's are parked until their owner returns.
 
-An owner is a token's id, or `RADIO`. A clip from before owners were noted goes by its stream, in hex,
-since the sensor that already has a part of the stream owns the rest.
+An owner is a token's id, `RADIO` or `UNMARKED`.
 """
 
+import logging
 from collections.abc import Collection
 from sqlite3 import Connection
 
 from stapes.edge.outbox.database import Store
+from stapes.protocol import MAX_EARLIER, Reply
 
 RADIO = "radio"
 UNMARKED = "unmarked"
-"""Stands for all the clips that go by their streams."""
+"""Clips that name no owner. The first sensor to ask gets them, unless another began to send them."""
 _CLIP = "held, boot, moment, time, stream, sequence, start, seconds, packet"
 _TABLE = """
 CREATE TABLE IF NOT EXISTS parked (
@@ -21,6 +22,8 @@ CREATE TABLE IF NOT EXISTS parked (
 )
 """
 
+log = logging.getLogger(__name__)
+
 
 def hand_over(store: Store, owner: str) -> None:
     """From now on, the table `clips` holds only what `owner` queued."""
@@ -29,13 +32,9 @@ def hand_over(store: Store, owner: str) -> None:
         former = store.recall("owner")
         if former == owner:
             return
-        if former is None and store.recall("call") and owner == RADIO:
-            former = RADIO
-        database.execute(
-            "INSERT INTO parked "
-            f"SELECT NULL, coalesce(?, lower(hex(stream))), {_CLIP} FROM clips ORDER BY id",
-            [former],
-        )
+        if former is None:
+            former = RADIO if owner == RADIO and store.recall("call") else UNMARKED
+        database.execute(f"INSERT INTO parked SELECT NULL, ?, {_CLIP} FROM clips ORDER BY id", [former])
         database.execute("DELETE FROM clips")
         unpark(database, [owner], 0)
         store.note("owner", owner)
@@ -50,8 +49,6 @@ def parked(store: Store) -> dict[str, int]:
 def unpark(database: Connection, owners: Collection[str], last_id: int) -> None:
     """Their clips go to the front of the queue, in their order, with ids up to `last_id`."""
     whose = f"owner IN ({', '.join('?' * len(owners))})"
-    if UNMARKED in owners:
-        whose += " OR length(owner) = 16"
     (front,) = database.execute("SELECT coalesce(min(id) - 1, ?) FROM clips", [last_id]).fetchone()
     (newest,) = database.execute("SELECT coalesce(max(id), 0) FROM parked").fetchone()
     database.execute(
@@ -60,20 +57,33 @@ def unpark(database: Connection, owners: Collection[str], last_id: int) -> None:
     database.execute(f"DELETE FROM parked WHERE {whose}", [*owners])
 
 
-def label(owner: str) -> str:
-    """As `--adopt` takes it."""
-    return UNMARKED if len(owner) == 16 else owner
+def questions(store: Store) -> tuple[str, ...]:
+    """What to ask the server about: the tokens of parked clips, and the streams of unmarked ones.
+
+    Clips are sent in order, so the oldest streams are those of which the server may have a part.
+    """
+    tokens = [owner for owner in parked(store) if owner not in (RADIO, UNMARKED)]
+    oldest = "SELECT stream FROM parked WHERE owner = ? GROUP BY stream ORDER BY min(id)"
+    with store.transaction() as database:
+        streams = [stream.hex() for (stream,) in database.execute(oldest, [UNMARKED])]
+    return tuple(tokens + streams)[:MAX_EARLIER]
 
 
-def notices(store: Store) -> list[str]:
-    """What waits for whom, and how to send it."""
-    counts: dict[str, int] = {}
+def confirmed(store: Store, asked: Collection[str], reply: Reply) -> set[str]:
+    """The owners of parked clips that are this sensor, by the reply to `questions`."""
+    owners = parked(store).keys()
+    denied = set(asked) - set(reply.own) if reply.sensor else set()  # An older server gives no answer.
+    own = set(asked) & set(reply.own)
+    denied_streams = denied - owners
+    return owners & (own if denied_streams else own | {UNMARKED})
+
+
+def warn_of_parked(store: Store) -> None:
+    """Say what waits for whom, and how to send it."""
+    names = store.recall("names", {})
     for owner, count in parked(store).items():
-        counts[label(owner)] = counts.get(label(owner), 0) + count
-    names, lines = store.recall("names", {}), []
-    for owner, count in counts.items():
         if owner == UNMARKED:
-            whom = "an unknown sensor, since an earlier release queued them"
+            whom = "the sensor that an earlier release queued them for"
         elif owner == RADIO:
             whom = "a run with --command"
         elif owner in names:
@@ -81,8 +91,7 @@ def notices(store: Store) -> list[str]:
         else:
             whom = f"a run with a token of the sensor that had the token {owner}"
         clips = "1 clip waits" if count == 1 else f"{count:,} clips wait"
-        lines.append(f"{clips} for {whom}; `--adopt {owner}` would send them as this sensor's")
-    return lines
+        log.warning("%s for %s; `--adopt %s` would send them as this sensor's", clips, whom, owner)
 
 
 def note_name(store: Store, owner: str, name: str) -> None:

@@ -15,7 +15,7 @@ from stapes.edge.outbox import ownership
 from stapes.edge.outbox.database import DiskFullError
 from stapes.edge.outbox.queue import Outbox
 from stapes.edge.transports.http_mqtt import ClosedError, Link, LinkError, RefusedError
-from stapes.protocol import MAX_EARLIER, Heartbeat, Kind, Reply, Wanted
+from stapes.protocol import Heartbeat, Kind, Reply, Wanted
 from stapes.util.units import HOUR, MINUTE
 
 BATCH_CLIPS = 1_000
@@ -58,9 +58,9 @@ class Uploader:
         self._health = Health(self.name)
         self._told: Heartbeat | None = None
         """What the server last heard; `None` until it is known to be listening."""
-        others = [owner for owner in ownership.parked(outbox.store) if owner != ownership.RADIO]
-        self._earlier = tuple(sorted(others, key=len)[:MAX_EARLIER])  # Tokens, and then the oldest streams.
-        """Owners of parked clips about whom the server has yet to answer."""
+        self._earlier = ownership.questions(outbox.store)
+        """Tokens and streams of parked clips, about which the server has yet to answer."""
+        self._has_warned = False
         self._wanted: tuple[Wanted, ...] = ()
         self._clips = BATCH_CLIPS
         self._strikes = self._replay_strikes = 0
@@ -133,13 +133,16 @@ class Uploader:
         outbox = self._outbox
         reply = self._exchange("heartbeat", replace(state, earlier=self._earlier).to_bytes())
         with suppress(DiskFullError):  # Sending makes room, and the next heartbeat asks again.
-            if own := set(reply.own) & set(self._earlier):
+            if own := self._earlier and ownership.confirmed(outbox.store, self._earlier, reply):
                 before = outbox.tally.waiting
                 outbox.adopt(own)
                 log.info("earlier clips that are this sensor's own: %d", outbox.tally.waiting - before)
             if reply.sensor:  # An older server gives neither a name nor an answer.
                 self._earlier = ()
             ownership.note_name(outbox.store, outbox.owner, reply.sensor)
+            if not self._has_warned:
+                ownership.warn_of_parked(outbox.store)
+                self._has_warned = True
         self._told = state
 
     def _send_clips(self, batch: dict[int, Record]) -> bool:

@@ -45,13 +45,12 @@ def take(database: Database, sensor_id: int, kind: Kind, body: bytes) -> Reply:
 
 
 def _owns(connection: Connection, sensor_id: int, earlier: str) -> bool:
-    """Whether this is the id of one of the sensor's tokens, even if revoked, or a stream that it has sent."""
+    """Whether this is one of the sensor's tokens, even if revoked, or a stream that is no other's."""
     if len(earlier) == 12:
-        found = select(tokens.c.id).where(tokens.c.sensor_id == sensor_id, tokens.c.id == earlier)
-    else:
-        stream = signed(int(earlier, 16))
-        found = select(clips.c.id).where(clips.c.sensor_id == sensor_id, clips.c.stream == stream)
-    return connection.execute(found.limit(1)).first() is not None
+        return connection.scalar(select(tokens.c.sensor_id).where(tokens.c.id == earlier)) == sensor_id
+    its = clips.c.sensor_id == sensors.c.id, clips.c.stream == signed(int(earlier, 16))
+    senders = connection.scalars(select(sensors.c.id).where(select(clips.c.id).where(*its).exists())).all()
+    return not senders or sensor_id in senders
 
 
 def take_packets(database: Database, sensor_id: int, body: bytes, location: Location | None = None) -> Reply:
