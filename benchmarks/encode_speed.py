@@ -2,7 +2,8 @@
 
     python benchmarks/encode_speed.py [RECORDING]
 
-Without a recording, a simulated pump is coded. The codecs take turns, so that all meet the same machine.
+Without a recording, a simulated pump is coded. The codecs take turns, so that all meet the same machine:
+first 20 calls at a time, and then clip by clip, where each call follows libopus and finds cold caches.
 """
 
 import os
@@ -17,13 +18,15 @@ from statistics import median
 
 import av
 import numpy as np
+import soxr
 
 import stapes
 from stapes.signal.reading import read_clips
 from stapes.signal.simulate import RATE, Pump
 
 ROUNDS = 10
-CALLS_A_ROUND = 20  # The first few after another codec find cold caches.
+CALLS_A_ROUND = 20
+OPUS = "libopus, 6 kbit/s"
 
 
 def libopus(samples):
@@ -35,28 +38,36 @@ def libopus(samples):
     return b"".join(map(bytes, encoder.encode(frame) + encoder.encode(None)))
 
 
+def timed(encode):
+    started = time.process_time()
+    encode()
+    return time.process_time() - started
+
+
 def main():
     if len(sys.argv) > 1:
         samples = next(read_clips(Path(sys.argv[1]))).sound.resampled(RATE).samples
     else:
         samples = Pump().record(10, np.random.default_rng(0))
-    encoders = {"libopus, 6 kbit/s": partial(libopus, samples)}
+    encoders = {OPUS: partial(libopus, samples)}
     for codec in ("digest:51", "digest:222", "mel:400"):
-        encoders[codec] = partial(stapes.encode, samples, RATE, codec)
+        for rate in (RATE, 48_000):
+            sound = soxr.resample(samples, RATE, rate)
+            encoders[f"{codec}, {rate // 1000} kHz"] = partial(stapes.encode, sound, rate, codec)
 
-    seconds = {name: [] for name in encoders}
+    in_runs, in_turns = ({name: [] for name in encoders} for _ in range(2))
     for _ in range(ROUNDS):
         for name, encode in encoders.items():
-            for _ in range(CALLS_A_ROUND):
-                started = time.perf_counter()
-                encode()
-                seconds[name].append(time.perf_counter() - started)
+            in_runs[name] += [timed(encode) for _ in range(CALLS_A_ROUND)]
+            for _ in range(CALLS_A_ROUND // 4):
+                in_turns[OPUS].append(timed(encoders[OPUS]))
+                in_turns[name].append(timed(encode))
 
-    print(f"{len(samples) / RATE:g} s at {RATE} Hz, median of {ROUNDS * CALLS_A_ROUND} calls")
-    anchor = median(seconds["libopus, 6 kbit/s"])
+    print(f"{len(samples) / RATE:g} s; median CPU time in runs of {CALLS_A_ROUND} calls, and clip by clip")
     for name, encode in encoders.items():
-        taken = median(seconds[name])
-        print(f"{name:18} {len(encode()):5} bytes {1e3 * taken:7.2f} ms {anchor / taken:6.1f}x")
+        taken = [(median(seconds[name]), median(seconds[OPUS])) for seconds in (in_runs, in_turns)]
+        columns = (f"{1e3 * ours:7.2f} ms {anchor / ours:5.1f}x" for ours, anchor in taken)
+        print(f"{name:19} {len(encode()):5} bytes", *columns)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@
 #define CONTEXTS 8
 #define FIRST_LINE_BYTE 30 /* the spectra have the stream to themselves up to here */
 #define BYTES_PER_LINE 4   /* then a line is due every so many bytes */
-#define IMPACT_EVERY 3     /* and every third is an impact rate, while both lists last */
+#define DOUBLE_TURN 2      /* has two impact rates, so that four fit into 51 bytes */
 #define DROP_CLASSES 7
 
 /* One spectrum's coefficients, as far as they are coded. */
@@ -19,7 +19,7 @@ typedef struct {
 typedef struct {
     const stapes_lines *source; /* NULL in a decoder */
     stapes_lines known;
-    int capacity, done;
+    int capacity, done, harmonics_bits;
     stapes_context drop[DROP_CLASSES];
 } line_list;
 
@@ -28,6 +28,8 @@ typedef struct {
     spectrum steady, transient;
     line_list tones, impacts;
     size_t turns; /* how many lines have been due */
+    int version;
+    int steps; /* of the plane at hand, two for each index */
 } stream;
 
 int stapes_digest_groups(int bandwidth) {
@@ -87,7 +89,7 @@ static int32_t code_drop(stapes_coder *coder, line_list *list, uint32_t drop) {
     return (int32_t)((1u << size | stapes_code_bits(coder, drop + 1, size)) - 1);
 }
 
-/* The next prominence, then whether a line has it (else it bounds the rest), then that line's position. */
+/* The next prominence, then whether a line has it (else it bounds the rest), then that line's place. */
 static void code_line(stapes_coder *coder, line_list *list) {
     stapes_lines *known = &list->known;
     const stapes_lines *source = list->source;
@@ -106,15 +108,21 @@ static void code_line(stapes_coder *coder, line_list *list) {
                  !stapes_code(coder, is_line, STAPES_CERTAIN / 8);
     if (list->done) return;
     uint32_t position = stapes_code_bits(coder, is_line ? (uint32_t)source->position[index] : 0, 10);
+    int has_harmonics = list->harmonics_bits > 0;
+    uint32_t harmonics = is_line && has_harmonics ? (uint32_t)source->harmonics[index] : 0;
+    harmonics = stapes_code_bits(coder, harmonics, list->harmonics_bits);
     if (coder->ended) return;
+    if (has_harmonics) known->harmonics[index] = (int32_t)harmonics;
     known->prominence[index] = known->rest;
     known->position[index] = (int32_t)position;
     known->count++;
 }
 
 static void code_next_line(stream *coded) {
-    int is_impact = coded->turns++ % IMPACT_EVERY == 0 ? !coded->impacts.done : coded->tones.done;
+    size_t turn = coded->turns++, impact_every = coded->version == 1 ? 3 : 2;
+    int is_impact = turn % impact_every == 0 ? !coded->impacts.done : coded->tones.done;
     code_line(&coded->coder, is_impact ? &coded->impacts : &coded->tones);
+    if (coded->version > 1 && turn == DOUBLE_TURN) code_line(&coded->coder, &coded->impacts);
 }
 
 /* Bytes shifted out so far, which is the same in the encoder and the decoder. */
@@ -140,12 +148,16 @@ static int code_rest(stream *coded, const stapes_digest *source, int groups) {
     start_spectrum(&coded->transient, source ? source->transient : NULL);
     start_lines(&coded->tones, source ? &source->tones : NULL, STAPES_DIGEST_TONES);
     start_lines(&coded->impacts, source ? &source->impacts : NULL, STAPES_DIGEST_IMPACTS);
+    coded->impacts.harmonics_bits = coded->version == 1 ? 0 : 2;
 
     for (int plane = TOP_PLANE; plane >= 1; plane--) {
-        for (int index = 0; index < 4 * groups; index++) {
+        coded->steps = 0;
+        for (int index = 0; index < 4 * groups && !coder->ended; index++) {
             if (bytes_spent(coder) >= FIRST_LINE_BYTE + BYTES_PER_LINE * coded->turns) code_next_line(coded);
             if (index < groups) code_coefficient(coder, &coded->transient, index, plane, coded->steady.known[index]);
+            coded->steps += !coder->ended;
             code_coefficient(coder, &coded->steady, index, plane, coded->transient.known[index]);
+            coded->steps += !coder->ended;
         }
         if (coder->ended) return plane;
     }
@@ -159,6 +171,7 @@ size_t stapes_digest_encode(const stapes_digest *digest, uint8_t *body, size_t s
     int32_t level = digest->level, duration = digest->duration, bandwidth = digest->bandwidth;
     stream coded;
     memset(&coded, 0, sizeof coded);
+    coded.version = STAPES_DIGEST_VERSION;
     stapes_start_encoder(&coded.coder, whole, sizeof whole);
     code_head(&coded.coder, &level, &duration, &bandwidth);
     code_rest(&coded, digest, stapes_digest_groups(bandwidth));
@@ -170,13 +183,15 @@ size_t stapes_digest_encode(const stapes_digest *digest, uint8_t *body, size_t s
     return length;
 }
 
-int stapes_digest_decode(stapes_digest *digest, const uint8_t *body, size_t size) {
+int stapes_digest_decode(stapes_digest *digest, int version, const uint8_t *body, size_t size) {
     stream coded;
     memset(&coded, 0, sizeof coded);
     memset(digest, 0, sizeof *digest);
+    coded.version = version;
     stapes_start_decoder(&coded.coder, body, size);
     if (!code_head(&coded.coder, &digest->level, &digest->duration, &digest->bandwidth)) return 0;
     digest->plane = code_rest(&coded, NULL, stapes_digest_groups(digest->bandwidth));
+    digest->steps = digest->plane ? coded.steps : 0;
     digest->whole = !coded.coder.ended;
     memcpy(digest->steady, coded.steady.known, sizeof digest->steady);
     memcpy(digest->transient, coded.transient.known, sizeof digest->transient);

@@ -1,7 +1,7 @@
 /* The digest encoder: every statistic is a running sum, fed one long frame at a time. */
 #include "internal.h"
 
-#define FIRST_BYTE 0x01
+#define FIRST_BYTE 0x0B
 #define FRAME STAPES_LONG_FRAME
 #define OVERLAP (STAPES_SHORT_FRAME / 2)
 #define SHARPNESS 40 /* the resampler turns between 7.5 and 8.5 kHz */

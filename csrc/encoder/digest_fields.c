@@ -14,9 +14,11 @@
 typedef struct {
     float lowest, knee, per_octave;
     int most;
+    float harmonic_hz; /* how near to a multiple a harmonic lies; 0 where harmonics are lines of their own */
 } line_scale;
 
-static const line_scale TONES = {20, 700, 288, STAPES_DIGEST_TONES}, IMPACTS = {2, 0, 128, STAPES_DIGEST_IMPACTS};
+static const line_scale TONES = {20, 700, 288, STAPES_DIGEST_TONES, 0};
+static const line_scale IMPACTS = {2, 0, 128, STAPES_DIGEST_IMPACTS, ENVELOPE_BIN_HZ};
 
 static int32_t rounded(float value, int highest) { return (int32_t)(stapes_within(value, 0, (float)highest) + 0.5f); }
 static float octaves(float ratio) { return logf(ratio) * 1.44269504f; }
@@ -26,9 +28,14 @@ static void store_strongest(stapes_line_list *lines, const line_scale *scale, st
         int best = 0;
         for (int line = 1; line < lines->count; line++)
             if (lines->prominence[line] > lines->prominence[best]) best = line;
+        if (lines->prominence[best] <= 0) break;
         if (rank == scale->most) {
             lines->rest = lines->prominence[best];
             break;
+        }
+        if (scale->harmonic_hz > 0) {
+            int reach = stapes_take_harmonics(lines, best, scale->harmonic_hz);
+            stored->harmonics[rank] = (reach > 1) + (reach > 2) + (reach > 4);
         }
         float ratio = (lines->hertz[best] + scale->knee) / (scale->lowest + scale->knee);
         stored->position[rank] = rounded(octaves(ratio) * scale->per_octave, 1023);
@@ -74,11 +81,11 @@ void stapes_fill_digest(stapes_digest_encoder *encoder) {
     stapes_transients_end(&encoder->transients, db);
     store_spectrum(cosines, db, level_db - TRANSIENT_BELOW_LEVEL_DB, STAPES_DIGEST_GROUPS, fields->transient);
 
-    stapes_find_lines(encoder->power, STAPES_LONG_FRAME / 2 + 1, (int)(HIGHEST_HZ / BIN_HZ), BIN_HZ, encoder->frames,
-                      lines);
+    uint32_t frames = encoder->frames < STAPES_SMOOTH_FRAMES ? 0 : encoder->frames;
+    stapes_find_lines(encoder->power, STAPES_LONG_FRAME / 2 + 1, (int)(HIGHEST_HZ / BIN_HZ), BIN_HZ, frames, lines);
     store_strongest(lines, &TONES, &fields->tones);
+    stapes_envelope_end(envelope, encoder->sine);
     stapes_find_lines(envelope->power, STAPES_ENVELOPE_FRAME / 2 + 1, STAPES_ENVELOPE_FRAME / 2, ENVELOPE_BIN_HZ,
                       envelope->frames, lines);
-    stapes_keep_fundamentals(lines, ENVELOPE_BIN_HZ);
     store_strongest(lines, &IMPACTS, &fields->impacts);
 }

@@ -7,6 +7,7 @@
 #define HOP STAPES_ENVELOPE_HOP
 #define BANDS STAPES_ENVELOPE_BANDS
 #define FRAME STAPES_ENVELOPE_FRAME
+#define SHORTEST 512 /* with fewer values, lines are too wide to be told from their surroundings */
 #define MEAN_WEIGHT 0.375f /* the mean square of a Hann window */
 #define RANGE 1e-9f /* a band this far below the loudest is rounding noise, and is not raised to its level */
 
@@ -80,4 +81,18 @@ void stapes_envelope_settle(stapes_envelope *envelope, const float *sine, float 
     stapes_add_power(sine, envelope->values, envelope->mean, FRAME, work, envelope->power);
     envelope->count -= FRAME / 2;
     stapes_move(envelope->values, envelope->values + FRAME / 2, envelope->count);
+}
+
+void stapes_envelope_end(stapes_envelope *envelope, const float *sine) {
+    float *values = envelope->values, mean = 0;
+    int count = envelope->count;
+    if (envelope->frames || count < SHORTEST) return;
+    for (int at = 0; at < count; at++) mean += values[at];
+    mean /= (float)count;
+    for (int at = 0; at < FRAME; at++) {
+        float root = sinf(STAPES_PI * (float)at / (float)count);
+        values[at] = at < count ? (values[at] - mean) * root * root : 0;
+    }
+    stapes_add_tapered_power(sine, values, FRAME, envelope->power);
+    envelope->frames = 1;
 }

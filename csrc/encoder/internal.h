@@ -65,6 +65,9 @@ void stapes_fill_sine(float *sine);
  * `size` is a power of two. `work` has as many values, and may be `frame`. */
 void stapes_add_power(const float *sine, const float *frame, float mean, int size, float *work, float *power);
 
+/* The same for a frame that has its window already, and is spoiled. */
+void stapes_add_tapered_power(const float *sine, float *work, int size, float *power);
+
 /* ---- bands.c ---- */
 
 typedef struct {
@@ -100,9 +103,16 @@ void stapes_envelope_add(stapes_envelope *envelope, const float *sine, const flo
 /* Adds a spectrum if the envelope has filled a frame. */
 void stapes_envelope_settle(stapes_envelope *envelope, const float *sine, float *work);
 
+/* Takes the one spectrum of a clip that is too short to fill a frame. */
+void stapes_envelope_end(stapes_envelope *envelope, const float *sine);
+
+#define STAPES_SMOOTH_FRAMES 3 /* so many spectra are enough for a few bins to show a peak's surroundings */
+
 /* The peaks, lowest first, in bins below `last` of a sum of `frames` spectra. `power` becomes decibels. */
 void stapes_find_lines(float *power, int bins, int last, float bin_hz, uint32_t frames, stapes_line_list *lines);
-void stapes_keep_fundamentals(stapes_line_list *lines, float tolerance_hz);
+
+/* Takes the rest of a line's series out of the list, and gives it the series' rate. Returns the highest multiple. */
+int stapes_take_harmonics(stapes_line_list *lines, int top, float tolerance_hz);
 
 /* Turns the sums into `room.ending.fields`. */
 void stapes_fill_digest(stapes_digest_encoder *encoder);

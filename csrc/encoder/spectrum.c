@@ -65,10 +65,9 @@ static void transform(const float *sine, float *values, int size) {
 
 static inline float squared(float re, float im) { return re * re + im * im; }
 
-void stapes_add_power(const float *sine, const float *frame, float mean, int size, float *work, float *power) {
+void stapes_add_tapered_power(const float *sine, float *work, int size, float *power) {
     int half = size / 2, stride = 4 * QUARTER / size, reversed = 0;
     float scale = 16 / (3 * (float)size * (float)size), quarter_scale = scale / 4;
-    taper(sine, frame, mean, size, work);
     transform(sine, work, size);
     power[0] += scale * squared(work[0] + work[1], 0);
     power[half] += scale * squared(work[0] - work[1], 0);
@@ -85,4 +84,9 @@ void stapes_add_power(const float *sine, const float *frame, float mean, int siz
         power[bin] += quarter_scale * squared(even_re + odd[0], even_im + odd[1]);
         power[half - bin] += quarter_scale * squared(even_re - odd[0], even_im - odd[1]);
     }
+}
+
+void stapes_add_power(const float *sine, const float *frame, float mean, int size, float *work, float *power) {
+    taper(sine, frame, mean, size, work);
+    stapes_add_tapered_power(sine, work, size, power);
 }

@@ -45,8 +45,7 @@ typedef struct {
 typedef struct {
     int count;
     float rest; /* no line that is left out stands higher; negative where nothing is known */
-    float hertz[STAPES_LONG_FRAME / 4], prominence[STAPES_LONG_FRAME / 4];
-    uint16_t reached[STAPES_ENVELOPE_FRAME / 4]; /* the last harmonic of each series */
+    float hertz[STAPES_LONG_FRAME / 4], prominence[STAPES_LONG_FRAME / 4]; /* 0 once a line is taken */
 } stapes_line_list;
 
 typedef struct {

@@ -22,15 +22,16 @@ static PyObject *encode_digest(PyObject *module, PyObject *args) {
 static PyObject *decode_digest(PyObject *module, PyObject *args) {
     const char *body;
     Py_ssize_t size;
+    int version;
     stapes_digest digest;
     (void)module;
-    if (!PyArg_ParseTuple(args, "y#", &body, &size)) return NULL;
-    if (!stapes_digest_decode(&digest, (const uint8_t *)body, (size_t)size)) Py_RETURN_NONE;
+    if (!PyArg_ParseTuple(args, "iy#", &version, &body, &size)) return NULL;
+    if (!stapes_digest_decode(&digest, version, (const uint8_t *)body, (size_t)size)) Py_RETURN_NONE;
     return PyBytes_FromStringAndSize((const char *)&digest, sizeof digest);
 }
 
 PyMethodDef stapes_digest_methods[] = {
     {"encode_digest", encode_digest, METH_VARARGS, "A stapes_digest struct as a body of at most the given size."},
-    {"decode_digest", decode_digest, METH_VARARGS, "A body as a stapes_digest struct, or None if it is invalid."},
+    {"decode_digest", decode_digest, METH_VARARGS, "A version's body as a stapes_digest struct, or None if it is invalid."},
     {NULL, NULL, 0, NULL},
 };

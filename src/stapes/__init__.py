@@ -26,12 +26,15 @@ if TYPE_CHECKING:
     from stapes.signal.rungs import Digest, Spectrogram, Waveform
     from stapes.tasks.classify.model import Classifier, Naming
     from stapes.tasks.detect.model import Model, Verdict
+    from stapes.tasks.diagnose import Bearing, Machine
 
 __all__ = [
     "AudioError",
+    "Bearing",
     "Classifier",
     "Clip",
     "Digest",
+    "Machine",
     "MissingDependencyError",
     "Model",
     "ModelError",
@@ -63,6 +66,7 @@ _HOMES = {
     "Record": "stapes.codecs.container",
     **dict.fromkeys(["Digest", "Spectrogram", "Waveform"], "stapes.signal.rungs"),
     **dict.fromkeys(["Model", "Verdict"], "stapes.tasks.detect.model"),
+    **dict.fromkeys(["Bearing", "Machine"], "stapes.tasks.diagnose"),
     **dict.fromkeys(["Classifier", "Naming"], "stapes.tasks.classify.model"),
 }
 

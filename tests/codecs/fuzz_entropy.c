@@ -219,7 +219,8 @@ static void invent_lines(stapes_lines *lines, int capacity) {
 
 static int read_digest(stapes_digest *got, const uint8_t *stream, size_t length) {
     uint8_t *exact = copy_of(stream, length);
-    int valid = stapes_digest_decode(got, exact, length);
+    stapes_digest_decode(got, 1, exact, length); /* any bytes are safe in version 1 too */
+    int valid = stapes_digest_decode(got, STAPES_DIGEST_VERSION, exact, length);
     CHECK(got->tones.count <= STAPES_DIGEST_TONES && got->impacts.count <= STAPES_DIGEST_IMPACTS);
     free(exact);
     return valid;
@@ -239,6 +240,7 @@ static void check_digest(const stapes_digest *got, const stapes_digest *sent) {
     for (int at = 0; at < groups; at++) CHECK(labs(got->transient[at] - sent->transient[at]) < 2L << got->plane);
     check_lines(&got->tones, &sent->tones, got->whole);
     check_lines(&got->impacts, &sent->impacts, got->whole);
+    for (int at = 0; at < got->impacts.count; at++) CHECK(got->impacts.harmonics[at] == sent->impacts.harmonics[at]);
 }
 
 static void fuzz_digest(void) {
@@ -253,6 +255,7 @@ static void fuzz_digest(void) {
     for (int at = 0; at < STAPES_DIGEST_GROUPS; at++) sent.transient[at] = spread(bits);
     invent_lines(&sent.tones, STAPES_DIGEST_TONES);
     invent_lines(&sent.impacts, STAPES_DIGEST_IMPACTS);
+    for (int at = 0; at < STAPES_DIGEST_IMPACTS; at++) sent.impacts.harmonics[at] = below(4);
     size_t length = stapes_digest_encode(&sent, stream, sizeof stream);
     CHECK(read_digest(&got, stream, length) && got.whole && !got.plane);
     check_digest(&got, &sent);

@@ -13,20 +13,22 @@ class Ended(Exception):
 
 
 class LineList:
-    def __init__(self, room):
+    def __init__(self, room, has_harmonics=False):
+        self.has_harmonics = has_harmonics
         self.room, self.bound, self.closed, self.lines = room, 63, False, []
         self.drop = [[16384, 2] for _ in range(6)]
 
 
 class Decoder:
     def __init__(self, packet):
+        self.version = {0x01: 1, 0x0B: 2}[packet[0]]
         self.coder = coder = RangeDecoder(packet[1:])
         self.level = coder.bits(9)
         self.duration = coder.bits(8) if coder.bit(16384) else 136
         self.bandwidth = coder.bits(7) if coder.bit(28672) else 80
         self.groups = 7 + sum(least <= self.bandwidth for least in GROUP_BANDWIDTHS)
         self.steady, self.transient = [0] * 96, [0] * 96
-        self.tones, self.impacts, self.turn = LineList(32), LineList(8), 0
+        self.tones, self.impacts, self.turn = LineList(32), LineList(8, self.version == 2), 0
         try:
             self.read_all()
             self.whole = True
@@ -60,9 +62,15 @@ class Decoder:
             coefficients[k] = -3 * half if negative else 3 * half
 
     def take_turn(self):
-        first, second = (self.tones, self.impacts) if self.turn % 3 else (self.impacts, self.tones)
-        lines, coder = second if first.closed else first, self.coder
+        is_tones = self.turn % (3 if self.version == 1 else 2)
+        first, second = (self.tones, self.impacts) if is_tones else (self.impacts, self.tones)
+        self.read_line(second if first.closed else first)
+        if self.version == 2 and self.turn == 2:
+            self.read_line(self.impacts)
         self.turn += 1
+
+    def read_line(self, lines):
+        coder = self.coder
         if lines.closed:
             return
         if lines.lines:
@@ -76,7 +84,8 @@ class Decoder:
             len(lines.lines) == lines.room or lines.bound == 63 or not self.decided(coder.bit(4096))
         )
         if not lines.closed:
-            lines.lines.append([self.decided(coder.bits(10)), lines.bound])
+            line = [coder.bits(10), lines.bound] + ([coder.bits(2)] if lines.has_harmonics else [])
+            lines.lines.append(self.decided(line))
 
     def decibels(self, coefficients, below_level):
         bands = 4 * self.groups
@@ -108,6 +117,7 @@ def decode(packet):
         "steady": read.decibels(read.steady, 25),
         "transient": read.decibels(read.transient, 15),
         "tones": [720 * 2 ** (position / 288) - 700 for position, _ in read.tones.lines],
-        "impacts": [2 * 2 ** (position / 128) for position, _ in read.impacts.lines],
+        "impacts": [2 * 2 ** (position / 128) for position, *_ in read.impacts.lines],
+        "reach": [(1, 2, 4, math.inf)[line[2] if line[2:] else 3] for line in read.impacts.lines],
     }
     return integers, meaning

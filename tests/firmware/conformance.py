@@ -69,7 +69,10 @@ SOUNDS = {
 CASES = [
     *((name, 16_000, 4.0) for name in SOUNDS if name != "ultrasound"),
     ("pump", 16_000, 0.1),
+    ("pump", 16_000, 0.75),
     ("pump", 16_000, 1.299),
+    ("pump", 16_000, 1.7),
+    ("pump", 48_000, 1.0),
     ("pump", 16_125, 3.0),
     ("valve", 22_050, 3.0),
     ("pump", 32_000, 3.0),
@@ -90,8 +93,11 @@ def line_gap(first, second):
     """The most, in dB, by which a line of either list exceeds what the other allows at its place."""
     gaps = [0.0]
     for having, allowing in [(first, second), (second, first)]:
+        reach = 1 if allowing.reach is None else allowing.reach
         for hertz, prominence in zip(having.hertz, having.prominence, strict=True):
-            near = np.abs(allowing.hertz - hertz) <= 0.01 * hertz + 2
+            places = np.array([hertz] if allowing.reach is None else [hertz, 1000 - hertz])[:, None]
+            harmonics = allowing.hertz * np.rint(places / allowing.hertz).clip(1, reach)
+            near = (np.abs(harmonics - places) <= 0.01 * places + 2).any(axis=0)
             gaps.append(prominence - allowing.prominence[near].max(initial=allowing.rest_below))
     return max(gaps)
 
@@ -128,7 +134,7 @@ def mel_gaps(packet, wanted, samples, rate):
 
 def assert_conforms(packet, wanted, samples, rate):
     """The tolerances, in dB, of docs/formats/digest.md and docs/formats/mel.md."""
-    if wanted[0] == 1:
+    if wanted[0] == 0x0B:
         spectra = 0.1 if rate == 16_000 else 0.5
         gaps = digest_gaps(packet, wanted)
         limits = {"level": 0.5, "steady": spectra, "transient": spectra, "tones": 1, "impacts": 3}

@@ -5,7 +5,7 @@ docs/formats/digest.md specifies both.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Any
 
@@ -14,23 +14,31 @@ from numpy.typing import NDArray
 
 from stapes.codecs import _entropy
 from stapes.codecs.base import Codec, Setting
-from stapes.codecs.header import header
+from stapes.codecs.header import header, split
 from stapes.errors import PacketError
 from stapes.signal.rungs import FLOOR_DB, Digest, Lines, Rung
 from stapes.signal.statistics.digest import DIGEST_GRID, MOST_TONES, as_digest, make_digest, usable_bands
+from stapes.signal.statistics.impacts import MOST_IMPACTS
 from stapes.signal.statistics.transients import BANDS_PER_GROUP
 from stapes.util.arrays import Floats
 
 MIN_BYTES = 11
 MAX_BYTES = 222
 
-_LINES = [("count", "i4"), ("rest", "i4"), ("prominence", "i4", MOST_TONES), ("position", "i4", MOST_TONES)]
+_LINES = [
+    ("count", "i4"),
+    ("rest", "i4"),
+    ("prominence", "i4", MOST_TONES),
+    ("position", "i4", MOST_TONES),
+    ("harmonics", "i4", MOST_IMPACTS),
+]
 FIELDS = np.dtype(
     [
         ("level", "i4"),
         ("duration", "i4"),
         ("bandwidth", "i4"),
         ("plane", "i4"),
+        ("steps", "i4"),
         ("whole", "i4"),
         ("steady", "i4", DIGEST_GRID.bands),
         ("transient", "i4", DIGEST_GRID.bands // BANDS_PER_GROUP),
@@ -48,6 +56,8 @@ _UNITS_PER_DB = 32
 _STEADY_BELOW_LEVEL_DB = 25  # Where a typical band lies, so that the first coefficient is small.
 _TRANSIENT_BELOW_LEVEL_DB = 15
 _UNKNOWN = 63
+_REACHES = np.array([1, 2, 4, np.inf])  # What each value of `harmonics` stands for.
+_VERSIONS = {header("digest", version): version for version in (1, 2)}
 
 
 @dataclass(frozen=True)
@@ -57,6 +67,7 @@ class _LineScale:
     lowest: float
     knee: float
     per_octave: int
+    has_harmonics: bool = False
 
     def store(self, lines: Lines, fields: NDArray[Any]) -> None:
         count = len(lines.hertz)
@@ -64,6 +75,8 @@ class _LineScale:
         fields["count"] = count
         fields["position"][:count] = np.rint(octaves * self.per_octave).clip(0, 1023)
         fields["prominence"][:count] = np.rint(lines.prominence).clip(0, _UNKNOWN - 1)
+        if lines.reach is not None:
+            fields["harmonics"][:count] = _REACHES.searchsorted(lines.reach)
         known = math.isfinite(lines.rest_below)
         fields["rest"] = min(round(lines.rest_below), _UNKNOWN - 1) if known else _UNKNOWN
 
@@ -71,18 +84,20 @@ class _LineScale:
     def _hertz(self) -> Floats:
         return (self.lowest + self.knee) * 2 ** (np.arange(1024) / self.per_octave) - self.knee
 
-    def restore(self, fields: np.void) -> Lines:
-        values: Any = fields.item()
-        count, rest, prominence, position = values
+    def restore(self, fields: tuple[Any, ...], version: int) -> Lines:
+        count, rest, prominence, position, harmonics = fields
+        folded = self.has_harmonics and version == 1
+        reach = None
+        if self.has_harmonics:
+            reach = np.full(count, np.inf) if folded else _REACHES.take(harmonics[:count])
+        bound = math.inf if rest == _UNKNOWN else rest
         return Lines(
-            self._hertz[position[:count]],
-            prominence[:count].astype(float),
-            math.inf if rest == _UNKNOWN else rest,
+            self._hertz.take(position[:count]), prominence[:count].astype(float), bound, reach, folded
         )
 
 
 _TONES = _LineScale(lowest=20, knee=700, per_octave=288)
-_IMPACTS = _LineScale(lowest=2, knee=0, per_octave=128)
+_IMPACTS = _LineScale(lowest=2, knee=0, per_octave=128, has_harmonics=True)
 
 
 @cache
@@ -115,11 +130,37 @@ def _quantised(digest: Digest) -> NDArray[Any]:
     return fields
 
 
-def read_fields(body: bytes) -> np.void:
-    """The integers that a body holds."""
-    if not MIN_BYTES <= 1 + len(body) <= MAX_BYTES:
-        raise PacketError(f"a digest has {MIN_BYTES} to {MAX_BYTES} bytes, not {1 + len(body)}")
-    decoded = _entropy.decode_digest(body)
+def aligned(clip: Digest, other: Digest) -> Digest:
+    """The clip's spectra without the differences from another's that come only of where each packet ends.
+
+    The versions spend different shares of a packet on lines, so one holds a last bit of some coefficients
+    that the other lacks. Where both agree up to that bit, the other's value is taken.
+    """
+    bands, spectra = usable_bands(clip.bandwidth), {}
+    for part, below_level, count, step in [
+        ("transient", _TRANSIENT_BELOW_LEVEL_DB, bands // BANDS_PER_GROUP, 0),
+        ("steady", _STEADY_BELOW_LEVEL_DB, bands, 1),
+    ]:
+        basis, steps = _dct(bands)[:count], 2 * np.arange(count) + step
+        ours, theirs = (
+            np.rint(_UNITS_PER_DB * basis @ (getattr(each, part)[:bands] - each.level + below_level))
+            for each in (clip, other)
+        )
+        our_unit, their_unit = (2 ** (plane + (steps >= read)) for plane, read in (clip.depth, other.depth))
+        unit = np.maximum(our_unit, their_unit)
+        moves = np.where(np.trunc(ours / unit) == np.trunc(theirs / unit), theirs - ours, 0)
+        spectra[part] = getattr(clip, part).copy()
+        spectra[part][:bands] += moves / _UNITS_PER_DB @ basis
+    return replace(clip, steady=spectra["steady"], transient=spectra["transient"])
+
+
+def read_fields(packet: bytes) -> np.void:
+    """The integers that a packet holds."""
+    if not MIN_BYTES <= len(packet) <= MAX_BYTES:
+        raise PacketError(f"a digest has {MIN_BYTES} to {MAX_BYTES} bytes, not {len(packet)}")
+    if (version := _VERSIONS.get(packet[:1])) is None:
+        raise PacketError(f"no digest begins with the byte {packet[0]:#04x}")
+    decoded = _entropy.decode_digest(version, packet[1:])
     if decoded is None:
         raise PacketError("the digest is damaged: it names no valid bandwidth")
     fields: np.void = np.frombuffer(decoded, FIELDS)[0]
@@ -127,46 +168,57 @@ def read_fields(body: bytes) -> np.void:
 
 
 class DigestCodec(Codec):
+    """Writes version 2, and reads both. So its "body" is the whole packet, whose first byte says which."""
+
     name = "digest"
+    version = 2
     rung = Digest
     setting = Setting("bytes a clip", MIN_BYTES, MAX_BYTES, default=51)
     shortest_prefix = MIN_BYTES
 
     def encode(self, sound: Rung) -> bytes:
         """Any rung reduces to a digest, not only a waveform."""
-        return header(self.name, self.version) + self.encode_body(sound)
+        return self.encode_body(sound)
 
     def encode_body(self, sound: Rung) -> bytes:
-        return _entropy.encode_digest(_quantised(as_digest(sound)).tobytes(), self.value - 1)
+        fields = _quantised(as_digest(sound)).tobytes()
+        return header(self.name, self.version) + _entropy.encode_digest(fields, self.value - 1)
+
+    @classmethod
+    def body(cls, packet: bytes) -> bytes:
+        name, version, stream = split(packet)
+        if name != cls.name or version not in _VERSIONS.values():
+            super().body(packet)  # Refuses it, and says why.
+        return header(name, version) + stream
 
     def decode_body(self, body: bytes) -> Digest:
-        fields = read_fields(body)
-        level = FLOOR_DB + int(fields["level"]) * _LEVEL_STEP_DB
-        bandwidth = float(fields["bandwidth"]) * _BANDWIDTH_STEP_HZ
-        bands = usable_bands(bandwidth)
+        fields: Any = read_fields(body).item()
+        level, duration, bandwidth, plane, steps, _, steady, transient, tones, impacts = fields
+        level, bandwidth = FLOOR_DB + level * _LEVEL_STEP_DB, float(bandwidth * _BANDWIDTH_STEP_HZ)
+        bands, version = usable_bands(bandwidth), _VERSIONS[body[:1]]
         groups, basis = bands // BANDS_PER_GROUP, _dct(bands)
         return make_digest(
             level,
-            fields["steady"][:bands] / _UNITS_PER_DB @ basis + (level - _STEADY_BELOW_LEVEL_DB),
-            fields["transient"][:groups] / _UNITS_PER_DB @ basis[:groups]
-            + (level - _TRANSIENT_BELOW_LEVEL_DB),
-            _TONES.restore(fields["tones"]),
-            _IMPACTS.restore(fields["impacts"]),
-            _seconds(int(fields["duration"])),
+            (steady[:bands] / _UNITS_PER_DB).dot(basis) + (level - _STEADY_BELOW_LEVEL_DB),
+            (transient[:groups] / _UNITS_PER_DB).dot(basis[:groups]) + (level - _TRANSIENT_BELOW_LEVEL_DB),
+            _TONES.restore(tones, version),
+            _IMPACTS.restore(impacts, version),
+            _seconds(duration),
             bandwidth,
             # Steps are 2 ** plane or twice that, and rounding errs by a step over the root of 12.
-            precision=2 ** (int(fields["plane"]) + 0.5) / _UNITS_PER_DB / math.sqrt(12),
+            precision=2 ** (plane + 0.5) / _UNITS_PER_DB / math.sqrt(12),
+            depth=(plane, steps),
         )
 
     @classmethod
     def value_of(cls, body: bytes) -> int:
         """A digest that ended before its budget did is as good as one of the largest size."""
-        return MAX_BYTES if read_fields(body)["whole"] else 1 + len(body)
+        return MAX_BYTES if read_fields(body)["whole"] else len(body)
 
     @classmethod
     def description_of(cls, body: bytes) -> str:
         """A digest that ended before its budget did, as one of silence does, does not tell that budget."""
-        size = 1 + len(body)
+        size = len(body)
         return f"{cls.name}:{size}" if cls.value_of(body) == size else cls.name
 
     @classmethod

@@ -136,6 +136,10 @@ class Lines:
     """How far each line stands above its surroundings, in dB."""
     rest_below: float
     """No line that is left out stands higher than this. Infinite where nothing is known."""
+    reach: Floats | None = None
+    """For impact rates: each line stands for its harmonics too, up to this multiple of its rate."""
+    folded: bool = False
+    """As in a version 1 digest: a rate may be a faint subharmonic of the line whose prominence it has."""
 
     @classmethod
     def unknown(cls) -> Self:
@@ -161,6 +165,8 @@ class Digest:
     bandwidth: float
     precision: float = 0.0
     """About how far coding may have moved a band, in dB."""
+    depth: tuple[int, int] = (0, 0)
+    """Where the packet's spectra end: the bit plane, and how many of its steps were read."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,6 +11,7 @@ from stapes.signal.rungs import Digest, Rung, Spectrogram, Waveform, decibels
 from stapes.util.arrays import Floats
 
 _SUM_BLOCK = 1_000
+_BANDS_A_BLOCK = 8
 _BATCH_SAMPLES = 1 << 16  # Frames are transformed in batches that fit the processor's cache.
 
 
@@ -22,8 +23,11 @@ def taper(kind: str, window: int) -> Floats:
     return scaled
 
 
-def _frame_spectra(samples: Floats, window: int, hop: int, kind: str = "hann") -> Iterator[Floats]:
-    """Every whole frame's spectrum as real and imaginary parts, interleaved, in batches of frames."""
+def frame_squares(samples: Floats, window: int, hop: int, kind: str = "hann") -> Iterator[Floats]:
+    """The squared real and imaginary parts of every whole frame's spectrum, interleaved, in batches.
+
+    Adding the two parts is slow, and is left to the next sum.
+    """
     samples = np.ascontiguousarray(samples)
     shape, strides = (1 + (len(samples) - window) // hop, window), (hop * samples.itemsize, samples.itemsize)
     frames: Floats = np.ndarray(shape, samples.dtype, samples, strides=strides)
@@ -31,20 +35,16 @@ def _frame_spectra(samples: Floats, window: int, hop: int, kind: str = "hann") -
     for first in range(0, len(frames), batch):
         # With a norm NumPy stays in single precision; without one it converts to double and back.
         spectrum = np.fft.rfft(frames[first : first + batch] * taper(kind, window), norm="ortho")
-        yield spectrum.view(spectrum.real.dtype)
-
-
-def frame_squares(samples: Floats, window: int, hop: int, kind: str = "hann") -> Iterator[Floats]:
-    """The squares of `_frame_spectra`. Adding the two parts is slow, and is left to the next sum."""
-    return (np.square(parts, out=parts) for parts in _frame_spectra(samples, window, hop, kind))
+        parts = spectrum.view(spectrum.real.dtype)
+        yield np.square(parts, out=parts)
 
 
 def mean_spectrum(samples: Floats, window: int, hop: int) -> tuple[Floats, int]:
     """The mean power of each bin, and how many frames it is the mean of."""
     frames = 1 + (len(samples) - window) // hop
     squares = np.zeros(window + 2)
-    for parts in _frame_spectra(samples, window, hop):
-        squares += np.einsum("tb,tb->b", parts, parts)
+    for batch in frame_squares(samples, window, hop):
+        squares += np.ones(len(batch), batch.dtype) @ batch
     return (squares[::2] + squares[1::2]) / frames, frames
 
 
@@ -60,11 +60,27 @@ def centred(sound: Waveform, rate: int) -> Floats:
     return Waveform(sound.samples - _mean(sound.samples), sound.rate).resampled(rate).samples
 
 
+@lru_cache(maxsize=16)
+def _band_blocks(edges: Edges, rate: int, window: int) -> list[tuple[slice, slice, Floats]]:
+    """The weights of `frame_squares` in bands, less most of their zeros: parts, bands, and their block."""
+    weights, blocks = bin_weights(edges, rate, window).repeat(2, axis=0), []
+    for first in range(0, weights.shape[1], _BANDS_A_BLOCK):
+        bands = slice(first, first + _BANDS_A_BLOCK)
+        if len(used := np.flatnonzero(weights[:, bands].any(axis=1))):
+            parts = slice(used[0], used[-1] + 1)
+            blocks.append((parts, bands, weights[parts, bands].copy()))
+    return blocks
+
+
 def log_mel(sound: Waveform, grid: Grid) -> Spectrogram:
     samples = centred(sound, grid.rate)
     padded = np.pad(samples, (grid.window // 2, grid.window // 2 + grid.hop), mode="reflect")
-    weights = bin_weights(grid.edges, grid.rate, grid.window).repeat(2, axis=0)
-    power = np.concatenate([s @ weights for s in frame_squares(padded, grid.window, grid.hop, grid.taper)])
+    power, first = np.zeros((1 + (len(padded) - grid.window) // grid.hop, grid.bands), padded.dtype), 0
+    blocks = _band_blocks(grid.edges, grid.rate, grid.window)
+    for squares in frame_squares(padded, grid.window, grid.hop, grid.taper):
+        for parts, bands, weights in blocks:
+            np.matmul(squares[:, parts], weights, out=power[first : first + len(squares), bands])
+        first += len(squares)
     db = decibels(power[: grid.frames(sound.seconds)].T)
     return Spectrogram(db, grid, sound.seconds, min(sound.bandwidth, grid.edges[-1]))
 

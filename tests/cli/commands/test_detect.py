@@ -64,6 +64,21 @@ def test_check_tells_healthy_faulty_and_silent_apart(capsys):
     assert worn["score"] > worn["threshold"] > fine["score"]
 
 
+def test_check_names_the_part_of_a_machine_that_is_described(capsys):
+    machine = "--rpm 1470 --bearing 9,7.94,39.04 --vanes 6"
+    assert stapes(f"check model later {machine} --json") == 0
+    found = rows(capsys)
+    assert [row["diagnosis"] for row in found] == [None, None, "outer race"]
+    assert "this fault gives 87.8 at 1470 rpm" in found[2]["evidence"]
+    assert stapes(f"check model later {machine} --csv") == 0
+    table = csv.DictReader(io.StringIO(capsys.readouterr().out))
+    assert [row["diagnosis"] for row in table] == ["", "", "outer race"]
+    assert stapes(f"check model later {machine}") == 0
+    assert "Diagnosis: outer race (impacts 87" in capsys.readouterr().out
+    assert stapes("check model later --bearing 9,7.94,39.04") == 2
+    assert "give the rpm" in capsys.readouterr().err
+
+
 def test_a_recording_and_its_packet_get_the_same_answer(capsys):
     stapes("encode later -o packets")
     stapes("encode healthy -o healthy-packets")

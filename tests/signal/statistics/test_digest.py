@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 from support.machines import knocking
 
-from stapes.signal.grid import PAPER_GRID
+from stapes.signal.grid import PAPER_GRID, bin_weights
 from stapes.signal.rungs import FLOOR_DB, Waveform
 from stapes.signal.spectrum import log_mel
-from stapes.signal.statistics.digest import as_digest
+from stapes.signal.statistics.digest import DIGEST_GRID, as_digest
+from stapes.signal.statistics.transients import short_frames
 
 RATE = 16_000
 
@@ -69,3 +70,25 @@ def test_a_spectrogram_reduces_to_the_steady_spectrum_of_its_waveform():
     assert reduced.level == pytest.approx(direct.level, abs=0.2)
     assert np.median(np.abs(reduced.steady - direct.steady)) < 0.3
     assert reduced.tones.rest_below == np.inf
+
+
+@pytest.mark.parametrize("per_second", [12, 23, 87, 160, 310])
+def test_a_clip_of_one_second_has_the_right_impact_rate(per_second):
+    for seed in range(5):
+        impacts = digest_of(knocking(np.random.default_rng(seed), per_second, seconds=1)).impacts
+        assert impacts.hertz[0] == pytest.approx(per_second, rel=0.005)
+
+
+def test_a_rate_does_not_fold_onto_faint_lines_at_a_fraction_of_it():
+    time = np.arange(5 * RATE) / RATE
+    faint = sum(0.04 * np.cos(2 * np.pi * 12 * harmonic * time + harmonic**2) for harmonic in range(1, 9))
+    impacts = digest_of(noise(5) * (1 + faint + 0.3 * np.cos(2 * np.pi * 108 * time))).impacts
+    assert impacts.hertz[:2] == pytest.approx([108, 12], rel=0.005)
+
+
+def test_the_transient_spectrum_is_that_of_plain_ffts():
+    samples = noise(2.3).astype(np.float32)
+    frames = np.lib.stride_tricks.sliding_window_view(samples, 128)[::64] * np.hanning(129)[:-1]
+    bands = np.abs(np.fft.rfft(frames)) ** 2 * 16 / (3 * 128**2) @ bin_weights(DIGEST_GRID.edges, RATE, 128)
+    expected = bands.reshape(-1, 24, 4).mean(axis=2).T
+    np.testing.assert_allclose(short_frames(samples, RATE, DIGEST_GRID.edges), expected, rtol=1e-3)

@@ -126,10 +126,11 @@ def _described(path: Path, record: "Record") -> dict[str, Any]:
     from stapes.codecs.header import split
     from stapes.codecs.registry import packet_class
 
-    name, version, body = split(record.packet)
+    name, version, _ = split(record.packet)
     description = name
     with suppress(PacketError):  # A packet is listed even if its codec is not installed.
-        description = packet_class(record.packet).description_of(body)
+        kind = packet_class(record.packet)
+        description = kind.description_of(kind.body(record.packet))
     time = None if record.time is None else datetime.fromtimestamp(record.time, UTC)
     return {
         "file": str(path),

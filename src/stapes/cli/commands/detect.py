@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from stapes.cli.common.batch import Batch
+from stapes.cli.common.machine_options import BearingOption, Rpm, Teeth, Vanes
 from stapes.cli.common.options import (
     AsCsv,
     AsJson,
@@ -125,12 +126,18 @@ def check(
     ] = False,
     channel: Channel = None,
     zone: Zone = None,
+    rpm: Rpm = None,
+    bearing: BearingOption = None,
+    vanes: Vanes = None,
+    teeth: Teeth = None,
 ) -> None:
     """Flag the clips that do not sound healthy, and say what changed."""
     from stapes.codecs.files.records import records_of
     from stapes.tasks.detect.model import Model
     from stapes.tasks.detect.plots import Chart
+    from stapes.tasks.diagnose import Machine
 
+    machine = Machine.from_options(rpm, bearing, vanes, teeth)
     rows, batch, reading = Rows(as_json, as_csv), Batch(), read_options(channel, zone)
     if plot is not None:
         Chart.check_suffix(plot)
@@ -143,7 +150,7 @@ def check(
             for record in records_of(source.path, model.codec, model.clip_seconds, options=reading):
                 place = f"{source.path} at {record.start:g} s"
                 try:
-                    verdict = model.check(record.packet)
+                    verdict = model.check(record.packet, machine)
                 except (ModelError, PacketError) as error:
                     batch.fail(f"{place}: {error}")
                     continue
@@ -176,6 +183,8 @@ def _row(path: Path, record: "Record", verdict: "Verdict") -> dict[str, Any]:
         "bytes": len(record.packet),
         "seconds": record.seconds,
         "time": record.time,
+        "diagnosis": verdict.diagnosis,
+        "evidence": verdict.evidence,
     }
 
 

@@ -91,7 +91,7 @@ def widened(model: Model, packets: Sequence[bytes]) -> Model:
     if not added:
         raise ConflictError("the alarm's clips do not fit the sensor's present model: learn again")
     added = thinned(model.added + added)
-    conditions = Conditions.of([_DIGESTS.decode_body(each[1:]) for each in model.healthy + added])
+    conditions = Conditions.of([_DIGESTS.decode_body(each) for each in model.healthy + added])
     return Model(model.codec, model.healthy, conditions, model.false_alarms, model.clip_seconds, added=added)
 
 

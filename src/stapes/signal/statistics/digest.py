@@ -5,6 +5,7 @@ microcontroller can gather it as the samples arrive.
 """
 
 from bisect import bisect_right
+from functools import cache
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from stapes.signal.grid import Grid, bin_weights, mel_edges
 from stapes.signal.rungs import FLOOR_DB, Digest, Lines, Rung, Spectrogram, Waveform, decibels
 from stapes.signal.spectrum import band_transfer, centred, mean_spectrum
 from stapes.signal.statistics.impacts import impact_rates
-from stapes.signal.statistics.lines import find_lines, strongest
+from stapes.signal.statistics.lines import SMOOTH_FRAMES, find_lines, strongest
 from stapes.signal.statistics.transients import BANDS_PER_GROUP, loudest_moments, short_frames
 from stapes.util.arrays import Floats
 
@@ -48,11 +49,13 @@ def make_digest(
     seconds: float,
     bandwidth: float,
     precision: float = 0.0,
+    depth: tuple[int, int] = (0, 0),
 ) -> Digest:
     """A digest whose bands above the source's bandwidth hold no energy."""
     spectra = np.full((2, DIGEST_GRID.bands), FLOOR_DB)
     bands = usable_bands(bandwidth)
-    spectra[:, :bands] = np.maximum([steady[:bands], transient[:bands]], FLOOR_DB)
+    np.maximum(steady[:bands], FLOOR_DB, out=spectra[0, :bands])
+    np.maximum(transient[:bands], FLOOR_DB, out=spectra[1, :bands])
     return Digest(
         level,
         spectra[0],
@@ -63,6 +66,7 @@ def make_digest(
         seconds,
         min(bandwidth, RATE / 2),
         precision,
+        depth,
     )
 
 
@@ -75,7 +79,9 @@ def _of_waveform(sound: Waveform) -> Digest:
     fine, frames = mean_spectrum(looped, window, DIGEST_GRID.hop)
     steady = fine.astype(np.float32) @ bin_weights(DIGEST_GRID.edges, RATE, window)
     highest_hz = min(DIGEST_GRID.edges[-1], _USABLE_SHARE * sound.bandwidth)
-    tones = strongest(find_lines(fine, RATE / window, frames, highest_hz), MOST_TONES)
+    tones = Lines.unknown()
+    if frames >= SMOOTH_FRAMES:
+        tones = strongest(find_lines(fine, RATE / window, frames, highest_hz), MOST_TONES)
 
     transient = loudest_moments(short_frames(samples, RATE, DIGEST_GRID.edges))
     impacts = impact_rates(samples, RATE, fine, highest_hz)
@@ -95,7 +101,7 @@ def _of_spectrogram(picture: Spectrogram) -> Digest:
     power = 10 ** (picture.db.astype(np.float64) / 10)
     bands = band_transfer(picture.grid.edges, DIGEST_GRID.edges) @ power
     groups = bands.reshape(-1, BANDS_PER_GROUP, bands.shape[1]).mean(axis=1)
-    transient = _spread(decibels(loudest_moments(groups.T)), picture.bandwidth)
+    transient = _spread(decibels(loudest_moments(groups)), picture.bandwidth)
     level, steady = float(decibels(power.sum(axis=0).mean())), decibels(bands.mean(axis=1))
     unknown = Lines.unknown()
     return make_digest(level, steady, transient, unknown, unknown, picture.seconds, picture.bandwidth)
@@ -103,6 +109,12 @@ def _of_spectrogram(picture: Spectrogram) -> Digest:
 
 def _spread(groups: Floats, bandwidth: float) -> Floats:
     """One value a band from one a group."""
-    bands = np.arange(usable_bands(bandwidth))
-    centres = bands.reshape(-1, BANDS_PER_GROUP).mean(axis=1)
-    return np.interp(bands, centres, groups[: len(centres)])
+    weights = _interpolation(usable_bands(bandwidth))
+    spread: Floats = weights @ groups[: weights.shape[1]]
+    return spread
+
+
+@cache
+def _interpolation(bands: int) -> Floats:
+    centres = np.arange(bands).reshape(-1, BANDS_PER_GROUP).mean(axis=1)
+    return np.transpose([np.interp(np.arange(bands), centres, group) for group in np.eye(len(centres))])

@@ -13,56 +13,76 @@ BANDS_PER_GROUP = 4
 
 _HOP = 64
 _WINDOW = 2 * _HOP
-_BATCH = 240
+_STRIDE = 8  # A frame is so many interleaved combs
+_TEETH = _WINDOW // _STRIDE  # of so many samples.
+_BATCH = 512
 _CACHE_LINE = 64
 _FLOOR = 1e-9
 
 
 def loudest_moments(power: Floats) -> Floats:
-    """The fourth-power mean over frames: close to the maximum, but no higher in a longer clip."""
-    mean = float(np.einsum("tb->", power)) / power.size + 1e-30
+    """The fourth-power mean of bands by frames: close to the maximum, but no higher in a longer clip."""
+    mean = float(np.einsum("bt->", power)) / power.size + 1e-30
     # Against the mean, and above a floor, fourth powers stay within single precision.
     squared = power * (1 / mean)
     squared += _FLOOR
     squared *= squared
-    loudest: Floats = mean * (np.einsum("tb,tb->b", squared, squared) / len(power)) ** 0.25
+    loudest: Floats = mean * (np.vecdot(squared, squared) / power.shape[1]) ** 0.25
     return loudest
 
 
 def short_frames(samples: Floats, rate: int, edges: Edges) -> Floats:
-    """The power of every whole Hann frame in each group of bands: frames by groups.
+    """The power of every whole Hann frame in each group of bands: groups by frames.
 
-    This is the encoder's largest cost. A frame's even bins are the transform of the sum of its halves, and
-    its odd bins that of their difference. At this size two matrix products are faster than NumPy's FFT.
+    This is the encoder's largest cost. At this size an FFT whose two stages are matrix products, with a
+    frame in each column, is faster than NumPy's.
     """
-    rising, even_basis, odd_basis, weights = _tables(rate, edges)
+    of_combs, across_combs, weights = _tables(rate, edges)
     hops = samples[: len(samples) // _HOP * _HOP].reshape(-1, _HOP)
-    power = np.empty((len(hops) - 1, weights.shape[1]), np.float32)
-    work, spectra = _aligned(3, _BATCH + 1, _HOP), _aligned(_BATCH, _WINDOW)
-    for first in range(0, len(power), _BATCH):
+    power = np.empty((len(weights), len(hops) - 1), np.float32)
+    # Rows are longer than a batch, by a cache line: the last hop needs room, and powers of two collide.
+    room = _aligned(2, _WINDOW, _BATCH + _CACHE_LINE // 4)
+    for first in range(0, power.shape[1], _BATCH):
         batch = hops[first : first + _BATCH + 1]
         count = len(batch) - 1
-        risen = np.multiply(batch, rising[: count + 1], out=work[0, : count + 1])
-        late = np.subtract(batch[1:], risen[1:], out=work[1, :count])  # The window's halves sum to one.
-        parts, folded = spectra[:count], work[2, :count]
-        np.matmul(np.add(risen[:-1], late, out=folded), even_basis, out=parts[:, :_HOP])
-        np.matmul(np.subtract(risen[:-1], late, out=folded), odd_basis, out=parts[:, _HOP:])
-        np.matmul(np.square(parts, out=parts), weights, out=power[first : first + count])
+        frames, combs = room[:, :, :count]
+        room[0, :_HOP, : count + 1] = batch.T
+        frames[_HOP:] = room[0, :_HOP, 1 : count + 1]
+        np.matmul(of_combs, _dealt(frames, _STRIDE), out=_dealt(combs, _STRIDE))
+        np.matmul(across_combs, combs.reshape(_TEETH // 2, -1, count), out=_dealt(frames, _TEETH // 2))
+        real, imaginary = np.square(frames, out=frames).reshape(2, _HOP, count)
+        np.matmul(weights, np.add(real, imaginary, out=real), out=power[:, first : first + count])
     return power
+
+
+def _dealt(rows: Floats, hands: int) -> Floats:
+    """A view in which matrix `i` holds every row whose index leaves the remainder `i`."""
+    return rows.reshape(-1, hands, rows.shape[1]).swapaxes(0, 1)
 
 
 @cache
 def _tables(rate: int, edges: Edges) -> list[Floats]:
-    """The window's first half, the bases of even and of odd bins, and each part's weight in each group."""
-    time = np.arange(_HOP)
-    rising = np.sin(np.pi * time / _WINDOW) ** 2
-    bins = [np.tile(np.arange(first, _HOP, 2), 2) for first in (0, 1)]
-    quarter_turns = np.repeat([0, np.pi / 2], _HOP // 2)  # Cosines, then sines.
-    bases = [np.cos(2 * np.pi * np.outer(time, some) / _WINDOW + quarter_turns) for some in bins]
+    """The two stages, and each bin's weight in each group.
+
+    The first stage is each comb's windowed real DFT, in pairs of rows: bins 0 and 8, then the cosine and sine
+    of bins 1 to 7. The second makes eight of the frame's bins from one pair of each comb.
+    """
+    time = np.arange(_WINDOW).reshape(_TEETH, _STRIDE)
+    window = np.sin(np.pi * time / _WINDOW) ** 2
+    turns = 2 * np.pi * np.outer(np.arange(_TEETH // 2), np.arange(_TEETH)) / _TEETH
+    basis = np.stack([np.cos(turns), np.sin(turns)], axis=1).reshape(_TEETH, _TEETH)
+    basis[1] = (-1) ** np.arange(_TEETH)
+    every = np.arange(_HOP)  # The highest bin lies above all bands.
+    pairs = np.minimum(every % _TEETH, -every % _TEETH) % (_TEETH // 2)
+    bins = np.array([every[pairs == pair] for pair in range(_TEETH // 2)])
+    phases = 2 * np.pi * bins[:, :, None, None] * time / _WINDOW
+    wanted = np.concatenate([np.cos(phases), np.sin(phases)], axis=1)
+    inverse = np.linalg.inv(basis).reshape(_TEETH, -1, 2)
+    second = np.einsum("pbtc,tph->pbhc", wanted, inverse).reshape(len(bins), 2 * _STRIDE, -1)
     groups = bin_weights(edges, rate, _WINDOW).reshape(_HOP + 1, -1, BANDS_PER_GROUP).mean(axis=2)
-    scale = 2 / (_WINDOW * np.sum(rising**2 + (1 - rising) ** 2))  # So that bins sum to the mean square.
-    tables = [np.tile(rising, (_BATCH + 1, 1)), *bases, scale * groups[np.concatenate(bins)]]
-    return [np.positive(table, out=_aligned(*table.shape)) for table in tables]
+    scale = 2 / (_WINDOW * np.sum(window**2))  # So that bins sum to the mean square.
+    tables = [basis * window.T[:, None], second, scale * groups[bins.T.ravel()].T]
+    return [np.ascontiguousarray(table, np.float32) for table in tables]
 
 
 def _aligned(*shape: int) -> Floats:

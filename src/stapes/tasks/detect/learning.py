@@ -91,7 +91,7 @@ def learn_model(
     check_request(detector, codec, false_alarms)
     summaries = [digest_packet(codec, packet) for packet in track(packets, "Decoding")]
     decoder = DigestCodec(MAX_BYTES)
-    digests = [decoder.decode_body(summary[1:]) for summary in summaries]
+    digests = [decoder.decode_body(summary) for summary in summaries]
     conditions = Conditions.of(digests)
     reasons = [SILENT if conditions.is_silent(clip) else conditions.mismatch(clip) for clip in digests]
     left_out = {index: reason for index, reason in enumerate(reasons) if reason}

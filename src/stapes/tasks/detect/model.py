@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from math import log10
 from pathlib import Path
 from statistics import median_high
@@ -33,6 +33,7 @@ from stapes.tasks.detect.conditions import SILENT, Conditions
 from stapes.tasks.detect.explanation import Change, find_changes
 from stapes.tasks.detect.nearest import FEWEST_CLIPS, NearestDetector
 from stapes.tasks.detect.threshold import HIGHEST_RATE, LOWEST_RATE, scores_needed, threshold
+from stapes.tasks.diagnose import Machine, diagnose
 from stapes.tasks.model_file import (
     damaged,
     opening_model,
@@ -78,9 +79,14 @@ class Verdict(Judgement):
     """What changed, or why the clip is silent. Empty for a healthy clip."""
     changes: tuple[Change, ...]
     """What differs from healthy sound, the most unusual first. Only an anomaly has any."""
+    diagnosis: str | None = None
+    """The faulty part, such as `outer race`, if the machine was described and the evidence is clear."""
+    evidence: str = ""
+    """Why that part."""
 
     def __str__(self) -> str:
-        return f"{self.state}: {self.explanation}" if self.explanation else self.state
+        text = f"{self.state}: {self.explanation}" if self.explanation else self.state
+        return f"{text}. Diagnosis: {self.diagnosis} ({self.evidence})" if self.diagnosis else text
 
 
 class _Clip(NamedTuple):
@@ -105,7 +111,7 @@ def common_size(digests: Sequence[bytes]) -> int:
 
 def _cut(digests: Sequence[bytes], size: int) -> list[Digest]:
     """Those that reach this size, as they are at it."""
-    return [_DIGESTS.decode_body(packet[1:size]) for packet in digests if digest_size(packet) >= size]
+    return [_DIGESTS.decode_body(packet[:size]) for packet in digests if digest_size(packet) >= size]
 
 
 def _stored_digests(archive: Archive) -> tuple[list[bytes], list[bytes]]:
@@ -163,7 +169,8 @@ class Model:
         detector = self.network or self.nearest(min(size, self.largest_size))
         return threshold(detector.held_out, self.false_alarms)
 
-    def check(self, packet: bytes) -> Verdict:
+    def check(self, packet: bytes, machine: Machine | None = None) -> Verdict:
+        """With a description of the machine, an anomaly's verdict names the faulty part where it can."""
         (judged,) = self._judged([self._clip(packet)])
         clip, nearest = judged.digest, self.nearest(judged.size)
         explanation, changes = "", tuple[Change, ...]()
@@ -175,7 +182,12 @@ class Model:
             scores = {view: float(score) for view, (score,) in nearest.parts([clip]).items()}
             changes = find_changes(nearest, clip, scores, threshold(nearest.held_out, self.false_alarms))
             explanation = "; ".join(map(str, changes))
-        return Verdict(judged.state, judged.score, judged.threshold, clip, judged.size, explanation, changes)
+        verdict = Verdict(
+            judged.state, judged.score, judged.threshold, clip, judged.size, explanation, changes
+        )
+        if machine and judged.anomaly and (found := diagnose(machine, [clip], nearest.healthy)):
+            return replace(verdict, diagnosis=found.part, evidence=found.evidence)
+        return verdict
 
     def judge(self, packets: Sequence[bytes]) -> list[Judgement | StapesError]:
         """`check` for many packets at once, less the reasons. A bad packet gives its error instead."""
@@ -250,7 +262,7 @@ class Model:
         summary, size = digest_packet(self.codec, packet), self.largest_size
         if not size <= len(summary) <= MAX_BYTES:
             size = min(digest_size(summary), size)
-        digest = _DIGESTS.decode_body(summary[1:size])
+        digest = _DIGESTS.decode_body(summary[:size])
         if not self.conditions.is_silent(digest) and (mismatch := self.conditions.mismatch(digest)):
             raise ModelError(f"the clip cannot be scored: {mismatch}")
         if self.network is None:

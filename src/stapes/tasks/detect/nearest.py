@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stapes.codecs.base import Codec
+from stapes.codecs.digest import aligned
 from stapes.errors import ModelError
 from stapes.nn.training import Training
 from stapes.signal.rungs import Digest
@@ -87,6 +88,7 @@ class NearestDetector(Detector[Digest]):
             held_out.append(self._scales[name].score(distances))
         self.held_out = np.maximum(combined(held_out), _LEAST_THRESHOLD)
         self._first_added = len(healthy)
+        self._foldings = {clip.impacts.folded for clip in [*healthy, *added]}
         self._reaches = dict.fromkeys(self.views, 1.0)
         if added:
             self.healthy = [*healthy, *added]
@@ -117,7 +119,7 @@ class NearestDetector(Detector[Digest]):
         """For each view, by how many standard deviations the log distance exceeds a healthy clip's."""
         distances = np.empty((len(self.views), len(clips)))
         for first in range(0, len(clips), _BATCH):
-            batch = clips[first : first + _BATCH]
+            batch = [self._comparable(clip) for clip in clips[first : first + _BATCH]]
             for row, (name, view) in zip(distances, self.views.items(), strict=True):
                 apart = view.distances(batch)
                 apart[:, self._first_added :] /= self._reaches[name]
@@ -129,6 +131,13 @@ class NearestDetector(Detector[Digest]):
             name: scale.score(row)
             for (name, scale), row in zip(self._scales.items(), np.log(distances), strict=True)
         }
+
+    def _comparable(self, clip: Digest) -> Digest:
+        """The clip, aligned with the nearest healthy one if that is of the other format version."""
+        if self._foldings == {clip.impacts.folded}:
+            return clip
+        nearest = self.healthy[int(self.views["steady"].distances([clip]).argmin())]
+        return clip if nearest.impacts.folded == clip.impacts.folded else aligned(clip, nearest)
 
 
 def _reach(among_added: Floats, scale: _Scale) -> float:

@@ -6,26 +6,20 @@ No distance is zero: changes too small to matter all count alike.
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from stapes.signal.rungs import Digest, Lines
 from stapes.signal.statistics.digest import usable_bands
-from stapes.util.arrays import Floats, Ints
+from stapes.tasks.detect.line_table import LineTable
+from stapes.util.arrays import Floats
 
 _NEIGHBOURS = 10
 _LONGEST_STEP = 3.0  # Times the median.
 _SHRINKAGE = 0.75
 _LEAST_CHANGE_DB = 0.25
-_LINE_ROUNDING_DB = 1.0
 _LINE_UNIT_DB = 3.0
-_HIGHEST_PROMINENCE_DB = 100.0
-
-# Two lines are the same one if they differ by up to a share of their frequency plus a knee in Hz.
-_MATCHING = {"tones": (0.01, 400.0), "impacts": (0.02, 25.0)}
-_CELLS = 640  # Each is half that share wide.
 
 
 def _squared_distances(left: Floats, right: Floats) -> Floats:
@@ -108,50 +102,16 @@ class LinesView:
 
     def include(self, clips: Sequence[Digest]) -> None:
         self.healthy += [getattr(digest, self.part) for digest in clips]
-        cells, prominences, ceilings = self._tabulated(self.healthy)
-        compact = ceilings.astype(np.uint8)  # Packets hold whole decibels.
-        self._healthy = cells, prominences, compact if np.array_equal(compact, ceilings) else ceilings
+        self._healthy = LineTable.of(self.part, self.healthy).compacted()
 
     def distances(self, clips: Sequence[Digest]) -> Floats:
-        tables = self._tabulated([getattr(digest, self.part) for digest in clips])
-        squared = _squared_excess(tables, self._healthy) + _squared_excess(self._healthy, tables).T
+        table = LineTable.of(self.part, [getattr(digest, self.part) for digest in clips])
+        squared = table.squared_excess(self._healthy) + self._healthy.squared_excess(table).T
         return 1 + np.sqrt(squared) / _LINE_UNIT_DB
 
     def excess(self, lines: Lines, others: Sequence[Lines]) -> Floats:
         """Lines by others: by how many dB each line exceeds what each of the others allows there."""
-        ceilings = self._tabulated(others)[2]
-        excess: Floats = lines.prominence[:, None] - ceilings[self._cells(lines.hertz)]
-        return excess
-
-    def _cells(self, hertz: Floats) -> Ints:
-        share, knee = _MATCHING[self.part]
-        return np.array(2 + np.rint(np.log1p(hertz / knee) / (share / 2)), np.intp)
-
-    def _tabulated(self, clips: Sequence[Lines]) -> "_Tables":
-        counts = np.array([len(lines.hertz) for lines in clips])
-        held = np.arange(counts.max())[:, None] < counts
-        cells = np.zeros(held.shape, np.intp)
-        prominences = np.zeros(held.shape, np.float32)
-        cells.T[held.T] = self._cells(np.concatenate([lines.hertz for lines in clips]))
-        prominences.T[held.T] = np.concatenate([lines.prominence for lines in clips])
-        rests = np.array([min(lines.rest_below, _HIGHEST_PROMINENCE_DB) for lines in clips], np.float32)
-        ceilings = np.tile(rests, (_CELLS, 1))
-        for rank_cells, rank_prominences in zip(cells, prominences, strict=True):
-            near = (rank_cells + np.arange(-2, 3)[:, None], np.arange(len(clips)))
-            ceilings[near] = np.maximum(ceilings[near], rank_prominences)
-        return cells, prominences, ceilings
-
-
-_Tables = tuple[Ints, Floats, NDArray[Any]]
-"""Each line's cell and prominence (ranks by clips), and the most that a clip allows (cells by clips)."""
-
-
-def _squared_excess(having: _Tables, allowing: _Tables) -> Floats:
-    (cells, prominences, _), ceilings = having, allowing[2]
-    total = np.zeros((cells.shape[1], ceilings.shape[1]), np.float32)
-    for rank_cells, rank_prominences in zip(cells, prominences, strict=True):
-        total += np.maximum(rank_prominences[:, None] - _LINE_ROUNDING_DB - ceilings[rank_cells], 0) ** 2
-    return total
+        return LineTable.of(self.part, [lines]).excess(LineTable.of(self.part, others))[:, 0]
 
 
 View = SpectrumView | LinesView
