@@ -1,5 +1,6 @@
 """What every codec offers. A new codec is one subclass and one line in `registry`, or an entry point."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from typing import ClassVar
 from stapes.archive import Archive
 from stapes.codecs.header import header, split
 from stapes.errors import PacketError, RungError, SettingError
-from stapes.signal.rungs import Features, Rung, Waveform
+from stapes.signal.rungs import MAX_RATE, Features, Rung, Waveform
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class Codec(ABC):
     """Whether it needs trained weights."""
     shortest_prefix: ClassVar[int | None] = None
     """For an embedded codec: every prefix of this many bytes or more is a packet too."""
+    fixed_cost: ClassVar[bool] = False
+    """Whether a packet costs the same to decode however long its clip is."""
     lossless_options: ClassVar[frozenset[str]] = frozenset()
     """Options that change a packet's bytes, but not what it decodes to."""
 
@@ -90,6 +93,14 @@ class Codec(ABC):
     @abstractmethod
     def seconds(cls, body: bytes) -> float:
         """How long the clip lasts, found without weights."""
+
+    @classmethod
+    def samples(cls, body: bytes) -> int:
+        """The most samples that decoding can involve, found without weights. A server limits them.
+
+        A codec that decodes to sound and does not tell is taken to use the highest sample rate.
+        """
+        return math.ceil(cls.seconds(body) * MAX_RATE) if cls.rung is Waveform else 0
 
     @classmethod
     def value_of(cls, body: bytes) -> int | None:

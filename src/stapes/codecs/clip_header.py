@@ -3,6 +3,7 @@
 import struct
 from typing import NamedTuple, Self
 
+from stapes.codecs.base import Codec
 from stapes.errors import AudioError, PacketError
 from stapes.signal.rungs import MAX_CLIP_SECONDS, MAX_RATE, MIN_CLIP_SECONDS, MIN_RATE, Waveform
 
@@ -51,3 +52,15 @@ class Extent(NamedTuple):
             and self.samples <= MAX_SAMPLES
             and MIN_CLIP_SECONDS <= self.seconds <= MAX_CLIP_SECONDS
         )
+
+
+class ExtentCodec(Codec):
+    """A codec whose packets' bodies begin with an `Extent`."""
+
+    @classmethod
+    def seconds(cls, body: bytes) -> float:
+        return Extent.split(body)[0].seconds
+
+    @classmethod
+    def samples(cls, body: bytes) -> int:
+        return Extent.split(body)[0].samples

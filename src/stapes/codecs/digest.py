@@ -175,6 +175,7 @@ class DigestCodec(Codec):
     rung = Digest
     setting = Setting("bytes a clip", MIN_BYTES, MAX_BYTES, default=51)
     shortest_prefix = MIN_BYTES
+    fixed_cost = True
 
     def encode(self, sound: Rung) -> bytes:
         """Any rung reduces to a digest, not only a waveform."""

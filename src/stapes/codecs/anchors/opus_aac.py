@@ -10,8 +10,8 @@ import av
 import numpy as np
 
 from stapes.codecs.anchors.raw import HIGHEST_EXPONENT, peak_exponent
-from stapes.codecs.base import Codec, Setting
-from stapes.codecs.clip_header import Extent
+from stapes.codecs.base import Setting
+from stapes.codecs.clip_header import Extent, ExtentCodec
 from stapes.errors import PacketError
 from stapes.signal.rungs import MAX_AMPLITUDE, Waveform
 from stapes.util.arrays import Floats
@@ -22,7 +22,7 @@ _LONG_FRAME = 0xFF
 """A length byte of this value is followed by the length in two bytes."""
 
 
-class _PerceptualCodec(Codec):
+class _PerceptualCodec(ExtentCodec):
     rung = Waveform
     library: ClassVar[str]
     """FFmpeg's name for the encoder and the decoder."""
@@ -61,10 +61,6 @@ class _PerceptualCodec(Codec):
             raise PacketError(f"the {self.name} packet's scale is damaged")
         samples = np.ldexp(_window(self._decoded(frames, extent), lag, extent.samples), exponent)
         return Waveform(np.clip(samples, -MAX_AMPLITUDE, MAX_AMPLITUDE, out=samples), extent.rate)
-
-    @classmethod
-    def seconds(cls, body: bytes) -> float:
-        return Extent.split(body)[0].seconds
 
     @classmethod
     def value_of(cls, body: bytes) -> int:

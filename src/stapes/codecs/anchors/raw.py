@@ -4,8 +4,7 @@ import math
 
 import numpy as np
 
-from stapes.codecs.base import Codec
-from stapes.codecs.clip_header import Extent
+from stapes.codecs.clip_header import Extent, ExtentCodec
 from stapes.errors import PacketError
 from stapes.signal.rungs import MAX_AMPLITUDE, Waveform
 from stapes.util.arrays import Floats
@@ -22,7 +21,7 @@ def peak_exponent(samples: Floats) -> int:
     return math.ceil(math.log2(peak))
 
 
-class RawCodec(Codec):
+class RawCodec(ExtentCodec):
     """A 16-bit source comes back exactly. Any other keeps 16 bits below its own peak, loud or faint."""
 
     name = "raw"
@@ -41,7 +40,3 @@ class RawCodec(Codec):
             raise PacketError("the raw packet is cut short or damaged")
         pcm = np.frombuffer(rest, "<i2", offset=1).astype(np.float32)
         return Waveform(np.ldexp(pcm, exponent - _FRACTION_BITS, out=pcm), extent.rate)
-
-    @classmethod
-    def seconds(cls, body: bytes) -> float:
-        return Extent.split(body)[0].seconds

@@ -6,8 +6,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from stapes.codecs.base import Codec, Setting
-from stapes.codecs.clip_header import Extent
+from stapes.codecs.base import Setting
+from stapes.codecs.clip_header import Extent, ExtentCodec
 from stapes.codecs.video import HIGHEST_QP, PEAK, Standard, decode_picture, encode_picture
 from stapes.errors import PacketError
 from stapes.signal.grid import PAPER_GRID
@@ -20,7 +20,7 @@ _STEPS_PER_DB = 100
 _CEILING_DB = 80
 
 
-class _PictureCodec(Codec):
+class _PictureCodec(ExtentCodec):
     rung = Spectrogram
     standard: ClassVar[Standard]
 
@@ -46,10 +46,6 @@ class _PictureCodec(Codec):
         picture = decode_picture(rest[_FIELDS.size :], self.standard, shape)
         db = low + picture.astype(np.float32) * ((high - low) / PEAK)
         return Spectrogram(db, PAPER_GRID, extent.seconds, min(extent.rate / 2, PAPER_GRID.edges[-1]))
-
-    @classmethod
-    def seconds(cls, body: bytes) -> float:
-        return Extent.split(body)[0].seconds
 
     @classmethod
     def value_of(cls, body: bytes) -> int:

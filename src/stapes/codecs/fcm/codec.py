@@ -5,32 +5,30 @@ import math
 import numpy as np
 
 from stapes.archive import Archive
-from stapes.codecs.base import Codec, Setting
+from stapes.codecs.base import Setting
 from stapes.codecs.clip_header import Extent
 from stapes.codecs.fcm.geometry import quality_level, unit_scaled
-from stapes.codecs.fcm.packet import FINGERPRINT_BYTES, STEPS_PER_DB, Body
+from stapes.codecs.fcm.packet import STEPS_PER_DB, Body
 from stapes.codecs.fcm.packing import pack, packed_shape, unpack
-from stapes.codecs.fcm.weights import Weights, opened
+from stapes.codecs.fcm.weights import Weights
+from stapes.codecs.learned import LearnedCodec
 from stapes.codecs.video import HIGHEST_QP, PEAK, decode_picture, encode_picture
 from stapes.errors import PacketError
 from stapes.signal.grid import PAPER_GRID
 from stapes.signal.rungs import FLOOR_DB, Features, Spectrogram, Waveform
 from stapes.signal.spectrum import log_mel
 from stapes.util.arrays import Floats
-from stapes.util.extras import require_extra
 
 
-class FcmCodec(Codec):
+class FcmCodec(LearnedCodec[Weights]):
     name = "fcm"
     rung = Spectrogram
     setting = Setting("QP", 0, min(HIGHEST_QP.values()), 25)
-    learned = True
-    weights: Archive
+    networks_class = Weights
 
     def __init__(self, value: int | None = None, weights: Archive | None = None) -> None:
         super().__init__(value, weights)
-        require_extra("neural", "the fcm codec")
-        self.inner = self._networks.inner
+        self.inner = self.networks.inner
 
     @property
     def description(self) -> str:
@@ -41,17 +39,17 @@ class FcmCodec(Codec):
         levels = np.maximum(log_mel(sound, PAPER_GRID).db, FLOOR_DB) * STEPS_PER_DB
         db_range = math.floor(levels.min()), math.ceil(levels.max())
         level = quality_level(self.value)
-        frame = pack(self._networks.latent(unit_scaled(levels, *db_range), level))
+        frame = pack(self.networks.latent(unit_scaled(levels, *db_range), level))
         latent_range = float(frame.min()), float(frame.max())
         pixels = np.rint(unit_scaled(frame, *latent_range) * PEAK).astype(np.uint16)
         stream = encode_picture(pixels, self.inner, self.value)
         return Body(
-            extent, self.inner, self.value, self._fingerprint, db_range, latent_range, stream
+            extent, self.inner, self.value, self.packet_fingerprint, db_range, latent_range, stream
         ).to_bytes()
 
     def decode_body(self, body: bytes) -> Spectrogram:
         parts = Body.from_bytes(body)
-        picture = _finite(self._networks.picture(*self._received(parts)))
+        picture = _finite(self.networks.picture(*self._received(parts)))
         low, high = (level / STEPS_PER_DB for level in parts.db_range)
         db = low + np.clip(picture, 0, 1) * (high - low)
         bandwidth = min(parts.extent.rate / 2, PAPER_GRID.edges[-1])
@@ -60,7 +58,7 @@ class FcmCodec(Codec):
     def features(self, packet: bytes) -> Features:
         """The restored finest feature map: channels by height by width."""
         parts = Body.from_bytes(self.body(packet))
-        finest = _finite(self._networks.finest(*self._received(parts)))
+        finest = _finite(self.networks.finest(*self._received(parts)))
         return Features(np.ascontiguousarray(finest), self.weights.fingerprint, parts.extent.seconds)
 
     @classmethod
@@ -75,23 +73,15 @@ class FcmCodec(Codec):
     def description_of(cls, body: bytes) -> str:
         return f"{super().description_of(body)} ({Body.from_bytes(body).inner.upper()})"
 
-    @property
-    def _networks(self) -> Weights:
-        return opened(self.weights)
-
-    @property
-    def _fingerprint(self) -> bytes:
-        return self.weights.fingerprint[:FINGERPRINT_BYTES]
-
     def _received(self, parts: Body) -> tuple[Floats, int, int]:
         """The decoded latent, its quality level, and the picture's length in frames."""
-        if (parts.fingerprint, parts.inner) != (self._fingerprint, self.inner):
-            raise PacketError(
-                f"the packet was made with other weights ({parts.fingerprint.hex()}, {parts.inner.upper()}) "
-                f"than these ({self._fingerprint.hex()}, {self.inner.upper()}): give the ones that encoded it"
+        if (parts.fingerprint, parts.inner) != (self.packet_fingerprint, self.inner):
+            raise self.other_weights(
+                f"{parts.fingerprint.hex()}, {parts.inner.upper()}",
+                f"{self.packet_fingerprint.hex()}, {self.inner.upper()}",
             )
         frames = PAPER_GRID.frames(parts.extent.seconds)
-        shape = self._networks.latent_shape(frames)
+        shape = self.networks.latent_shape(frames)
         pixels = decode_picture(parts.stream, parts.inner, packed_shape(shape)).astype(np.float32)
         least, most = parts.latent_range
         return unpack(least + pixels * ((most - least) / PEAK), shape), quality_level(parts.qp), frames

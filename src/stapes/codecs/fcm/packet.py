@@ -4,11 +4,11 @@ import struct
 from typing import NamedTuple, Self
 
 from stapes.codecs.clip_header import Extent
+from stapes.codecs.learned import FINGERPRINT_BYTES
 from stapes.codecs.video import HIGHEST_QP, Standard
 from stapes.errors import PacketError
 from stapes.signal.rungs import FLOOR_DB
 
-FINGERPRINT_BYTES = 4
 STEPS_PER_DB = 100
 INNER_CODECS: tuple[Standard, ...] = ("vvc", "hevc")
 

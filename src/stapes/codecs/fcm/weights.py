@@ -2,7 +2,6 @@
 
 import operator
 from collections.abc import Callable
-from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -10,8 +9,8 @@ from stapes.archive import Archive
 from stapes.codecs.fcm.geometry import LATENT_STRIDE, LEVEL_QPS, PYRAMID_STRIDES, Zoom, padded
 from stapes.codecs.fcm.packet import INNER_CODECS
 from stapes.codecs.fcm.packing import Shape
+from stapes.codecs.learned import LazyGraphs
 from stapes.errors import ModelError
-from stapes.nn.runtime import Graph
 from stapes.signal.grid import PAPER_GRID
 from stapes.util.arrays import Floats
 
@@ -29,7 +28,7 @@ class Weights:
         try:
             self.inner = INNER_CODECS[INNER_CODECS.index(archive.facts["inner"])]
             self.zoom = Zoom(*map(operator.index, archive.facts["zoom"]))
-            self._exported = {name: archive.arrays[name] for name in ("encoder", "decoder", "head")}
+            self._graphs = LazyGraphs(archive, ("encoder", "decoder", "head"))
             gains = np.array([archive.arrays["gain"], archive.arrays["inverse_gain"]], np.float32)
             _, levels, self._channels = gains.shape
             if levels != len(LEVEL_QPS) or not self._channels or not set(self.zoom) <= {1, 2}:
@@ -46,7 +45,7 @@ class Weights:
     def latent(self, picture: Floats, level: int) -> Floats:
         """NN-part1, FENet and the gain unit."""
         block = self.zoom.block[1]
-        latent = _windowed(self._encoder, padded(picture, block)[None], block, 1)
+        latent = _windowed(self._graphs["encoder"], padded(picture, block)[None], block, 1)
         if latent.shape != self.latent_shape(picture.shape[1]) or not np.isfinite(latent).all():
             raise ModelError("the fcm weights are damaged: they give no usable latent")
         gained: Floats = latent * self._gain[level]
@@ -54,13 +53,15 @@ class Weights:
 
     def finest(self, latent: Floats, level: int, frames: int) -> Floats:
         """The inverse gain unit and DRNet."""
-        restored = _windowed(self._decoder, latent * self._inverse_gain[level], 1, _FINEST_PER_LATENT)
+        restored = _windowed(
+            self._graphs["decoder"], latent * self._inverse_gain[level], 1, _FINEST_PER_LATENT
+        )
         return restored[..., : -(-frames // self.zoom.cell[1])]
 
     def picture(self, latent: Floats, level: int, frames: int) -> Floats:
         """The inverse gain unit, DRNet and the head."""
         picture = _windowed(
-            lambda window: self._head(*self._decoder(window)),
+            lambda window: self._graphs["head"](*self._graphs["decoder"](window)),
             latent * self._inverse_gain[level],
             1,
             self.zoom.block[1],
@@ -68,24 +69,6 @@ class Weights:
         if picture.shape != (PAPER_GRID.bands, frames):
             raise ModelError("the fcm weights are damaged: they give a picture of the wrong size")
         return picture
-
-    @cached_property
-    def _encoder(self) -> Graph:
-        return Graph(self._exported["encoder"])
-
-    @cached_property
-    def _decoder(self) -> Graph:
-        return Graph(self._exported["decoder"])
-
-    @cached_property
-    def _head(self) -> Graph:
-        return Graph(self._exported["head"])
-
-
-@lru_cache(maxsize=2)
-def opened(archive: Archive) -> Weights:
-    """Codecs that are made from one archive, as for each QP or each packet, share its loaded graphs."""
-    return Weights(archive)
 
 
 def _windowed(network: Callable[[Floats], list[Floats]], given: Floats, takes: int, gives: int) -> Floats:

@@ -5,35 +5,32 @@ from collections.abc import Sequence
 import numpy as np
 
 from stapes.archive import Archive
-from stapes.codecs.base import Codec, Setting
+from stapes.codecs.base import Setting
 from stapes.codecs.clip_header import Extent
+from stapes.codecs.learned import LearnedCodec
 from stapes.codecs.twostage.brotli_zstd import Dictionary
 from stapes.codecs.twostage.clip_ends import MARGIN, resampled, with_margins
 from stapes.codecs.twostage.geometry import RATE, amplitude, centred, latent_length, normalised
 from stapes.codecs.twostage.lossless import compress, decompress
-from stapes.codecs.twostage.packet import FINGERPRINT_BYTES, LOSSLESS_OPTIONS, PLAIN, Body, Method
+from stapes.codecs.twostage.packet import LOSSLESS_OPTIONS, PLAIN, Body, Method
 from stapes.codecs.twostage.transform import block_shape, quantised, to_coefficients, to_latent
-from stapes.codecs.twostage.weights import Weights, opened
+from stapes.codecs.twostage.weights import Weights
 from stapes.errors import PacketError
 from stapes.signal.rungs import MAX_AMPLITUDE, Features, Waveform
 from stapes.util.arrays import Floats
-from stapes.util.extras import require_extra
 
 _HALF = np.dtype("<f2")
 
 
-class TwoStageCodec(Codec):
+class TwoStageCodec(LearnedCodec[Weights]):
     name = "twostage"
     rung = Waveform
     setting = Setting(f"the level N, or {PLAIN} for the plain autoencoder", 0, PLAIN, 4)
-    learned = True
     lossless_options = frozenset(LOSSLESS_OPTIONS)
-    weights: Archive
+    networks_class = Weights
 
     def __init__(self, value: int | None = None, weights: Archive | None = None) -> None:
         super().__init__(value, weights)
-        require_extra("neural", "the twostage codec")
-        opened(self.weights)
         self.method = Method(self.value)
 
     def choose(self, options: Sequence[str]) -> None:
@@ -47,17 +44,17 @@ class TwoStageCodec(Codec):
         extent, method = Extent.of(sound), self.method
         sound, offset = centred(sound)
         samples, gain = normalised(resampled(sound, RATE, _inner_samples(extent)))
-        latent = self._networks.latent(samples)
+        latent = self.networks.latent(samples)
         if method.level == PLAIN:
             stream = latent.clip(np.finfo(_HALF).min, np.finfo(_HALF).max).astype(_HALF).tobytes()
         else:
             values = quantised(to_coefficients(with_margins(latent)), method.level, method.floor)
             stream = compress(values, method.backend, self._dictionary(method))
-        return Body(extent, method, gain, self._fingerprint, offset, stream).to_bytes()
+        return Body(extent, method, gain, self.packet_fingerprint, offset, stream).to_bytes()
 
     def decode_body(self, body: bytes) -> Waveform:
         parts = Body.from_bytes(body)
-        inner = self._networks.sound(self._latent(parts))[: _inner_samples(parts.extent)]
+        inner = self.networks.sound(self._latent(parts))[: _inner_samples(parts.extent)]
         samples = resampled(Waveform(inner * amplitude(parts.gain), RATE), *parts.extent) + parts.offset
         return Waveform(samples.clip(-MAX_AMPLITUDE, MAX_AMPLITUDE, out=samples), parts.extent.rate)
 
@@ -78,23 +75,11 @@ class TwoStageCodec(Codec):
     def options_of(cls, body: bytes) -> list[str]:
         return Body.from_bytes(body).method.options
 
-    @property
-    def _networks(self) -> Weights:
-        return opened(self.weights)
-
-    @property
-    def _fingerprint(self) -> bytes:
-        return self.weights.fingerprint[:FINGERPRINT_BYTES]
-
     def _dictionary(self, method: Method) -> Dictionary | None:
-        return self._networks.dictionary if method.dictionary else None
+        return self.networks.dictionary if method.dictionary else None
 
     def _latent(self, parts: Body) -> Floats:
-        if parts.fingerprint != self._fingerprint:
-            raise PacketError(
-                f"the packet was made with other weights ({parts.fingerprint.hex()}) than these "
-                f"({self._fingerprint.hex()}): give the ones that encoded it"
-            )
+        self.check_weights(parts.fingerprint)
         method, length = parts.method, latent_length(_inner_samples(parts.extent))
         if method.level < PLAIN:
             wide = length + 2 * MARGIN

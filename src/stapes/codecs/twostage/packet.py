@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self, get_args
 
 from stapes.codecs.clip_header import Extent
+from stapes.codecs.learned import FINGERPRINT_BYTES
 from stapes.codecs.twostage.geometry import GAINS
 from stapes.codecs.twostage.lossless import Backend
 from stapes.errors import PacketError, SettingError
 from stapes.signal.rungs import MAX_AMPLITUDE
 
-FINGERPRINT_BYTES = 4
 PLAIN = 16
 """In place of a level: the latent itself, at 16 bits a value."""
 

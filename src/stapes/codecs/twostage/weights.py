@@ -1,11 +1,11 @@
 """The trained autoencoder, run on a clip of any length without PyTorch."""
 
 from collections.abc import Iterable
-from functools import cached_property, lru_cache
 
 import numpy as np
 
 from stapes.archive import Archive
+from stapes.codecs.learned import LazyGraphs
 from stapes.codecs.twostage.brotli_zstd import Dictionary
 from stapes.codecs.twostage.clip_ends import extended
 from stapes.codecs.twostage.geometry import LEAD, OVERHANG, STRIDE, latent_length
@@ -22,38 +22,22 @@ _LEAD_VALUES = LEAD // STRIDE
 
 
 class Weights:
-    """Each graph loads when it is first used, so a sensor never loads the decoder."""
-
     def __init__(self, archive: Archive) -> None:
         archive.expect(KIND, VERSION)
         try:
-            self._exported = {name: archive.arrays[name] for name in ("encoder", "decoder")}
+            self._graphs = LazyGraphs(archive, ("encoder", "decoder"))
             self.dictionary = Dictionary(*(archive.arrays[name].tobytes() for name in Dictionary._fields))
         except KeyError as error:
             raise ModelError(f"the twostage weights are damaged: they lack {error}") from error
 
     def latent(self, samples: Floats) -> Floats:
-        return encoded(self._encoder, samples)
+        return encoded(self._graphs["encoder"], samples)
 
     def sound(self, latent: Floats) -> Floats:
         """`STRIDE` samples for each value but those of the lead."""
         starts = range(0, len(latent) - _LEAD_VALUES, _PIECE)
         pieces = (latent[at : at + _LEAD_VALUES + _PIECE] for at in starts)
-        return _joined(self._decoder, pieces, STRIDE * len(latent) - LEAD)
-
-    @cached_property
-    def _encoder(self) -> Graph:
-        return Graph(self._exported["encoder"])
-
-    @cached_property
-    def _decoder(self) -> Graph:
-        return Graph(self._exported["decoder"])
-
-
-@lru_cache(maxsize=2)
-def opened(archive: Archive) -> Weights:
-    """Codecs that are made from one archive, as for each level or each packet, share its loaded graphs."""
-    return Weights(archive)
+        return _joined(self._graphs["decoder"], pieces, STRIDE * len(latent) - LEAD)
 
 
 def encoded(encoder: Graph, samples: Floats) -> Floats:

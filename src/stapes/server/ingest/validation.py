@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from stapes.codecs.clip_header import Extent
 from stapes.codecs.container import MAGIC, Damage, Record, pack_record, scan
 from stapes.codecs.registry import packet_class
 from stapes.errors import PacketError, StapesError
@@ -16,7 +15,6 @@ MOST_SAMPLES = 18_000_000
 SAMPLE_BYTES = 1_024
 """So much is kept of bytes that are no whole record. They may be a recording."""
 
-_WITH_EXTENT = ("raw", "opus", "aac", "vvc", "hevc", "fcm", "twostage")
 _SYNC, _MOST_SYNCS = b"\xd3\x1e", 20 * MAX_RECORDS
 _YEAR_2000 = 946_684_800
 _CLOCK_SLACK = 300
@@ -49,12 +47,12 @@ def described(packet: bytes) -> tuple[str, float]:
     kind = packet_class(packet)
     body = kind.body(packet)
     seconds = kind.seconds(body)
-    if kind.name != "digest" and seconds > LONGEST_SECONDS:
+    if not kind.fixed_cost and seconds > LONGEST_SECONDS:
         raise PacketError(
             f"the server takes {kind.name} clips of up to {LONGEST_SECONDS} s, not {seconds:g} s"
         )
-    if kind.name in _WITH_EXTENT and Extent.split(body)[0].samples > MOST_SAMPLES:
-        raise PacketError(f"the server takes clips of up to {MOST_SAMPLES:,} samples")
+    if kind.samples(body) > MOST_SAMPLES:
+        raise PacketError(f"the server takes clips of up to {MOST_SAMPLES:,} samples, and this may hold more")
     return kind.name, seconds
 
 

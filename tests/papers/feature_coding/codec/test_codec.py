@@ -73,7 +73,7 @@ def test_any_length_and_rate_comes_back_described(codec, machine, seconds, rate)
 
 
 def test_windows_leave_no_seam(weights, pictures, monkeypatch):
-    networks = weights_module.opened(weights)
+    networks = weights_module.Weights(weights)
     picture = np.hstack(pictures[:6])
 
     def through():
