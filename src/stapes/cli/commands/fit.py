@@ -16,6 +16,8 @@ from stapes.util.extras import require_extra
 
 if TYPE_CHECKING:
     from stapes.codecs.video import Standard
+    from stapes.nn.training import Training
+    from stapes.papers.fit import CodecTrainer
 
 # The os.path tests answer "no" where permission is lacking, and those of pathlib raise.
 # ruff: noqa: PTH112
@@ -45,6 +47,8 @@ def fcm(
     ] = None,
 ) -> None:
     """Train the feature codec. After a kill, the same command goes on from its checkpoint."""
+    from stapes.papers.fit import fcm_trainer
+
     training = training_for(output, preset, device, seed)
     if not os.path.isdir(folder):
         raise SettingError(f"{folder} is not a folder")
@@ -53,27 +57,8 @@ def fcm(
     standard = _inner_codec(inner)
     batch = Batch()
     paths = _training_files(folder, batch)
-
-    from stapes.codecs.fcm.packet import FINGERPRINT_BYTES
-    from stapes.codecs.provenance import Sources
-    from stapes.nn.loop import choose_device
-    from stapes.papers.feature_coding.codec_training.backbone import load_backbone
-    from stapes.papers.feature_coding.codec_training.corpus import training_picture
-    from stapes.papers.feature_coding.codec_training.fit import fit
-    from stapes.papers.feature_coding.codec_training.presets import PLANS
-    from stapes.papers.training_sample import sample_clips
-
-    plan, chosen, sources = PLANS[training.preset], choose_device(training.device), Sources()
-    pictures = sample_clips(
-        training_picture, paths, plan.sound_seconds, seed, batch.fail, sources.add, channel
-    )
-    if not pictures:
-        raise AudioError(f"{folder}: no recording in it holds sound to train on")
-    network = load_backbone(backbone or plan.backbone)
-    note(f"Training the {training.preset} preset on {counted(len(pictures), 'clip')}, on {chosen}.")
-    weights = sources.recorded_in(fit(pictures, network, standard, plan, training))
-    weights.save(output)
-    fingerprint = weights.fingerprint[:FINGERPRINT_BYTES].hex()
+    trainer = fcm_trainer(training, standard, backbone)
+    fingerprint = _fit(trainer, folder, paths, channel, training, output, batch)
     say(f"{output}: fcm weights {fingerprint}, with {standard.upper()} inside")
     batch.finish()
 
@@ -97,6 +82,8 @@ def twostage(
     channel: Channel = None,
 ) -> None:
     """Train the two-stage codec. After a kill, the same command goes on from its checkpoint."""
+    from stapes.papers.fit import twostage_trainer
+
     training = training_for(output, preset, device, seed)
     if not (classes or folds or os.path.isdir(folder)):
         raise SettingError(f"{folder} is not a folder")
@@ -110,24 +97,35 @@ def twostage(
         paths = sorted({path for group in groups.values() for path in group})
     else:
         paths = _training_files(folder, batch)
-
-    from stapes.codecs.provenance import Sources
-    from stapes.codecs.twostage.packet import FINGERPRINT_BYTES
-    from stapes.nn.loop import choose_device
-    from stapes.papers.training_sample import sample_clips
-    from stapes.papers.two_stage.codec_training.corpus import training_sound
-    from stapes.papers.two_stage.codec_training.fit import fit
-    from stapes.papers.two_stage.codec_training.presets import PLANS
-
-    plan, chosen, sources = PLANS[training.preset], choose_device(training.device), Sources()
-    clips = sample_clips(training_sound, paths, plan.sound_seconds, seed, batch.fail, sources.add, channel)
-    if not clips:
-        raise AudioError(f"{folder}: no recording in it holds sound to train on")
-    note(f"Training the {training.preset} preset on {counted(len(clips), 'clip')}, on {chosen}.")
-    weights = sources.recorded_in(fit(clips, plan, training))
-    weights.save(output)
-    say(f"{output}: twostage weights {weights.fingerprint[:FINGERPRINT_BYTES].hex()}")
+    fingerprint = _fit(twostage_trainer(training), folder, paths, channel, training, output, batch)
+    say(f"{output}: twostage weights {fingerprint}")
     batch.finish()
+
+
+def _fit(
+    trainer: "CodecTrainer",
+    folder: Path,
+    paths: list[Path],
+    channel: int | None,
+    training: "Training",
+    output: Path,
+    batch: Batch,
+) -> str:
+    """Write the weights, and return their fingerprint as packets show it."""
+    from stapes.codecs.learned import short_fingerprint
+    from stapes.nn.loop import choose_device
+    from stapes.papers.fit import fit_codec
+
+    device = choose_device(training.device)
+
+    def announce(clips: int) -> None:
+        note(f"Training the {training.preset} preset on {counted(clips, 'clip')}, on {device}.")
+
+    weights = fit_codec(trainer, paths, training.seed, channel, batch.fail, announce)
+    if weights is None:
+        raise AudioError(f"{folder}: no recording in it holds sound to train on")
+    weights.save(output)
+    return short_fingerprint(weights).hex()
 
 
 def _training_files(folder: Path, batch: Batch) -> list[Path]:
