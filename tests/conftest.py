@@ -22,7 +22,7 @@ NEEDS_TORCH = re.compile(
 MARKED_BY = {
     "recordings": {"recordings"},
     "system": {"Broker", "Postgres", "postgresql", "Server", "Site", "chromium", "needs", "fuzz"},
-    "neural": {"onnx", "classifier_for", "nearest_mean_classifier"},
+    "neural": {"onnx", "tagger", "write_tagger", "classifier_for", "nearest_mean_classifier"},
     "torch": {"torch", "timm", "write_backbone", "tiny_weights"},
 }
 
@@ -104,3 +104,20 @@ def pytest_runtest_makereport(item, call):
     if call.excinfo and lacks_onnx_runtime(call.excinfo.value):
         report.outcome, report.longrepr = "skipped", (str(item.path), 0, "needs onnxruntime")
     return report
+
+
+@pytest.fixture(autouse=True)
+def _no_tagger_unless_named(monkeypatch):
+    """Neither the environment nor the hub's cache may give a sensor under test a speech guard."""
+    monkeypatch.delenv("STAPES_TAGGER", raising=False)
+    monkeypatch.setattr("stapes.codecs.tags.download._REVISION", "0" * 40)
+
+
+@pytest.fixture
+def tagger(tmp_path_factory, monkeypatch):
+    """The stand-in tagger's folder, named by STAPES_TAGGER."""
+    from support.taggers import write_tagger
+
+    folder = write_tagger(tmp_path_factory.mktemp("tagger"))
+    monkeypatch.setenv("STAPES_TAGGER", str(folder))
+    return folder

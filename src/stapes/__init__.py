@@ -20,13 +20,24 @@ from stapes.errors import (
 )
 
 if TYPE_CHECKING:
-    from stapes.api import decode, encode, encode_file, learn, load, read_clips, read_records, write_records
+    from stapes.api import (
+        decode,
+        encode,
+        encode_file,
+        learn,
+        listen,
+        load,
+        read_clips,
+        read_records,
+        write_records,
+    )
     from stapes.codecs.container import Record
     from stapes.signal.reading import Clip
-    from stapes.signal.rungs import Digest, Spectrogram, Waveform
+    from stapes.signal.rungs import Digest, Spectrogram, Tags, Waveform
     from stapes.tasks.classify.model import Classifier, Naming
     from stapes.tasks.detect.model import Model, Verdict
     from stapes.tasks.diagnose import Bearing, Machine
+    from stapes.tasks.listen import SoundReport
 
 __all__ = [
     "AudioError",
@@ -44,14 +55,17 @@ __all__ = [
     "Record",
     "RungError",
     "SettingError",
+    "SoundReport",
     "Spectrogram",
     "StapesError",
+    "Tags",
     "Verdict",
     "Waveform",
     "decode",
     "encode",
     "encode_file",
     "learn",
+    "listen",
     "load",
     "read_clips",
     "read_records",
@@ -60,14 +74,15 @@ __all__ = [
 
 # These load on first use, so that `import stapes` costs next to nothing.
 _HOMES = {
-    **dict.fromkeys(["decode", "encode", "learn", "load"], "stapes.api"),
+    **dict.fromkeys(["decode", "encode", "learn", "listen", "load"], "stapes.api"),
     **dict.fromkeys(["encode_file", "read_clips", "read_records", "write_records"], "stapes.api"),
     "Clip": "stapes.signal.reading",
     "Record": "stapes.codecs.container",
-    **dict.fromkeys(["Digest", "Spectrogram", "Waveform"], "stapes.signal.rungs"),
+    **dict.fromkeys(["Digest", "Spectrogram", "Tags", "Waveform"], "stapes.signal.rungs"),
     **dict.fromkeys(["Model", "Verdict"], "stapes.tasks.detect.model"),
     **dict.fromkeys(["Bearing", "Machine"], "stapes.tasks.diagnose"),
     **dict.fromkeys(["Classifier", "Naming"], "stapes.tasks.classify.model"),
+    "SoundReport": "stapes.tasks.listen",
 }
 
 

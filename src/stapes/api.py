@@ -18,9 +18,12 @@ if TYPE_CHECKING:
     from stapes.signal.reading import Clip, ReadOptions
     from stapes.tasks.classify.model import Classifier
     from stapes.tasks.detect.model import Model
+    from stapes.tasks.listen import SoundReport
 
 Weights = str | os.PathLike[str] | Archive | None
 """A learned codec's weights: their file, or the `Archive` read from it once for many calls."""
+TaggerName = str | os.PathLike[str] | None
+"""A folder or a model on the Hugging Face hub. By default `STAPES_TAGGER`, or else mispeech/ced-tiny."""
 
 
 def encode(
@@ -31,20 +34,41 @@ def encode(
     max_bytes: int | None = None,
     bitrate: int | None = None,
     weights: Weights = None,
+    tagger: TaggerName = None,
 ) -> bytes:
     """One clip as one packet.
 
     `samples` are floats with full scale at 1, or PCM integers; channels are mixed. `codec` is
     `NAME[:value]`, by default `digest:51`. `max_bytes` is a digest's budget, and `bitrate` the
-    ceiling of `mel` in bit/s.
+    ceiling of `mel` in bit/s. `tagger` is for `tags`.
     """
     chosen = make_codec(spec_from(codec, max_bytes, bitrate), _loaded(weights))
+    if tagger is not None:
+        from stapes.codecs.tags import TagsCodec
+
+        if not isinstance(chosen, TagsCodec):
+            raise SettingError(f"the {chosen.name} codec takes no tagger")
+        chosen.tagger_name = tagger
     return chosen.encode(Waveform.from_samples(samples, rate))
 
 
 def decode(packet: bytes, weights: Weights = None) -> Rung:
-    """What a packet holds: a `Waveform`, a `Spectrogram` or a `Digest`."""
+    """What a packet holds: a `Waveform`, a `Spectrogram`, a `Digest` or `Tags`."""
     return decoder_for(packet, _loaded(weights)).decode(packet)
+
+
+def listen(packet: bytes, calibration: float = 0.0, *, tagger: TaggerName = None) -> "SoundReport":
+    """The sounds in a `tags` packet, their sources and its A-weighted levels, plus `calibration` dB.
+
+    A digest or a `mel` packet gives only an estimate of LAeq. One that holds a waveform is tagged first.
+    """
+    from stapes.codecs.tags import TagsCodec
+    from stapes.tasks.listen import check_calibration, report_packet
+
+    check_calibration(calibration)
+    codec = TagsCodec()
+    codec.tagger_name = tagger
+    return report_packet(packet, codec, calibration)
 
 
 def read_clips(

@@ -24,6 +24,7 @@ COMMANDS = {
     "learn": "stapes.cli.commands.detect:learn",
     "check": "stapes.cli.commands.detect:check",
     "demo": "stapes.cli.commands.demo:demo",
+    "listen": "stapes.cli.commands.listen:listen",
     "train": "stapes.cli.commands.classify:train",
     "classify": "stapes.cli.commands.classify:classify",
     "serve": "stapes.cli.server.serve:serve",

@@ -62,6 +62,11 @@ class Codec(ABC):
         """The spec and whatever else a result should name."""
         return self.spec
 
+    @property
+    def fingerprint(self) -> str | None:
+        """Stands for the weights with which it encodes, if it has any."""
+        return self.weights.fingerprint.hex() if self.weights else None
+
     def encode(self, sound: Waveform) -> bytes:
         return header(self.name, self.version) + self.encode_body(sound)
 

@@ -19,6 +19,7 @@ _FORMATS = {
     0x07: ("hevc", 1),
     0x08: ("fcm", 1),
     0x09: ("twostage", 1),
+    0x0A: ("tags", 1),
     0x0B: ("digest", 2),
 }
 _FIRST_BYTES = {named: byte for byte, named in _FORMATS.items()}

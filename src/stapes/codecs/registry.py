@@ -14,6 +14,7 @@ DEFAULT_SPEC = "digest:51"
 _BUILT_IN = {
     "digest": "stapes.codecs.digest:DigestCodec",
     "mel": "stapes.codecs.mel:MelCodec",
+    "tags": "stapes.codecs.tags:TagsCodec",
     "raw": "stapes.codecs.anchors.raw:RawCodec",
     "opus": "stapes.codecs.anchors.opus_aac:OpusCodec",
     "aac": "stapes.codecs.anchors.opus_aac:AacCodec",

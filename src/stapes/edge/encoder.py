@@ -11,6 +11,7 @@ from stapes.codecs.base import Codec
 from stapes.codecs.container import Record
 from stapes.codecs.registry import make_codec, split_spec
 from stapes.edge.clock import moment
+from stapes.edge.speech_guard import speech_guard
 from stapes.errors import SettingError
 from stapes.protocol import MAX_BODY_BYTES, REPLAY_CODECS, Wanted
 from stapes.signal.rungs import Waveform
@@ -71,9 +72,12 @@ class ReplayBuffer:
 class Coder:
     def __init__(self, codec: Codec, ring: ReplayBuffer) -> None:
         self.codec, self._ring = codec, ring
+        self._guard = speech_guard(codec, bool(ring.codecs))
 
     def encode(self, sound: Waveform, blank: Record) -> Record:
         """`blank` with its packet."""
+        if self._guard and (wordless := self._guard.wordless_packet(sound)):
+            return replace(blank, packet=wordless)
         record = replace(blank, packet=self.codec.encode(sound))
         self._ring.keep(sound, record)
         return record
@@ -84,4 +88,4 @@ class Coder:
         sound = Waveform.from_samples(noise, 16_000)
         for codec in self._ring.codecs.values():
             codec.encode(sound)
-        return len(self.codec.encode(sound))
+        return max(len(self.codec.encode(sound)), self._guard.packet_bytes if self._guard else 0)

@@ -16,13 +16,14 @@ _FATAL_ONLY = 4
 
 
 class Graph:
-    def __init__(self, exported: NDArray[np.uint8]) -> None:
+    def __init__(self, exported: NDArray[np.uint8], trusted: bool = False) -> None:
+        """A `trusted` graph is the user's own choice of file, and not part of a model from elsewhere."""
         require_extra("neural", "running a neural network")
         import onnxruntime
 
         self._exported = exported
         data = exported.tobytes()
-        if _OUTSIDE_FILE_KEY in data:
+        if not trusted and _OUTSIDE_FILE_KEY in data:
             raise ModelError("the network refers to an outside file, which a Stapes model never does")
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()

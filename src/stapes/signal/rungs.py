@@ -1,5 +1,7 @@
 """The ladder of representations: `Waveform`, `Spectrogram`, `Digest`. Each reduces to the next.
 
+`Tags` is a branch of its own: only a tagger makes it, from a waveform.
+
 Every level is absolute, in dB against a mean square of 1: a full-scale sine is at -3 dB.
 """
 
@@ -12,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from stapes.errors import AudioError
 from stapes.signal.grid import Grid
-from stapes.util.arrays import Floats
+from stapes.util.arrays import Floats, Ints
 
 FLOOR_DB = -130.0
 """Stands for "no energy". It lies below the rounding noise of 16-bit audio in any band."""
@@ -28,6 +30,7 @@ MAX_CHANNELS = 64
 MAX_AMPLITUDE = 1_000.0
 
 CANCELLED = "the channels have opposite polarity and cancel in mono: keep one alone"
+ONLY_TAGS = "a tags packet holds only the names of sounds and their levels, which `stapes listen` prints"
 
 
 def decibels(power: ArrayLike) -> Floats:
@@ -170,6 +173,23 @@ class Digest:
 
 
 @dataclass(frozen=True, eq=False)
+class Tags:
+    """What a tagger heard in a clip, and how loud it was. No other rung can be made from it."""
+
+    classes: Ints
+    """Indices into AudioSet's 527 classes, strongest first."""
+    probabilities: Floats
+    laeq: float
+    lafmax: float
+    la90: float
+    third_octaves: Floats
+    """The unweighted level in each band from 31.5 Hz to 16 kHz, or NaN where the packet does not tell."""
+    seconds: float
+    tagger: int | None
+    """The first byte of the tagger's SHA-256, if the packet is long enough to hold it."""
+
+
+@dataclass(frozen=True, eq=False)
 class Features:
     """A learned codec's inner representation. It has a meaning only with the weights that made it."""
 
@@ -178,4 +198,4 @@ class Features:
     seconds: float
 
 
-Rung = Waveform | Spectrogram | Digest
+Rung = Waveform | Spectrogram | Digest | Tags

@@ -7,7 +7,7 @@ import numpy as np
 
 from stapes.errors import RungError
 from stapes.signal.grid import Edges, Grid, bin_weights, triangles
-from stapes.signal.rungs import Digest, Rung, Spectrogram, Waveform, decibels
+from stapes.signal.rungs import ONLY_TAGS, Digest, Rung, Spectrogram, Tags, Waveform, decibels
 from stapes.util.arrays import Floats
 
 _SUM_BLOCK = 1_000
@@ -87,6 +87,8 @@ def log_mel(sound: Waveform, grid: Grid) -> Spectrogram:
 
 def as_spectrogram(heard: Rung, grid: Grid) -> Spectrogram:
     """What a codec delivered, as a spectrogram on the grid that a task wants."""
+    if isinstance(heard, Tags):
+        raise RungError(ONLY_TAGS)
     if isinstance(heard, Digest):
         raise RungError("a digest holds statistics of a whole clip, and no spectrogram: use the mel codec")
     if isinstance(heard, Waveform):

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from stapes.errors import MissingDependencyError
 
 _MODULES = {
-    "neural": ("onnxruntime", "brotli", "zstandard"),
+    "neural": ("onnxruntime", "brotli", "huggingface_hub", "zstandard"),
     "server": ("fastapi", "sqlalchemy", "alembic", "uvicorn", "jinja2", "prometheus_client", "brotli"),
     "train": ("torch", "timm", "onnx", "onnxruntime"),
     "lab": ("sklearn", "joblib", "jinja2", "pesq"),

@@ -13,6 +13,7 @@ from stapes.cli.bench.shared import (
     WeightsFiles,
     print_table,
 )
+from stapes.cli.common.options import TaggerName
 from stapes.cli.common.output import complain, note
 from stapes.cli.common.training_options import (
     DeviceOption,
@@ -33,6 +34,7 @@ def classify(
         typer.Option("--network", metavar="NAME", help="A network, as for stapes train. Repeat it."),
     ] = None,
     weights: WeightsFiles = None,
+    tagger: TaggerName = None,
     reference: Reference = None,
     task: Annotated[
         str | None,
@@ -70,14 +72,13 @@ def classify(
     from stapes.lab.classify.report import measure_text
     from stapes.lab.classify.results import MEASURES
     from stapes.lab.harness.runner import on_cluster
-    from stapes.tasks.classify.base import DEFAULT_NETWORK
 
     with on_cluster(scheduler):
         outcome = bench_classify(
             labelled,
             codecs,
             out,
-            networks=networks or [DEFAULT_NETWORK],
+            networks=networks or None,
             weights=weights or [],
             reference=reference,
             task=task,

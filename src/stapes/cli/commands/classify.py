@@ -14,6 +14,7 @@ from stapes.cli.common.options import (
     CodecSpec,
     Inputs,
     OptionalClipSeconds,
+    TaggerName,
     Weights,
     Zone,
     choose_codec,
@@ -34,16 +35,19 @@ from stapes.util.extras import require_extra
 
 if TYPE_CHECKING:
     from stapes.codecs.container import Record
+    from stapes.tasks.classify.head.training import FittedHead
     from stapes.tasks.classify.learning import Learned
     from stapes.tasks.classify.model import Naming
+    from stapes.tasks.classify.training_clips import Gathered
 
 NetworkOption = Annotated[
     str | None,
     typer.Option(
         "--network",
         metavar="NAME_OR_FOLDER",
-        help="A pretrained timm model, or a folder that holds one; by default resnet18.tv_in1k. "
-        "Or the two-stage paper's: acdnet, cnn-waveform, cnn-compressed, three-mel:NAME, ensemble.",
+        help="A pretrained timm model, or a folder that holds one; by default resnet18.tv_in1k, "
+        "or head for tags. Or the two-stage paper's: acdnet, cnn-waveform, cnn-compressed, "
+        "three-mel:NAME, ensemble.",
         rich_help_panel="Training",
     ),
 ]
@@ -58,6 +62,7 @@ def train(
     codec: CodecSpec = None,
     bitrate: Bitrate = None,
     weights: Weights = None,
+    tagger: TaggerName = None,
     network: NetworkOption = None,
     preset: PresetOption = "quick",
     device: DeviceOption = "auto",
@@ -65,19 +70,33 @@ def train(
     channel: Channel = None,
 ) -> None:
     """Train a classifier on labelled recordings, as a codec delivers them (by default mel:400)."""
-    require_extra("train", "stapes train")
-    from stapes.tasks.classify.base import DEFAULT_NETWORK, make_network
+    from stapes.tasks.classify.base import DEFAULT_NETWORK, HEAD, make_network
     from stapes.tasks.classify.confusion import confusion_picture
     from stapes.tasks.classify.datasets.discovery import find_labelled
-    from stapes.tasks.classify.learning import learn_classifier
     from stapes.tasks.classify.model import KIND
 
     check_archive_output(output, KIND)
     training = training_for(output, preset, device, seed)
     chosen = choose_codec(codec, None, bitrate, weights, _DEFAULT_SPEC)
+    network = network or (HEAD if chosen.name == "tags" else DEFAULT_NETWORK)
+    if network != HEAD:
+        require_extra("train", "stapes train")
+    learner = make_network(network)
     batch = Batch()
     found = find_labelled(labelled, batch.fail).on_channel(read_options(channel).channel)
-    learned = learn_classifier(found, chosen, make_network(network or DEFAULT_NETWORK), training, batch.fail)
+    learned: Learned | FittedHead
+    if network == HEAD:
+        from stapes.tasks.classify.head.training import fit_head, gather_packets
+
+        learner.prepare(chosen)
+        sifted = gather_packets(found.entries, chosen.value, batch.fail)
+        learned = fit_head(sifted.clips, chosen.value, found.groupings, seed)
+        _note_left_out(sifted)
+    else:
+        from stapes.tasks.classify.learning import learn_classifier
+
+        learned = learn_classifier(found, chosen, learner, training, batch.fail)
+        _note_left_out(learned.gathered)
     learned.model.save(output)
     _print_accuracy(learned)
     picture = output.with_name(f"{output.name}.confusion.png")
@@ -94,11 +113,11 @@ def classify(
     as_json: AsJson = False,
     as_csv: AsCsv = False,
     clip: OptionalClipSeconds = None,
+    tagger: TaggerName = None,
     channel: Channel = None,
     zone: Zone = None,
 ) -> None:
     """Name the sound in each clip: the five likeliest classes, or unknown."""
-    require_extra("neural", "stapes classify")
     from stapes.codecs.files.records import holds_packets, records_of
     from stapes.signal.reading import DEFAULT_CLIP_SECONDS
     from stapes.tasks.classify.model import Classifier
@@ -121,8 +140,8 @@ def classify(
     batch.finish()
 
 
-def _print_accuracy(learned: "Learned") -> None:
-    model, gathered = learned.model, learned.gathered
+def _print_accuracy(learned: "Learned | FittedHead") -> None:
+    model = learned.model
     counts = learned.confusions[model.codec.spec]
     width = max(len(label) for label in [*model.labels, "class"])
     say(f"{'class':<{width}}  trained on  held out  accuracy")
@@ -137,16 +156,19 @@ def _print_accuracy(learned: "Learned") -> None:
             f"{spec}: {matrix.trace() / held.sum():.1%} of {held.sum():,} held-out clips right, "
             f"{by_class:.1%} as a mean over classes"
         )
+    if untested := [label for label, row in zip(model.labels, counts, strict=True) if not row.any()]:
+        note(f"Not tested, for lack of a second recording: {', '.join(untested)}")
+    if counts.sum() < _FEW_HELD_OUT:
+        note("With so few clips held out, the accuracy, the probabilities and the unknown flag are rough")
+
+
+def _note_left_out(gathered: "Gathered[Any]") -> None:
     for count, what in (
         (gathered.silent, "silent or far below the rest of the file"),
         (gathered.copies, "copied"),
     ):
         if count:
             note(f"Left out as {what}: {counted(count, 'clip')}")
-    if untested := [label for label, row in zip(model.labels, counts, strict=True) if not row.any()]:
-        note(f"Not tested, for lack of a second recording: {', '.join(untested)}")
-    if counts.sum() < _FEW_HELD_OUT:
-        note("With so few clips held out, the accuracy, the probabilities and the unknown flag are rough")
 
 
 def _row(path: Path, record: "Record", naming: "Naming", flat: bool) -> dict[str, Any]:

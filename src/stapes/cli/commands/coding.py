@@ -31,6 +31,7 @@ def encode(
     max_bytes: options.MaxBytes = None,
     bitrate: options.Bitrate = None,
     weights: options.Weights = None,
+    tagger: options.TaggerName = None,
     clip: options.ClipSeconds = 10.0,
     channel: options.Channel = None,
     zone: options.Zone = None,

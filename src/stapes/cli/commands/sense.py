@@ -48,6 +48,7 @@ def sense(
     max_bytes: options.MaxBytes = None,
     bitrate: options.Bitrate = None,
     weights: options.Weights = None,
+    tagger: options.TaggerName = None,
     clip: options.ClipSeconds = 10.0,
     channel: options.Channel = None,
     zone: options.Zone = None,

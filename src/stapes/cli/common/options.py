@@ -22,6 +22,15 @@ def _checked_clip(seconds: float | None) -> float | None:
     return None if seconds is None else check_clip_seconds(seconds)
 
 
+def _use_tagger(context: typer.Context, name: str | None) -> str | None:
+    """The option acts through the environment, which also reaches a model's codec and a bench's workers."""
+    if name is not None:
+        from stapes.codecs.tags.tagger import using_tagger
+
+        context.with_resource(using_tagger(name))
+    return name
+
+
 # `readable=False` turns off Typer's own check, which would stop a whole batch at one unreadable file.
 Inputs = Annotated[
     list[Path],
@@ -34,7 +43,7 @@ CodecSpec = Annotated[
     typer.Option(
         "--codec",
         metavar="NAME[:value]",
-        help="Such as digest:51, mel:400, opus:6000 or raw.",
+        help="Such as digest:51, tags:32, mel:400, opus:6000 or raw.",
         rich_help_panel=_CODEC_PANEL,
     ),
 ]
@@ -50,6 +59,16 @@ Weights = Annotated[
     Path | None,
     typer.Option(
         "--weights", metavar="FILE", help="A learned codec's weights.", rich_help_panel=_CODEC_PANEL
+    ),
+]
+TaggerName = Annotated[
+    str | None,
+    typer.Option(
+        "--tagger",
+        metavar="NAME_OR_FOLDER",
+        callback=_use_tagger,
+        help="The ONNX model that makes tags. By default STAPES_TAGGER, or else mispeech/ced-tiny.",
+        rich_help_panel=_CODEC_PANEL,
     ),
 ]
 _CLIP = typer.Option(

@@ -22,7 +22,7 @@ from stapes.signal.reading import (
     read_clips,
 )
 from stapes.signal.reading.folders import opened
-from stapes.signal.rungs import Rung, Spectrogram, Waveform
+from stapes.signal.rungs import Rung, Spectrogram, Tags, Waveform
 from stapes.signal.spectrum import as_spectrogram
 from stapes.util.progress import track
 
@@ -103,13 +103,13 @@ def _encoded(heard: Rung, codec: Codec) -> bytes:
 
     if isinstance(heard, Waveform):
         return codec.encode(heard)
-    if isinstance(codec, DigestCodec):
+    if isinstance(codec, DigestCodec) and not isinstance(heard, Tags):
         return codec.encode(heard)
     if isinstance(codec, MelCodec) and isinstance(heard, Spectrogram):
         return header(codec.name, codec.version) + codec.encode_picture(as_spectrogram(heard, GRID))
+    kind = "tags" if isinstance(heard, Tags) else f"a {type(heard).__name__.lower()}"
     raise RungError(
-        f"its packets hold only a {type(heard).__name__.lower()}, from which {codec.spec} cannot be made: "
-        "encode the recording itself"
+        f"its packets hold only {kind}, from which {codec.spec} cannot be made: encode the recording itself"
     )
 
 
@@ -123,6 +123,5 @@ def _content_hash(path: Path) -> str:
 
 
 def _stream(codec: Codec, *origin: str | float) -> int:
-    weights = codec.weights.fingerprint.hex() if codec.weights else None
-    facts = json.dumps([codec.spec, codec.version, weights, *origin])
+    facts = json.dumps([codec.spec, codec.version, codec.fingerprint, *origin])
     return int.from_bytes(hashlib.sha256(facts.encode()).digest()[:8])

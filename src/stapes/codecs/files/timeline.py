@@ -13,7 +13,7 @@ from stapes.codecs.base import Codec
 from stapes.codecs.files.records import stored_records
 from stapes.codecs.registry import decoder_for, packet_class
 from stapes.errors import PacketError, RungError
-from stapes.signal.rungs import MAX_CLIP_SECONDS, Rung
+from stapes.signal.rungs import MAX_CLIP_SECONDS, ONLY_TAGS, Rung, Tags
 from stapes.util.progress import track
 
 LONGEST_LEAD_IN = 3_600.0
@@ -52,6 +52,8 @@ class Timeline:
         if not self._clips:
             raise PacketError("none of its packets can be decoded")
         rungs = {codec.rung for codec in self._decoders}
+        if Tags in rungs:
+            raise RungError(f"there is nothing to write: {ONLY_TAGS}")
         if len(rungs) > 1:
             names = " and ".join(sorted(codec.name for codec in self._decoders))
             raise RungError(f"it mixes {names} packets, which cannot be joined: decode each kind alone")

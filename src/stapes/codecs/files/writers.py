@@ -10,7 +10,7 @@ import numpy as np
 
 from stapes.codecs.files.timeline import Slot, Timeline
 from stapes.errors import OutputError, RungError, SettingError
-from stapes.signal.rungs import FLOOR_DB, Digest, Rung, Spectrogram, Waveform
+from stapes.signal.rungs import FLOOR_DB, Digest, Spectrogram, Waveform
 from stapes.signal.spectrum import as_spectrogram
 from stapes.util.arrays import Floats
 
@@ -22,6 +22,7 @@ _SOUND_MARK = "Decoded by Stapes"
 
 Heard = TypeVar("Heard", Waveform, Spectrogram, Digest)
 Clips = Iterator[tuple[Slot, Heard]]
+_Timed = Waveform | Spectrogram
 Writer = Callable[[Timeline, BinaryIO], None]
 
 
@@ -77,32 +78,35 @@ class _WiderClipError(Exception):
     """A clip has a higher sample rate than the output that was begun."""
 
 
-def _rate(heard: Rung) -> int:
+def _rate(heard: _Timed) -> int:
     return heard.rate if isinstance(heard, Waveform) else heard.grid.rate
 
 
 def _at_widest(
-    timeline: Timeline, file: BinaryIO, write: Callable[[Iterator[tuple[Slot, Rung]], Rung, BinaryIO], None]
+    timeline: Timeline,
+    file: BinaryIO,
+    write: Callable[[Iterator[tuple[Slot, _Timed]], _Timed, BinaryIO], None],
 ) -> None:
     """Give `write` the clips and the one with the highest rate: the first, unless that proves wrong."""
 
-    def no_wider(clips: Iterable[tuple[Slot, Rung]], widest: Rung) -> Iterator[tuple[Slot, Rung]]:
+    def no_wider(clips: Iterable[tuple[Slot, _Timed]], widest: _Timed) -> Iterator[tuple[Slot, _Timed]]:
         for slot, heard in clips:
             if _rate(heard) > _rate(widest):
                 raise _WiderClipError
             yield slot, heard
 
-    clips = iter(timeline)
+    timed = cast(Iterable[tuple[Slot, _Timed]], timeline)
+    clips = iter(timed)
     first = next(clips)
     try:
         write(no_wider(chain([first], clips), first[1]), first[1], file)
     except _WiderClipError:
         file.seek(0)
         file.truncate()
-        write(iter(timeline), max((heard for _, heard in timeline), key=_rate), file)
+        write(iter(timed), max((heard for _, heard in timed), key=_rate), file)
 
 
-def _wave(timeline: Timeline, clips: Iterator[tuple[Slot, Rung]], widest: Rung, file: BinaryIO) -> None:
+def _wave(timeline: Timeline, clips: Iterator[tuple[Slot, _Timed]], widest: _Timed, file: BinaryIO) -> None:
     """Floats keep every level as it is, and RF64 takes over past 4 GiB."""
     import av
 
@@ -118,7 +122,7 @@ def _wave(timeline: Timeline, clips: Iterator[tuple[Slot, Rung]], widest: Rung, 
         container.mux(stream.encode())
 
 
-def _samples(clips: Iterator[tuple[Slot, Rung]], rate: int, seconds: float) -> Iterator[Floats]:
+def _samples(clips: Iterator[tuple[Slot, _Timed]], rate: int, seconds: float) -> Iterator[Floats]:
     pieces = (
         (round(slot.start * rate), round(slot.end * rate), _sound(heard).resampled(rate).samples)
         for slot, heard in clips
@@ -126,16 +130,16 @@ def _samples(clips: Iterator[tuple[Slot, Rung]], rate: int, seconds: float) -> I
     return _joined(pieces, round(seconds * rate), np.zeros(()))
 
 
-def _sound(heard: Rung) -> Waveform:
+def _sound(heard: _Timed) -> Waveform:
     if isinstance(heard, Spectrogram):
         from stapes.signal.synthesis import audible
 
         return audible(heard)
-    return cast(Waveform, heard)
+    return heard
 
 
 def _timed_array(
-    timeline: Timeline, clips: Iterator[tuple[Slot, Rung]], widest: Rung, file: BinaryIO
+    timeline: Timeline, clips: Iterator[tuple[Slot, _Timed]], widest: _Timed, file: BinaryIO
 ) -> None:
     if isinstance(widest, Waveform):
         shape = (round(timeline.seconds * widest.rate),)
@@ -167,7 +171,7 @@ def _digest_array(timeline: Timeline, file: BinaryIO) -> None:
 
 
 def _spectrogram_picture(
-    timeline: Timeline, clips: Iterator[tuple[Slot, Rung]], widest: Rung, file: BinaryIO
+    timeline: Timeline, clips: Iterator[tuple[Slot, _Timed]], widest: _Timed, file: BinaryIO
 ) -> None:
     from stapes.signal.plots import picture_grid, spectrogram_figure
 

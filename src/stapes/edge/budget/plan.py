@@ -34,11 +34,11 @@ class Packets:
     def of(cls, spec: str, clip: float, measured: int | None = None) -> "Packets":
         name, value = split_spec(spec)
         found = codec_class(name)
-        if name in ("digest", "mel"):
+        if name in ("digest", "tags", "mel"):
             if measured is not None:
                 raise SettingError(f"the setting of {name} fixes its size, so leave out --packet-bytes")
             codec = found(value)
-            return cls(codec.spec, codec.value if name == "digest" else int(codec.value * clip / 8))
+            return cls(codec.spec, codec.value if codec.shortest_prefix else int(codec.value * clip / 8))
         if measured is None:
             raise SettingError(
                 f"the size of {name} packets depends on the sound: encode a recording, "

@@ -8,6 +8,7 @@ outcome = bench_classify("ESC-50", ["raw", "opus:6000", "mel:400"], "out")
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from stapes.codecs.registry import split_spec
 from stapes.errors import SettingError
 from stapes.lab.bench_run import Outcome
 from stapes.lab.classify.clips import usable_clips
@@ -23,7 +24,7 @@ from stapes.lab.harness.codec_under_test import (
 )
 from stapes.lab.harness.packet_cache import PacketCache
 from stapes.nn.training import Training
-from stapes.tasks.classify.base import DEFAULT_NETWORK, make_network
+from stapes.tasks.classify.base import DEFAULT_NETWORK, HEAD, make_network
 from stapes.tasks.classify.datasets.discovery import Report, find_labelled
 from stapes.util.extras import require_extra
 
@@ -33,7 +34,7 @@ def bench_classify(
     codecs: Sequence[str],
     out: str | Path,
     *,
-    networks: Sequence[str] = (DEFAULT_NETWORK,),
+    networks: Sequence[str] | None = None,
     weights: Sequence[str | Path] = (),
     reference: str | None = None,
     task: str | None = None,
@@ -50,11 +51,14 @@ def bench_classify(
     `task` names a grouping of the labels, whose groups are learned in their place, or are `derived` from
     learned classes. `test_folds` are the folds to score, by default all. `tuned_on` names a fold on which
     settings were explored, to be reported apart from the others. With `pooled`, one network learns from all
-    the given settings of a codec.
+    the given settings of a codec. By default the network is the head for `tags`, and else the backbone.
     """
     if any(isinstance(given, str | Path) for given in (codecs, networks, weights, test_folds)):
         raise SettingError("codecs, networks, weights and test folds are each a list")
-    require_extra("train", "the classification bench")
+    if networks is None:
+        networks = [HEAD if split_spec(spec)[0] == "tags" else DEFAULT_NETWORK for spec in codecs]
+    if set(networks) - {HEAD}:
+        require_extra("train", "the classification bench")
     outcome, out, training = Outcome(tell), Path(out).resolve(), training or Training()
     fail, notice = outcome.fail, outcome.notice
 

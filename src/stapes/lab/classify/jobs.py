@@ -1,6 +1,7 @@
 """The two kinds of cell: a network learns the training folds; it scores the test fold through one codec."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,8 +15,8 @@ from stapes.lab.harness.codec_under_test import CodecUnderTest
 from stapes.lab.harness.recordings import Recording
 from stapes.lab.harness.result_cache import CachedJob
 from stapes.lab.harness.runner import one_torch_thread
-from stapes.nn.runtime import Graph
 from stapes.nn.training import Training
+from stapes.tasks.classify.base import HEAD
 from stapes.util.arrays import Ints
 
 _VERSION = 1  # A change to what a cell computes needs a new version.
@@ -44,7 +45,7 @@ class Learning:
         for recording in self.recordings:
             heard = {pathway: self.hearing.heard(pathway, recording) for pathway in set(self.pathways)}
             clips.append([heard[pathway] for pathway in self.pathways])
-        with one_torch_thread():
+        with nullcontext() if self.hearing.network.family == HEAD else one_torch_thread():
             training = replace(self.training, checkpoint=checkpoint)
             graph = self.hearing.network.fit(clips, self.labels, self.classes, training)
         return Archive("classifier-graph", _VERSION, arrays={"graph": graph})
@@ -67,7 +68,8 @@ class Scoring:
         )
 
     def _run(self, checkpoint: Path) -> Archive:
-        network, graph = self.hearing.network, Graph(self.learned.arrays["graph"])
+        network = self.hearing.network
+        graph = network.opened(self.learned.arrays["graph"])
         heard = (self.hearing.heard(self.pathway, recording) for recording in self.recordings)
         logits = np.array([network.outputs(graph, each)[0] for each in heard])
         if not np.isfinite(logits).all():

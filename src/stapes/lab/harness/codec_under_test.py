@@ -103,8 +103,9 @@ def _probe(pathway: CodecUnderTest) -> None:
 
 
 def _key(codec: Codec) -> str:
-    weights = codec.weights and codec.weights.fingerprint.hex()
-    return key_of(codec.name, codec.version, codec.value, codec.description, weights, code_key(type(codec)))
+    return key_of(
+        codec.name, codec.version, codec.value, codec.description, codec.fingerprint, code_key(type(codec))
+    )
 
 
 @lru_cache(maxsize=4)

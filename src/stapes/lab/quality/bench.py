@@ -26,7 +26,7 @@ from stapes.lab.quality.report import write_quality_report
 from stapes.lab.quality.results import Groups, Measures, Results
 from stapes.signal.reading import AUDIO_SUFFIXES
 from stapes.signal.reading.folders import find_files
-from stapes.signal.rungs import DEAD_DB, Digest, Spectrogram
+from stapes.signal.rungs import DEAD_DB, Digest, Spectrogram, Tags
 from stapes.tasks.classify.datasets.selection import ALL, select_groups
 
 _CLIPS_A_CELL = 16
@@ -57,6 +57,8 @@ def bench_quality(
     for pathway in pathways:
         if pathway.codec.rung is Digest:
             raise SettingError(f"{pathway.typed} decodes to a digest, which holds no sound to measure")
+        if pathway.codec.rung is Tags:
+            raise SettingError(f"{pathway.typed} decodes to tags, which hold no sound to measure")
         if pathway.codec.rung is Spectrogram:
             outcome.notice(f"{pathway.typed} keeps no phase, so its PSNR and SSIM say little: read its PESQ")
     paths = _paths(folder, classes, folds, outcome)

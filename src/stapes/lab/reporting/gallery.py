@@ -8,8 +8,9 @@ from stapes.lab.harness.recordings import Recording
 from stapes.lab.reporting.html import Picture
 from stapes.lab.reporting.plots import drawing, png
 from stapes.signal.plots import draw_digest, draw_spectrogram, picture_grid
-from stapes.signal.rungs import Digest, Rung
+from stapes.signal.rungs import Digest, Rung, Tags
 from stapes.signal.spectrum import as_spectrogram, log_mel
+from stapes.tasks.listen import report
 
 _RANGE_DB = 60
 
@@ -25,7 +26,12 @@ def after_each_codec(
 
     def picture(heard: Rung, caption: str) -> Picture:
         with drawing(5.2, 3.2) as figure:
-            if isinstance(heard, Digest):
+            if isinstance(heard, Tags):
+                strongest = report(heard).tags[:8][::-1]
+                axes, probabilities = figure.subplots(), [tag.probability for tag in strongest]
+                axes.barh([tag.label.partition(",")[0] for tag in strongest], probabilities)
+                axes.set(xlim=(0, 1), xlabel="Probability")
+            elif isinstance(heard, Digest):
                 draw_digest(figure.subplots(), heard)
             else:
                 draw_spectrogram(figure.subplots(), as_spectrogram(heard, grid), (top - _RANGE_DB, top))

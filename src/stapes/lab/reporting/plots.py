@@ -18,6 +18,7 @@ from stapes.lab.reporting.tables import Row
 _STYLES = {
     "digest": ("#D55E00", "o"),
     "mel": ("#E69F00", "s"),
+    "tags": ("#332288", "h"),
     "raw": ("#000000", "*"),
     "opus": ("#0072B2", "^"),
     "aac": ("#56B4E9", "v"),

@@ -9,8 +9,19 @@ from functools import cache
 
 import numpy as np
 
+from stapes.errors import RungError
 from stapes.signal.grid import Grid, bin_weights, mel_edges
-from stapes.signal.rungs import FLOOR_DB, Digest, Lines, Rung, Spectrogram, Waveform, decibels
+from stapes.signal.rungs import (
+    FLOOR_DB,
+    ONLY_TAGS,
+    Digest,
+    Lines,
+    Rung,
+    Spectrogram,
+    Tags,
+    Waveform,
+    decibels,
+)
 from stapes.signal.spectrum import band_transfer, centred, mean_spectrum
 from stapes.signal.statistics.impacts import impact_rates
 from stapes.signal.statistics.lines import SMOOTH_FRAMES, find_lines, strongest
@@ -33,6 +44,8 @@ def usable_bands(bandwidth: float) -> int:
 
 
 def as_digest(heard: Rung) -> Digest:
+    if isinstance(heard, Tags):
+        raise RungError(f"{ONLY_TAGS}: to judge a machine, use the digest codec")
     if isinstance(heard, Waveform):
         return _of_waveform(heard)
     if isinstance(heard, Spectrogram):

@@ -1,7 +1,7 @@
 """What every kind of network offers. A new kind is one subclass and one line in `_FAMILIES`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import Any, ClassVar
@@ -16,18 +16,25 @@ from stapes.nn.training import Training
 from stapes.util.arrays import Floats, Ints
 
 DEFAULT_NETWORK = "resnet18.tv_in1k"
+HEAD = "head"
+"""The network for `tags`, and the only one that is trained without PyTorch."""
 MEL_SHARES = {100: 1, 200: 2, 400: 2, 1000: 2, 3000: 1}
 """How often a model for `mel` hears a clip at each bitrate. It serves the whole range."""
 
 _BACKBONE = "backbone"
 _FAMILIES = {
     _BACKBONE: "stapes.tasks.classify.backbone.network:Backbone",
+    HEAD: "stapes.tasks.classify.head.network:Head",
     "acdnet": "stapes.papers.two_stage.classifiers.waveform:Acdnet",
     "cnn-waveform": "stapes.papers.two_stage.classifiers.waveform:WaveformCnn",
     "cnn-compressed": "stapes.papers.two_stage.classifiers.waveform:CompressedCnn",
     "three-mel": "stapes.papers.two_stage.classifiers.three_mel:ThreeMel",
     "ensemble": "stapes.papers.two_stage.classifiers.three_mel:Ensemble",
 }
+
+
+Runner = Callable[[Floats], Sequence[Floats]]
+"""From a batch to its logits and embeddings."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +82,11 @@ class Network(ABC):
     ) -> NDArray[np.uint8]:
         """An exported graph that gives logits and an embedding. A coding is listed as often as it counts."""
 
-    def outputs(self, graph: Graph, heard: Heard) -> tuple[Floats, Floats]:
+    def opened(self, exported: NDArray[np.uint8]) -> Runner:
+        """What `fit` gave, ready to run."""
+        return Graph(exported)
+
+    def outputs(self, graph: Runner, heard: Heard) -> tuple[Floats, Floats]:
         """One clip's logits and embedding."""
         logits, embedding = graph(self.batch(heard))
         return logits.mean(axis=0), embedding.mean(axis=0)

@@ -14,9 +14,8 @@ from stapes.archive import Archive
 from stapes.codecs.adapt import Policy, adapt, setting_of
 from stapes.codecs.base import Codec
 from stapes.errors import ModelError
-from stapes.nn.runtime import Graph
 from stapes.signal.rungs import DEAD_DB, MAX_CLIP_SECONDS
-from stapes.tasks.classify.base import Network, make_network
+from stapes.tasks.classify.base import Network, Runner, make_network
 from stapes.tasks.classify.calibration import Calibration, at_setting, softmax, strangeness
 from stapes.tasks.classify.datasets.groups import Groupings
 from stapes.tasks.model_file import (
@@ -78,8 +77,8 @@ class Classifier:
     exemplars: Floats = field(repr=False)
 
     @cached_property
-    def _graph(self) -> Graph:
-        return Graph(self.exported)
+    def _graph(self) -> Runner:
+        return self.network.opened(self.exported)
 
     def classify(self, packet: bytes) -> Naming:
         """A packet of another codec that holds a waveform goes through the model's codec first."""

@@ -8,12 +8,11 @@ from numpy.typing import NDArray
 
 from stapes.codecs.base import Codec
 from stapes.errors import SettingError
-from stapes.nn.runtime import Graph
 from stapes.nn.training import Training
 from stapes.papers.two_stage.classifiers.trimming import decoded, require_sound, sounding_part
 from stapes.papers.two_stage.classifiers.waveform_crops import even_crops, samples_of
 from stapes.signal.rungs import Waveform
-from stapes.tasks.classify.base import Heard, Network, mean_opinion
+from stapes.tasks.classify.base import Heard, Network, Runner, mean_opinion
 from stapes.util.arrays import Floats, Ints
 
 
@@ -34,7 +33,7 @@ class _OnSamples(Network):
     def batch(self, heard: Heard) -> Floats:
         return even_crops(heard.values, self.crop)
 
-    def outputs(self, graph: Graph, heard: Heard) -> tuple[Floats, Floats]:
+    def outputs(self, graph: Runner, heard: Heard) -> tuple[Floats, Floats]:
         logits, embeddings = graph(self.batch(heard))
         return mean_opinion(logits), embeddings.mean(axis=0)
 

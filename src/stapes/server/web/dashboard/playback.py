@@ -18,7 +18,7 @@ from stapes.server.errors import NotFoundError
 from stapes.server.scoring.model_store import ModelCache
 from stapes.server.web.dashboard.charts.svg import Axis, Plot, hertz_ticks
 from stapes.signal.grid import Grid, mel_edges
-from stapes.signal.rungs import Digest, Spectrogram, Waveform, decibels
+from stapes.signal.rungs import Digest, Spectrogram, Tags, Waveform, decibels
 from stapes.signal.spectrum import log_mel
 from stapes.signal.synthesis import audible
 
@@ -41,9 +41,9 @@ class Picture(NamedTuple):
 
 
 def picture(cache: ModelCache, packet: bytes) -> Picture | None:
-    """None for a digest."""
+    """None for a digest or tags."""
     heard = cache.decode(packet)[1]
-    if isinstance(heard, Digest):
+    if isinstance(heard, Digest | Tags):
         return None
     rebuilt = isinstance(heard, Spectrogram)
     if isinstance(heard, Waveform):
@@ -73,8 +73,8 @@ def picture(cache: ModelCache, packet: bytes) -> Picture | None:
 def wave_file(cache: ModelCache, packet: bytes) -> bytes:
     """Brought to one peak, since a field microphone's sound is mostly too faint to hear as it is."""
     heard = cache.decode(packet)[1]
-    if isinstance(heard, Digest):
-        raise NotFoundError("a digest holds no sound")
+    if isinstance(heard, Digest | Tags):
+        raise NotFoundError("a digest or a tags packet holds no sound")
     sound = audible(heard) if isinstance(heard, Spectrogram) else heard
     sound = sound.resampled(min(max(sound.rate, _LOWEST_RATE), _HIGHEST_RATE))
     gain = _PEAK / max(float(np.abs(sound.samples).max()), _PEAK / _MOST_GAIN)

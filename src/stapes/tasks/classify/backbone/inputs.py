@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from stapes.codecs.mel.analysis import clamped, floor_of, level_of
 from stapes.errors import RungError
-from stapes.signal.rungs import Digest, Rung
+from stapes.signal.rungs import Digest, Rung, Tags
 from stapes.util.arrays import Floats
 
 Picture = NDArray[np.uint8]
@@ -21,8 +21,8 @@ _MARGIN_FRAMES = 2
 
 def picture_of(heard: Rung) -> tuple[Picture, float]:
     """The picture, which no gain changes, and the clip's level in dB."""
-    if isinstance(heard, Digest):
-        raise RungError("a digest holds no spectrogram to name a sound by: use the mel codec")
+    if isinstance(heard, Digest | Tags):
+        raise RungError("the packet holds no spectrogram to name a sound by: use the mel codec")
     db = clamped(heard).db
     level = level_of(db)
     above = db - floor_of(level)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from stapes.codecs.base import Codec
 from stapes.errors import SettingError
 from stapes.nn.training import Training
-from stapes.signal.rungs import Digest
+from stapes.signal.rungs import Digest, Tags
 from stapes.tasks.classify.backbone.inputs import loudest_part, picture_of
 from stapes.tasks.classify.base import Heard, Network
 from stapes.util.arrays import Floats, Ints
@@ -20,6 +20,8 @@ class Backbone(Network):
     def prepare(self, codec: Codec) -> None:
         from stapes.tasks.classify.backbone.training import PooledBackbone
 
+        if codec.rung is Tags:
+            raise SettingError(f"{codec.spec} holds no spectrogram: its network is --network head")
         if codec.rung is Digest:
             raise SettingError(f"{codec.spec} holds no spectrogram to name a sound by: use --bitrate 400")
         PooledBackbone(self.name, 2)
