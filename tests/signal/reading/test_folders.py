@@ -3,7 +3,7 @@ import os
 import pytest
 
 from stapes.errors import AudioError
-from stapes.signal.reading.folders import find_files
+from stapes.signal.reading.folders import find_files, natural_order
 
 
 def names(folder, **options):
@@ -33,3 +33,7 @@ def test_a_folder_that_cannot_be_listed_is_an_error_or_goes_to_the_handler(tmp_p
     errors = []
     assert names(tmp_path / "absent", on_error=errors.append) == []
     assert len(errors) == 1
+
+
+def test_a_folder_sorts_by_its_whole_name_before_what_it_holds():
+    assert sorted(["a-b/1.wav", "a/2.wav", "A.wav"], key=natural_order) == ["a/2.wav", "a-b/1.wav", "A.wav"]

@@ -1,7 +1,6 @@
 """Finds the recordings in a folder that are new and complete, without reading any."""
 
 import os
-import re
 import stat
 import time
 from collections.abc import Callable, Iterator
@@ -11,8 +10,8 @@ from pathlib import Path
 from stapes.edge.clock import moment
 from stapes.edge.sources.folder_progress import FileStamp, FolderProgress
 from stapes.signal.reading import AUDIO_SUFFIXES
+from stapes.signal.reading.folders import natural_order, walk
 
-_SUFFIXES = tuple(AUDIO_SUFFIXES)
 # Listing names may take a thirtieth of the time, and examining finished files again a hundredth.
 _LISTING_REST, _EXAMINING_REST = 30, 100
 _LONGEST_REST = 60
@@ -35,13 +34,13 @@ class Watcher:
         """Whether anything is new or has grown. Raises `OSError` if the folder itself cannot be listed."""
         began, thorough = time.thread_time(), moment() >= self._examine_at
         pending, present, changed = {}, set(), False
-        for name in self._names():
+        for name in walk(self._folder, AUDIO_SUFFIXES, self._cannot_list):
             present.add(name)
             if name in self.finished and name not in self.pending and not thorough:
                 continue
             try:
                 look = FileStamp.at(f"{self._folder}/{name}")
-            except OSError:  # Deleted since it was listed.
+            except OSError:  # A broken link, or deleted since it was listed.
                 continue
             if name in self.pending and self.pending[name][0] == look:
                 pending[name] = self.pending[name]
@@ -59,7 +58,7 @@ class Watcher:
     def complete(self) -> Iterator[tuple[str, FileStamp]]:
         """In natural order, the files that have stopped changing and that no visible process is writing."""
         now = moment()
-        names = sorted((name for name, (_, due) in self.pending.items() if due <= now), key=_natural_order)
+        names = sorted((name for name, (_, due) in self.pending.items() if due <= now), key=natural_order)
         being_written = _open_for_writing() if names else set()
         for name in names:
             path, look = self._folder / name, self.pending[name][0]
@@ -74,35 +73,12 @@ class Watcher:
     def postpone(self, name: str, seconds: float) -> None:
         self.pending[name] = (self.pending[name][0], moment() + seconds)
 
-    def _names(self) -> Iterator[str]:
-        """What `find_files` finds, as it is listed and with no system call for each file."""
-        waiting, linked, entered = [""], list[str](), set()
-        while waiting or linked:
-            inside = (waiting or linked).pop()
-            folder = self._folder / inside
-            try:
-                if (real := os.path.realpath(folder)) in entered:
-                    continue
-                entered.add(real)
-                with os.scandir(folder) as entries:
-                    for entry in entries:
-                        if entry.name.startswith("."):
-                            continue
-                        with suppress(OSError):  # Such as a link that leads to itself.
-                            if entry.is_dir():
-                                (linked if entry.is_symlink() else waiting).append(f"{inside}{entry.name}/")
-                            elif entry.name.lower().endswith(_SUFFIXES) and entry.is_file():
-                                yield inside + entry.name
-            except OSError as error:
-                if not inside:
-                    raise
-                if inside not in self._unlistable and inside != "lost+found/":
-                    self._unlistable.add(inside)
-                    self._complain(f"{folder}: cannot list the folder: {error.strerror}")
-
-
-def _natural_order(name: str) -> str:
-    return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), name.casefold())
+    def _cannot_list(self, inside: str, error: OSError) -> None:
+        if not inside:
+            raise error
+        if inside not in self._unlistable and inside != "lost+found/":
+            self._unlistable.add(inside)
+            self._complain(f"{self._folder / inside}: cannot list the folder: {error.strerror}")
 
 
 def _open_for_writing() -> set[str]:
