@@ -1,17 +1,13 @@
 """The scoring process. Apart from the web server, it has its own core and cannot stall ingest."""
 
-import json
 import logging
 import os
-import signal
-import subprocess
 import sys
 import threading
 import time
 from collections import deque
 from contextlib import suppress
 from mmap import mmap
-from pathlib import Path
 from tempfile import TemporaryFile
 
 from sqlalchemy.exc import DBAPIError
@@ -22,10 +18,11 @@ from stapes.server.errors import ServerError
 from stapes.server.scoring.quarantine import MARKER_BYTES, CurrentClipMarker, quarantine
 from stapes.server.scoring.scheduler import Scorer
 from stapes.server.settings import Settings
+from stapes.util.child_process import ChildProcess, end_with_parent, module_command, parent_connection
 
 log = logging.getLogger("stapes.server.worker")
 
-COMMAND = [sys.executable, "-P", "-m", "stapes.server.worker"]
+COMMAND = module_command("stapes.server.worker")
 _MOST_SUSPECTS = 1_000
 _POLL_SECONDS = 0.2
 _ROUND_SECONDS = 0.1
@@ -41,25 +38,20 @@ def start_logging() -> None:
 
 
 def supervise(settings: Settings, stopping: threading.Event) -> None:
-    """Keep one scoring process running. It ends when its input closes, however this one ends."""
+    """Keep one scoring process running."""
     suspects: deque[int] = deque(maxlen=_MOST_SUSPECTS)
     culprit = 0
     with TemporaryFile() as shared:
         shared.truncate(MARKER_BYTES)
         marker = CurrentClipMarker(mmap(shared.fileno(), MARKER_BYTES))
         while not stopping.is_set():
-            orders = [str(settings.data), settings.database, list(suspects), culprit]
-            process = subprocess.Popen(
-                COMMAND, stdin=subprocess.PIPE, stdout=shared, env=_ONE_THREAD | os.environ, bufsize=0
-            )
-            assert process.stdin
-            with suppress(BrokenPipeError):
-                process.stdin.write(json.dumps(orders).encode() + b"\n")
-            while process.poll() is None and not marker.is_stuck() and not stopping.wait(_POLL_SECONDS):
+            child = ChildProcess(COMMAND, stdout=shared, defaults=_ONE_THREAD)
+            with suppress(OSError):
+                child.connection.send((settings.data, settings.database, list(suspects), culprit))
+            while child.is_running and not marker.is_stuck() and not stopping.wait(_POLL_SECONDS):
                 pass
-            process.kill()  # A batch is one transaction, so this loses nothing.
-            process.stdin.close()
-            status, clip_id = process.wait(), marker.clip_id
+            status = child.kill()  # A batch is one transaction, so this loses nothing.
+            clip_id = marker.clip_id
             marker.empty()
             if clip_id in suspects:
                 culprit = clip_id
@@ -67,7 +59,7 @@ def supervise(settings: Settings, stopping: threading.Event) -> None:
                 suspects.append(clip_id)
             if not stopping.wait(0 if clip_id else _RETRY_SECONDS):
                 place = f" at clip {clip_id}" if clip_id else ""
-                log.error("the scoring process ended with status %d%s, and starts again", status, place)
+                log.error("the scoring process ended with status %s%s, and starts again", status, place)
 
 
 def _work(database: Database, marker: CurrentClipMarker, culprit: int) -> None:
@@ -92,27 +84,24 @@ def _work(database: Database, marker: CurrentClipMarker, culprit: int) -> None:
             time.sleep(0 if batches else _ROUND_SECONDS)
 
 
-def _end_with_parent() -> None:
-    sys.stdin.buffer.read()
-    os._exit(0)
-
-
 def main() -> None:
-    """Its orders come on standard input, and its standard output is its `CurrentClipMarker`'s file."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    """Its standard output is its `CurrentClipMarker`'s file."""
     start_logging()
-    if line := sys.stdin.buffer.readline():
-        folder, url, suspects, culprit = json.loads(line)
-        marker = CurrentClipMarker(mmap(sys.stdout.fileno(), MARKER_BYTES), suspects)
-        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # A library may print.
-        threading.Thread(target=_end_with_parent, daemon=True).start()
-        try:
-            _work(Database.open(Path(folder), url, create=False, durable=False), marker, culprit)
-        except ServerError as error:
-            log.error("%s", error)
-        except Exception:
-            log.exception("scoring failed")
-        os._exit(1)  # A normal exit would wait for the thread that reads.
+    parent = parent_connection()
+    try:
+        folder, url, suspects, culprit = parent.recv()
+    except EOFError:
+        return
+    marker = CurrentClipMarker(mmap(sys.stdout.fileno(), MARKER_BYTES), suspects)
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # A library may print.
+    threading.Thread(target=end_with_parent, args=[parent], daemon=True).start()
+    try:
+        _work(Database.open(folder, url, create=False, durable=False), marker, culprit)
+    except ServerError as error:
+        log.error("%s", error)
+    except Exception:
+        log.exception("scoring failed")
+    os._exit(1)  # A normal exit would wait for the libraries' threads.
 
 
 if __name__ == "__main__":

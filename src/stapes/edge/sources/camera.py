@@ -1,4 +1,4 @@
-"""The sound of an RTSP camera. This runs in the process of `tap`."""
+"""The sound of an RTSP camera. This runs in the capture process."""
 
 import errno
 import socket

@@ -1,11 +1,9 @@
 """A process that reads a microphone or a stream, and passes the sound to the sensor.
 
 A driver whose device is pulled out may hang or abort, and PortAudio lists devices only once. A process of
-its own can always be killed, and starts afresh. Its standard input is a two-way connection, over which it is
-told the source, so that no password shows in the list of processes.
+its own can always be killed, and starts afresh.
 """
 
-import os
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,6 +18,7 @@ from stapes.edge.sources.losses import without_overruns
 from stapes.edge.sources.segmenter import BLOCK_SECONDS, AudioBlock
 from stapes.errors import AudioError, MissingDependencyError, StapesError
 from stapes.util.arrays import Floats
+from stapes.util.child_process import end_with_parent, parent_connection
 from stapes.util.urls import Address
 
 _BACKLOG_BLOCKS = 600  # What may gather while the sensor encodes.
@@ -83,14 +82,13 @@ def _pass_on(backlog: Queue[Message], sensor: Connection) -> None:
 
 
 def main() -> None:
-    sensor = Connection(0)
+    sensor = parent_connection()
     backlog: Queue[Message] = Queue(_BACKLOG_BLOCKS)
     try:
         threading.Thread(target=_read, args=(sensor.recv(), backlog)).start()
         threading.Thread(target=_pass_on, args=(backlog, sensor)).start()
-        sensor.poll(None)  # Returns when the sensor has gone, however it ended.
     finally:
-        os._exit(0)
+        end_with_parent(sensor)
 
 
 if __name__ == "__main__":

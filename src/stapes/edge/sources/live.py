@@ -2,12 +2,9 @@
 
 import logging
 import secrets
-import subprocess
-import sys
 from collections.abc import Generator
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
-from multiprocessing import Pipe
 from threading import Event
 
 from stapes.codecs.container import Record
@@ -19,6 +16,7 @@ from stapes.edge.sources.capture_process import Input
 from stapes.edge.sources.segmenter import AudioBlock, Segmenter
 from stapes.errors import AudioError, StapesError
 from stapes.signal.rungs import Waveform
+from stapes.util.child_process import ChildProcess, module_command
 from stapes.util.units import duration
 from stapes.util.urls import Address
 
@@ -80,29 +78,22 @@ class LiveSource:
         """Some cameras send nothing unless their video is asked for too. It is costly, so it comes second."""
         wanted, patience = self._wanted, self._stall + _OPENING_SECONDS
         if isinstance(wanted.source, Address):
-            if (yield from self._tapped(wanted, _AUDIO_ONLY_SECONDS, stop)):
+            if (yield from self._captured(wanted, _AUDIO_ONLY_SECONDS, stop)):
                 return
             wanted = replace(wanted, with_video=True)
-        if not (yield from self._tapped(wanted, patience, stop)):
+        if not (yield from self._captured(wanted, patience, stop)):
             raise AudioError("it gives no sound")
 
-    def _tapped(self, wanted: Input, patience: float, stop: Event) -> Generator[AudioBlock, None, bool]:
+    def _captured(self, wanted: Input, patience: float, stop: Event) -> Generator[AudioBlock, None, bool]:
         """True once stopped, and false if no first sound comes within `patience`."""
-        ours, theirs = Pipe()
-        with theirs:  # Its libraries' own messages are discarded, since they may quote a password.
-            tap = subprocess.Popen(
-                [sys.executable, "-P", "-m", "stapes.edge.sources.capture_process"],
-                stdin=theirs.fileno(),
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                start_new_session=True,
-            )
+        # Its libraries' own messages are discarded, since they may quote a password.
+        capture = ChildProcess(module_command("stapes.edge.sources.capture_process"), silent=True)
         try:
-            ours.send(wanted)
+            capture.connection.send(wanted)
             deadline, first = moment() + self._stall + _OPENING_SECONDS, True
             while not stop.is_set():
-                if ours.poll(0.2):
-                    block = ours.recv()
+                if capture.connection.poll(0.2):
+                    block = capture.connection.recv()
                     if isinstance(block, StapesError):
                         raise block
                     if isinstance(block, AudioBlock):
@@ -124,7 +115,4 @@ class LiveSource:
         except (EOFError, OSError):
             raise AudioError("the process that reads it has ended") from None
         finally:
-            ours.close()
-            tap.kill()
-            with suppress(subprocess.TimeoutExpired):  # One that is stuck in the kernel cannot end.
-                tap.wait(5)
+            capture.kill()

@@ -1,13 +1,9 @@
 """The process in which pages decode sound, so that a decoder that crashes or hangs costs one page alone.
 
-It starts when it is first needed, does one job at a time, and ends when its input closes.
+It starts when it is first needed, does one job at a time, and ends with the server.
 """
 
 import faulthandler
-import os
-import pickle
-import subprocess
-import sys
 import threading
 from collections.abc import Callable, Hashable
 from contextlib import suppress
@@ -21,14 +17,14 @@ from stapes.errors import PacketError, StapesError
 from stapes.server.db.database import Database
 from stapes.server.errors import TooOftenError
 from stapes.server.scoring.model_store import ModelCache
+from stapes.util.child_process import ChildProcess, module_command, parent_connection
 
 PATIENCE_SECONDS = 60
 QUEUE_SECONDS = 10
 """A request that waits holds one of the threads that also take packets."""
 
-_COMMAND = [sys.executable, "-P", "-m", __name__]
 _turn = threading.Lock()
-_process: "subprocess.Popen[bytes] | None" = None
+_process: ChildProcess | None = None
 
 Result = TypeVar("Result")
 
@@ -44,7 +40,7 @@ def decoded(cache: ModelCache, job: Callable[..., Result], packet: bytes, *argum
 @lru_cache(4)  # Pages refresh, and a player asks for one clip in several ranges.
 def _apart(database: Database, job: Callable[..., Any], *arguments: Hashable) -> Any:
     url = None if database.is_sqlite else database.engine.url.render_as_string(hide_password=False)
-    order = pickle.dumps((PATIENCE_SECONDS, (database.folder, url), job, arguments))
+    order = PATIENCE_SECONDS, (database.folder, url), job, arguments
     if not _turn.acquire(timeout=QUEUE_SECONDS):
         raise TooOftenError("the server is busy with another clip, so try again")
     try:
@@ -56,19 +52,15 @@ def _apart(database: Database, job: Callable[..., Any], *arguments: Hashable) ->
     return answer
 
 
-def _exchange(order: bytes) -> Any:
+def _exchange(order: object) -> Any:
     global _process
-    if _process is None or _process.poll() is not None:
-        _process = subprocess.Popen(
-            _COMMAND, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
-        )
-    assert _process.stdin and _process.stdout
-    with suppress(OSError, EOFError, pickle.UnpicklingError):
-        _process.stdin.write(order)
-        _process.stdin.flush()
-        return pickle.load(_process.stdout)
+    if _process is None or not _process.is_running:
+        _process = ChildProcess(module_command(__name__))
+    with suppress(OSError, EOFError):
+        _process.connection.send(order)
+        return _process.connection.recv()
     _process.kill()
-    _process.communicate()
+    _process = None
     return PacketError(f"its decoder failed, or took over {PATIENCE_SECONDS:g} s")
 
 
@@ -78,18 +70,19 @@ def _cache(folder: Path, url: str | None) -> ModelCache:
 
 
 def main() -> None:
-    orders, answers = os.fdopen(sys.stdin.fileno(), "rb"), os.fdopen(os.dup(sys.stdout.fileno()), "wb")
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # A library may print.
-    while orders.peek(1):
-        seconds, place, job, arguments = pickle.load(orders)
+    server = parent_connection()
+    while True:
+        try:
+            seconds, place, job, arguments = server.recv()
+        except (EOFError, OSError):
+            return
         faulthandler.dump_traceback_later(seconds, exit=True)  # It ends a hang in native code too.
         try:
             answer = job(_cache(*place), *arguments)
         except StapesError as error:
             answer = error
         faulthandler.cancel_dump_traceback_later()
-        pickle.dump(answer, answers)
-        answers.flush()
+        server.send(answer)
 
 
 if __name__ == "__main__":
