@@ -20,8 +20,10 @@ from stapes.edge.sources.capture_process import Input
 from stapes.edge.sources.folder import Choice, FolderSource
 from stapes.edge.sources.live import LiveSource
 from stapes.edge.sources.segmenter import Loudness, Segmenter
-from stapes.edge.transports.http_mqtt import HttpLink, Link, MqttLink
+from stapes.edge.transports.base import Link
+from stapes.edge.transports.http import HttpLink
 from stapes.edge.transports.modem import Modem
+from stapes.edge.transports.mqtt import MqttLink
 from stapes.edge.transports.uploader import Uploader, quiet_interval
 from stapes.errors import SettingError
 from stapes.protocol import Heartbeat

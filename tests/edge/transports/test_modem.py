@@ -6,7 +6,7 @@ import pytest
 import stapes
 from stapes.codecs.registry import make_codec
 from stapes.edge.clock import moment
-from stapes.edge.transports.http_mqtt import LinkError
+from stapes.edge.transports.base import LinkError
 from stapes.edge.transports.modem import Modem, parse_command
 from stapes.errors import SettingError
 

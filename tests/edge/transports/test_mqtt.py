@@ -5,7 +5,7 @@ import pytest
 from paho.mqtt.client import CallbackAPIVersion, Client
 from support.brokers import HOST, Broker, wait_until
 
-from stapes.edge.transports.http_mqtt import LinkError
+from stapes.edge.transports.base import LinkError
 from stapes.protocol import SUBSCRIPTIONS, Envelope, Reply, Token
 
 PASSWORD = "p@ss:w0rd"

@@ -11,7 +11,7 @@ from stapes.codecs.container import read_records
 from stapes.codecs.header import split
 from stapes.edge import encoder
 from stapes.edge.budget import plan
-from stapes.edge.transports.http_mqtt import LinkError
+from stapes.edge.transports.base import LinkError
 from stapes.edge.transports.uploader import back_off
 from stapes.protocol import Reply, Token, Wanted
 

@@ -13,7 +13,7 @@ from stapes.edge.clock import moment
 from stapes.edge.health import Health
 from stapes.edge.outbox.database import DiskFullError
 from stapes.edge.outbox.queue import Outbox
-from stapes.edge.transports.http_mqtt import LinkError
+from stapes.edge.transports.base import LinkError
 from stapes.edge.transports.uploader import STRIKES
 from stapes.errors import SettingError
 

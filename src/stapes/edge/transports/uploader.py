@@ -14,7 +14,7 @@ from stapes.edge.health import Health
 from stapes.edge.outbox import ownership
 from stapes.edge.outbox.database import DiskFullError
 from stapes.edge.outbox.queue import Outbox
-from stapes.edge.transports.http_mqtt import ClosedError, Link, LinkError, RefusedError
+from stapes.edge.transports.base import ClosedError, Link, LinkError, RefusedError
 from stapes.protocol import Heartbeat, Kind, Reply, Wanted
 from stapes.util.units import HOUR, MINUTE
 
