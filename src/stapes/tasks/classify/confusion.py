@@ -20,17 +20,17 @@ def confusion_counts(true: Ints, named: Ints, classes: int) -> Ints:
 def confusion_picture(counts: Ints, labels: Sequence[str], title: str) -> bytes:
     """A PNG. The shade is a cell's share of its row, and the number its count.
 
-    A label that no installed font can draw is shown by its place among the labels.
+    A label that Matplotlib's font cannot draw is shown by its place among the labels.
     """
     import matplotlib
     from matplotlib.figure import Figure
 
     side = 4.5 + 0.17 * min(len(labels), _MOST_NAMED)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    families, undrawable = _fonts_for("".join([*labels, title]))
+    undrawable = _undrawable("".join([*labels, title]))
     labels = [f"class {at + 1}" if undrawable & set(text) else text for at, text in enumerate(labels)]
     title = "".join("?" if letter in undrawable else letter for letter in title)
-    with matplotlib.rc_context({"text.parse_math": False, "text.usetex": False, "font.family": families}):
+    with matplotlib.rc_context({"text.parse_math": False, "text.usetex": False}):
         figure = Figure((side, side), layout="constrained")
         axes = figure.subplots()
         axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="nearest")
@@ -53,17 +53,8 @@ def confusion_picture(counts: Ints, labels: Sequence[str], title: str) -> bytes:
     return buffer.getvalue()
 
 
-def _fonts_for(text: str) -> tuple[list[str], set[str]]:
-    """Installed font families that together draw the text, and the letters that none draws."""
-    from matplotlib.font_manager import FontProperties, findfont, get_font, get_font_names
+def _undrawable(text: str) -> set[str]:
+    from matplotlib.font_manager import FontProperties, findfont, get_font
 
-    families, missing = [], set(text)
-    # The Last Resort font has a placeholder for every letter.
-    for family in ["DejaVu Sans", *sorted(name for name in get_font_names() if "Last Resort" not in name)]:
-        font = get_font(findfont(FontProperties(family=[family])))
-        if drawn := {letter for letter in missing if font.get_char_index(ord(letter))}:
-            families.append(family)
-            missing -= drawn
-        if not missing:
-            break
-    return families, missing
+    font = get_font(findfont(FontProperties()))
+    return {letter for letter in text if not font.get_char_index(ord(letter))}
