@@ -15,15 +15,15 @@ _CLOSING_SECONDS = 120
 _OFFSET = re.compile(r"(?:UTC|GMT)?(?:([+-])(1[0-4]|0?\d)(?::?([0-5]\d))?)?|Z", re.IGNORECASE | re.ASCII)
 _AUDIOMOTH = re.compile(r"Recorded at ([\d:.]{8,12}) (\d\d)/(\d\d)/(\d{4}) \((UTC[^)]*)\)", re.ASCII)
 # Only with the year first, in full, is the order of the fields certain; and without seconds, a time could
-# be a counter. So could -0500, unless a T shows that the name follows ISO 8601.
+# be a counter. So could -0500, unless it stands apart or a T shows that the name follows ISO 8601.
 _DATE_AND_TIME = re.compile(
     r"""(?<!\d) (\d{4}) [-_.:/]? (\d\d) [-_.:/]? (\d\d)
-    (?: (?P<iso>T) | \ at\  | [-_\ $.]{0,3} )
+    (?: (?P<iso>T) | \ at\  | -birdnet- (?:RTSP_\d+-)? | [-_\ $.]{0,3} )
     (?P<hour>\d\d) [-_.:h]? (?P<minute>\d\d) [-_.:m]? (?P<second>\d\d)
     (?: [_.]? (?P<milliseconds>\d{3}) )? (?!\d)
     (?: \ ? (?P<half>[AP]M) (?![a-z]) )?
-    (?: [_\ ]? (?P<zone> (?:UTC|GMT) (?:[+-]\d\d?(?::?\d\d)?)? | (?<=\d)Z
-        | (?(iso)[+-]|\+) (?:0\d|1[0-4]) :? (?:00|30|45) ) (?![a-z\d]) )?""",
+    (?: (?P<apart>[_\ (])? (?P<zone> (?:UTC|GMT) (?:[+-]\d\d?(?::?\d\d)?)? | (?<=\d)Z
+        | (?(iso)[+-]|(?(apart)[+-]|\+)) (?:0\d|1[0-4]) :? (?:00|30|45) ) (?![a-z\d]) )?""",
     re.VERBOSE | re.ASCII | re.IGNORECASE,
 )
 
