@@ -1,10 +1,14 @@
 import sys
 import threading
 
+import numpy as np
 import pytest
 from support.brokers import wait_until
+from support.classifiers import WEIGHTS
 from support.serving import Machine, batch, healthy, rows
 
+import stapes
+from stapes.archive import Archive
 from stapes.codecs.container import read_records
 from stapes.server import worker
 from stapes.server.admin import actions
@@ -82,3 +86,58 @@ def test_no_clip_is_current_while_a_model_is_fitted(database, monkeypatch):
     monkeypatch.setattr(NearestDetector, "__init__", fit)
     scorer.drain()
     assert current == [0, 0] and all(clip.score is not None for clip in machine.clips[20:])
+
+
+# The real scoring process, which is killed the first two times that it makes one of these.
+KILLED = """
+import os, pathlib, pkgutil, sys
+from stapes.server import worker
+
+opened, kills = pkgutil.resolve_name(sys.argv[1]), pathlib.Path(sys.argv[2])
+
+def opening(*arguments, whole=opened.__init__, **options):
+    if len(kills.read_text()) < 2:
+        kills.write_text(kills.read_text() + "x")
+        os.kill(os.getpid(), 9)
+    whole(*arguments, **options)
+
+opened.__init__ = opening
+worker.main()
+"""
+
+
+def score_despite_two_kills(machine, opened, monkeypatch, kills):
+    kills.touch()
+    monkeypatch.setattr(worker, "COMMAND", [sys.executable, "-c", KILLED, opened, kills])
+    monkeypatch.setattr(worker, "_RETRY_SECONDS", 0)
+    stopping = threading.Event()
+    supervisor = threading.Thread(target=worker.supervise, args=[Settings(machine.database.folder), stopping])
+    supervisor.start()
+    try:
+        wait_until(lambda: not machine.clips[-1].pending)
+    finally:
+        stopping.set()
+        supervisor.join()
+    assert kills.read_text() == "xx" and rows(machine.database, schema.set_aside) == []
+
+
+@pytest.mark.slow
+def test_two_kills_while_a_detector_opens_cost_no_digest(database, monkeypatch, tmp_path):
+    machine = Machine(database, baseline_clips=20)
+    machine.send(healthy(0, 20))
+    machine.send(healthy(20, 21), score=False)
+    score_despite_two_kills(
+        machine, "stapes.tasks.detect.nearest:NearestDetector", monkeypatch, tmp_path / "k"
+    )
+    assert machine.clips[-1].score is not None
+
+
+@pytest.mark.slow
+def test_two_kills_while_a_learned_codec_loads_cost_no_packet(database, monkeypatch, tmp_path):
+    machine, weights = Machine(database), Archive.load(WEIGHTS)
+    actions.attach(database, weights, "weights")
+    machine.scorer.drain()
+    noise = np.random.default_rng(0).normal(0, 0.05, 16_000)
+    machine.send([stapes.encode(noise, 16_000, "twostage", weights=weights)], score=False)
+    score_despite_two_kills(machine, "stapes.nn.runtime:Graph", monkeypatch, tmp_path / "k")
+    assert machine.clips[-1].level is not None

@@ -1,20 +1,22 @@
 """Models and weights in the database, and the ones that are open."""
 
 import time
+from contextlib import suppress
 from functools import lru_cache
 
+import numpy as np
 from sqlalchemy import Connection, delete, select
 
 from stapes.archive import Archive
 from stapes.codecs.base import Codec
 from stapes.codecs.registry import codec_class, packet_class
-from stapes.errors import ModelError, PacketError, SettingError
+from stapes.errors import ModelError, PacketError, SettingError, StapesError
 from stapes.server.db.database import Database, upsert
 from stapes.server.db.schema import facts, models, sensor_models
 from stapes.server.errors import NotFoundError
 from stapes.server.scoring.quarantine import CurrentClipMarker
 from stapes.server.text import MAX_NAME, printable
-from stapes.signal.rungs import Rung
+from stapes.signal.rungs import Rung, Waveform
 from stapes.tasks.classify.model import Classifier
 from stapes.tasks.detect.model import Model
 
@@ -118,11 +120,24 @@ class ModelCache:
         return Archive.from_bytes(data)
 
     def _detector(self, model_id: int) -> Model:
-        return self._fresh.pop(model_id, None) or Model.from_archive(self._archive(model_id))
+        model = self._fresh.pop(model_id, None) or Model.from_archive(self._archive(model_id))
+        _warm_up(model.codec)
+        return model
 
     def _classifier(self, model_id: int) -> Classifier:
-        return Classifier.from_archive(self._archive(model_id))
+        classifier = Classifier.from_archive(self._archive(model_id))
+        _warm_up(classifier.codec)
+        return classifier
 
     def _learned_codec(self, weights_id: int) -> Codec:
         weights = self._archive(weights_id)
-        return codec_class(weights.kind)(None, weights)
+        codec = codec_class(weights.kind)(None, weights)
+        _warm_up(codec)
+        return codec
+
+
+def _warm_up(codec: Codec) -> None:
+    """Load a learned codec's networks now, so that no clip is blamed if the process is killed meanwhile."""
+    if codec.learned:
+        with suppress(StapesError):  # A real packet will show the same fault, and name it.
+            codec.decode(codec.encode(Waveform.from_samples(np.sin(np.arange(4_000)) / 10, 16_000)))
