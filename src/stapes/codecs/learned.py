@@ -67,6 +67,6 @@ class LearnedCodec(ExtentCodec, Generic[_Networks]):
         )
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=8)  # As many as the server keeps open.
 def _opened(networks_class: Callable[[Archive], Any], archive: Archive) -> Any:
     return networks_class(archive)

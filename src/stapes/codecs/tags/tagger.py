@@ -98,7 +98,7 @@ def open_tagger(name: str | os.PathLike[str] | None = None) -> Tagger:
     return _opened(named_tagger(name) or DEFAULT_TAGGER, Path.cwd())
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=2)
 def _opened(name: str, working_folder: Path) -> Tagger:
     require_extra("neural", "a tagger")
     try:

@@ -1,6 +1,6 @@
 """Telling a packet from another kind of LoRaWAN frame.
 
-A digest spends no byte on a checksum, so nearly any 11 bytes after a 0x01 decode. But a real one describes
+A digest spends no byte on a checksum, so nearly any bytes after its header decode. But a real one describes
 a sound that can exist, and being range-coded it has no fixed layout.
 """
 
