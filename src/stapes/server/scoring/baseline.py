@@ -12,7 +12,8 @@ from stapes.server.errors import ConflictError
 from stapes.server.fleet.sensor_state import RUN
 from stapes.signal.rungs import DEAD_DB
 from stapes.tasks.detect.conditions import SILENT, Conditions
-from stapes.tasks.detect.model import Judgement, Model, digest_packet
+from stapes.tasks.detect.digests import digest_packet
+from stapes.tasks.detect.model import Judgement, Model
 from stapes.tasks.detect.nearest import thinned
 from stapes.tasks.detect.threshold import default_rate
 

@@ -14,7 +14,8 @@ from stapes.server.scoring.model_store import ModelCache, NoWeightsError
 from stapes.server.text import printable
 from stapes.signal.statistics.digest import as_digest
 from stapes.tasks.detect.conditions import SILENT
-from stapes.tasks.detect.model import Judgement, digest_size
+from stapes.tasks.detect.digests import digest_size
+from stapes.tasks.detect.model import Judgement
 
 log = logging.getLogger(__name__)
 

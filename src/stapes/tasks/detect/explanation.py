@@ -59,7 +59,7 @@ def nearest_clips(view: View, clip: Digest) -> Ints:
 def _band_change(view: SpectrumView, clip: Digest, detector: NearestDetector) -> Change:
     nearest = [detector.healthy[index] for index in nearest_clips(view, clip)]
     moved = view.levels([clip])[0] - view.levels(nearest).mean(axis=0)
-    first, end = _most_changed_run(moved / view.deviation)
+    first, end = most_changed_run(moved / view.deviation)
     part: str = view.part
     db = float(moved[first:end].mean())
     if part == "transient" and max(_crest(each, first, end) for each in [clip, *nearest]) < _CLICKING_DB:
@@ -73,8 +73,8 @@ def _band_change(view: SpectrumView, clip: Digest, detector: NearestDetector) ->
     low, high = (edges[first] + edges[first + 1]) / 2, (edges[end] + edges[end + 1]) / 2
     is_broad = end - first > _MOST_OF_THE_BANDS * view.bands
     subject, more, less = _WORDS[part]
-    place = "all frequencies" if is_broad else _span(low, high)
-    text = f"{subject} {_size(db)} {more if db > 0 else less} at {place}"
+    place = "all frequencies" if is_broad else span_text(low, high)
+    text = f"{subject} {decibels_text(db)} {more if db > 0 else less} at {place}"
     return Change("steady" if part == "steady" else "transient", db, low, high, text)
 
 
@@ -88,7 +88,7 @@ def _crest(clip: Digest, first: int, end: int) -> float:
     return float(10 * np.log10(transient / steady))
 
 
-def _most_changed_run(deviations: Floats) -> tuple[int, int]:
+def most_changed_run(deviations: Floats) -> tuple[int, int]:
     """The run of bands, all moved one way, that most exceeds a third of the largest move."""
     slack = np.abs(deviations).max() / 3
     sums = np.cumsum(np.pad([deviations - slack, -deviations - slack], ((0, 0), (1, 0))), axis=1)
@@ -109,28 +109,28 @@ def _line_change(view: LinesView, clip: Digest) -> Change | None:
     hertz, db = float(having.hertz[line]), float(excess[line])
     is_in_both = having.prominence[line] - db > lacking.rest_below
 
-    what = f"tone at {_hertz(hertz)}" if view.part == "tones" else f"impacts or beats at {hertz:.3g} Hz"
+    what = f"tone at {hertz_text(hertz)}" if view.part == "tones" else f"impacts or beats at {hertz:.3g} Hz"
     if is_in_both:
-        text = f"{what} {_size(db)} {'stronger' if has_grown else 'weaker'}"
+        text = f"{what} {decibels_text(db)} {'stronger' if has_grown else 'weaker'}"
     elif has_grown:
-        text = f"new {what}, {_size(having.prominence[line])} above the noise"
+        text = f"new {what}, {decibels_text(having.prominence[line])} above the noise"
     else:
-        text = f"{what} gone, or at least {_size(db)} weaker"
+        text = f"{what} gone, or at least {decibels_text(db)} weaker"
     return Change(view.part, db if has_grown else -db, hertz, hertz, text)
 
 
-def _size(db: float) -> str:
+def decibels_text(db: float) -> str:
     return f"{abs(db):.0f} dB" if abs(db) >= 1.95 else f"{abs(db):.1f} dB"
 
 
-def _hertz(hertz: float) -> str:
+def hertz_text(hertz: float) -> str:
     return f"{hertz:.0f} Hz" if hertz < 1000 else f"{hertz / 1000:.3g} kHz"
 
 
-def _span(low: float, high: float) -> str:
+def span_text(low: float, high: float) -> str:
     low, high = float(f"{low:.2g}"), float(f"{high:.2g}")
     if low == high:
-        return _hertz(low)
+        return hertz_text(low)
     if low < 1000 <= high:
-        return f"{_hertz(low)}-{_hertz(high)}"
+        return f"{hertz_text(low)}-{hertz_text(high)}"
     return f"{low:g}-{high:g} Hz" if high < 1000 else f"{low / 1000:g}-{high / 1000:g} kHz"

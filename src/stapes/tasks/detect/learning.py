@@ -10,7 +10,7 @@ from typing import Any
 from stapes.archive import Archive
 from stapes.codecs.adapt import check_alike
 from stapes.codecs.base import Codec
-from stapes.codecs.digest import MAX_BYTES, DigestCodec
+from stapes.codecs.digest import DigestCodec
 from stapes.codecs.registry import packet_class
 from stapes.errors import ModelError, SettingError
 from stapes.nn.training import Training
@@ -18,8 +18,10 @@ from stapes.signal.reading import DEFAULT_CLIP_SECONDS, LONGEST_CLIP_SECONDS
 from stapes.signal.rungs import MIN_CLIP_SECONDS
 from stapes.tasks.detect.base import Detector, StoredDetector
 from stapes.tasks.detect.conditions import SILENT, Conditions
-from stapes.tasks.detect.model import Model, common_size, digest_packet, digest_size
+from stapes.tasks.detect.digests import common_size, decode_digest, digest_packet, digest_size
+from stapes.tasks.detect.model import Model
 from stapes.tasks.detect.nearest import FEWEST_CLIPS, MOST_CLIPS, thinned
+from stapes.tasks.detect.operating_states import running_clips
 from stapes.tasks.detect.threshold import HIGHEST_RATE, LOWEST_RATE, default_rate, scores_needed
 from stapes.util.progress import track
 
@@ -90,10 +92,12 @@ def learn_model(
     """Learn from the codec's packets of healthy sound, in time order."""
     check_request(detector, codec, false_alarms)
     summaries = [digest_packet(codec, packet) for packet in track(packets, "Decoding")]
-    decoder = DigestCodec(MAX_BYTES)
-    digests = [decoder.decode_body(summary) for summary in summaries]
+    digests = [decode_digest(summary) for summary in summaries]
     conditions = Conditions.of(digests)
     reasons = [SILENT if conditions.is_silent(clip) else conditions.mismatch(clip) for clip in digests]
+    usable = [index for index, reason in enumerate(reasons) if not reason]
+    for index, runs in zip(usable, running_clips([digests[index] for index in usable]), strict=True):
+        reasons[index] = None if runs else SILENT
     left_out = {index: reason for index, reason in enumerate(reasons) if reason}
     kept = thinned([index for index in range(len(packets)) if index not in left_out])
 
@@ -114,7 +118,7 @@ def learn_model(
         network = detector.fit([detector.hear(codec, packets[i]) for i in track(kept, "Listening")], training)
     clip_seconds = clip_seconds or clip_length(conditions.seconds, DEFAULT_CLIP_SECONDS)
     model = Model(codec, healthy, conditions, rate, clip_seconds, network)
-    strays = [] if network else [reaching[clip] for clip in sorted(model.nearest(size).strays)]
+    strays = [] if network else [reaching[clip] for clip in sorted(model.calibration(size).strays)]
     return Learned(model, len(packets) - len(left_out), left_out, strays)
 
 

@@ -1,52 +1,46 @@
 """A machine's model: what healthy sounds like, and the verdict on a new packet."""
 
+import copy
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field, replace
-from math import log10
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from statistics import median_high
 from typing import Any, Literal, NamedTuple, Self
-
-import numpy as np
 
 from stapes.archive import Archive
 from stapes.codecs.adapt import Policy, adapt
 from stapes.codecs.base import Codec
-from stapes.codecs.digest import MAX_BYTES, MIN_BYTES, DigestCodec
+from stapes.codecs.digest import MAX_BYTES, MIN_BYTES
 from stapes.errors import ModelError, SettingError, StapesError
-from stapes.signal.reading import LONGEST_CLIP_SECONDS
-from stapes.signal.rungs import (
-    DEAD_DB,
-    FLOOR_DB,
-    MAX_AMPLITUDE,
-    MAX_CLIP_SECONDS,
-    MAX_RATE,
-    MIN_CLIP_SECONDS,
-    MIN_RATE,
-    Digest,
-)
-from stapes.tasks.checked_arrays import stored_array
-from stapes.tasks.detect.base import StoredDetector, detector_class
+from stapes.signal.rungs import DEAD_DB, Digest
+from stapes.tasks.detect.base import StoredDetector
+from stapes.tasks.detect.calibration import Calibration
 from stapes.tasks.detect.conditions import SILENT, Conditions
-from stapes.tasks.detect.explanation import Change, find_changes
-from stapes.tasks.detect.nearest import FEWEST_CLIPS, NearestDetector
-from stapes.tasks.detect.threshold import HIGHEST_RATE, LOWEST_RATE, scores_needed, threshold
-from stapes.tasks.diagnose import Machine, diagnose
-from stapes.tasks.model_file import (
-    damaged,
-    opening_model,
-    stored_codec,
-    stored_count,
-    stored_number,
-    stored_text,
+from stapes.tasks.detect.digests import (
+    Decoded,
+    common_size,
+    decode_digest,
+    digest_packet,
+    digest_size,
+    reaching,
 )
+from stapes.tasks.detect.explanation import Change, find_changes
+from stapes.tasks.detect.nearest import NearestDetector, calibrated, thinned
+from stapes.tasks.detect.threshold import threshold
+from stapes.tasks.diagnose import Machine, diagnose
 
 KIND = "detector"
-_VERSION = 1
-_SIZES_KEPT = 8
-_DIGESTS = DigestCodec(MAX_BYTES)
+_SIZES_KEPT = 10
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A kind of sound that a person has marked as normal."""
+
+    id: int
+    text: str
+    clips: tuple[bytes, ...] = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -60,6 +54,8 @@ class Judgement:
     """The clip as it was compared."""
     size: int = field(repr=False)
     """The size of digest, in bytes, at which it was."""
+    packet: bytes = field(repr=False, compare=False)
+    """That digest's packet."""
 
     @property
     def anomaly(self) -> bool:
@@ -92,39 +88,8 @@ class Verdict(Judgement):
 class _Clip(NamedTuple):
     digest: Digest
     size: int
+    packet: bytes
     network_score: float | None
-
-
-def digest_packet(codec: Codec, packet: bytes) -> bytes:
-    """The packet itself if it is a digest, and otherwise the largest digest of what it decodes to."""
-    return bytes(packet) if isinstance(codec, DigestCodec) else _DIGESTS.encode(codec.decode(packet))
-
-
-def digest_size(packet: bytes) -> int:
-    return DigestCodec.value_of(DigestCodec.body(packet))
-
-
-def common_size(digests: Sequence[bytes]) -> int:
-    """The largest size that half of these digests reach."""
-    return median_high(map(digest_size, digests))
-
-
-def _cut(digests: Sequence[bytes], size: int) -> list[Digest]:
-    """Those that reach this size, as they are at it."""
-    return [_DIGESTS.decode_body(packet[:size]) for packet in digests if digest_size(packet) >= size]
-
-
-def _stored_digests(archive: Archive) -> tuple[list[bytes], list[bytes]]:
-    """The healthy digests and the added ones."""
-    lengths = stored_array(archive, "lengths", np.uint8, None)
-    joined = stored_array(archive, "healthy", np.uint8, int(lengths.sum()))
-    digests = [packet.tobytes() for packet in np.split(joined, np.cumsum(lengths, dtype=int)[:-1])]
-    added = stored_count(archive.facts, "added", len(digests)) if "added" in archive.facts else 0
-    if (first_added := len(digests) - added) < FEWEST_CLIPS:
-        raise damaged(f"it holds {first_added} healthy clips, where a model has at least {FEWEST_CLIPS}")
-    for packet in digests[first_added:]:  # A model reads the others when it is made.
-        digest_size(packet)
-    return digests[:first_added], digests[first_added:]
 
 
 class Model:
@@ -143,11 +108,16 @@ class Model:
         clip_seconds: float,
         network: StoredDetector[Any] | None = None,
         added: Sequence[bytes] = (),
+        widened: Sequence[bytes] = (),
+        marks: Sequence[Mark] = (),
     ) -> None:
         self.codec = codec
         self.healthy = list(healthy)
         self.added = list(added)
-        """Digests of further operating states. They pass as healthy, but change no scale or threshold."""
+        """Digests of a further operating state. They pass as healthy, but change no scale or threshold."""
+        self.widened = list(widened)
+        """Likewise, later digests of the same operating states."""
+        self.marks = tuple(marks)
         self.conditions = conditions
         self.false_alarms = false_alarms
         """The share of healthy clips that the threshold is set to flag."""
@@ -156,7 +126,8 @@ class Model:
         self.network = network
         """If there is one, it gives the scores, and the digests only say what changed."""
         self.largest_size = common_size(self.healthy)
-        self._by_size: dict[int, NearestDetector] = {}
+        self.calibrations: dict[int, Calibration] = {}
+        self._by_size: dict[int, tuple[NearestDetector, float]] = {}
 
     @property
     def detector_name(self) -> str:
@@ -166,8 +137,7 @@ class Model:
         """The threshold for digests of this many bytes."""
         if not MIN_BYTES <= size <= MAX_BYTES:
             raise SettingError(f"a digest has {MIN_BYTES} to {MAX_BYTES} bytes, not {size}")
-        detector = self.network or self.nearest(min(size, self.largest_size))
-        return threshold(detector.held_out, self.false_alarms)
+        return self._fitted(min(size, self.largest_size))[1]
 
     def check(self, packet: bytes, machine: Machine | None = None) -> Verdict:
         """With a description of the machine, an anomaly's verdict names the faulty part where it can."""
@@ -175,16 +145,18 @@ class Model:
         clip, nearest = judged.digest, self.nearest(judged.size)
         explanation, changes = "", tuple[Change, ...]()
         if judged.state == "silent":
-            drop = min(healthy.level for healthy in nearest.healthy) - clip.level
-            detail = f" ({drop:.0f} dB quieter than any healthy clip)" if clip.level >= DEAD_DB else ""
+            drop = nearest.quietest - clip.level
+            detail = (
+                f" ({drop:.0f} dB quieter than any healthy clip)"
+                if clip.level >= DEAD_DB and drop >= 1
+                else ""
+            )
             explanation = SILENT + detail
         elif judged.anomaly:
             scores = {view: float(score) for view, (score,) in nearest.parts([clip]).items()}
             changes = find_changes(nearest, clip, scores, threshold(nearest.held_out, self.false_alarms))
             explanation = "; ".join(map(str, changes))
-        verdict = Verdict(
-            judged.state, judged.score, judged.threshold, clip, judged.size, explanation, changes
-        )
+        verdict = Verdict(**vars(judged), explanation=explanation, changes=changes)
         if machine and judged.anomaly and (found := diagnose(machine, [clip], nearest.healthy)):
             return replace(verdict, diagnosis=found.part, evidence=found.evidence)
         return verdict
@@ -208,52 +180,47 @@ class Model:
         self.to_archive().save(Path(path))
 
     def to_archive(self) -> Archive:
-        facts = {
-            "codec": self.codec.spec,
-            "detector": self.detector_name,
-            "false_alarms": self.false_alarms,
-            "clip_seconds": self.clip_seconds,
-            "conditions": asdict(self.conditions),
-        }
-        if self.added:
-            facts["added"] = len(self.added)
-        digests = self.healthy + self.added
-        blobs = {"healthy": b"".join(digests)}
-        if self.codec.weights is not None:
-            blobs["weights"] = self.codec.weights.to_bytes()
-        if self.network is not None:
-            blobs["network"] = self.network.to_archive().to_bytes()
-        arrays = {name: np.frombuffer(blob, np.uint8) for name, blob in blobs.items()}
-        arrays["lengths"] = np.array([len(packet) for packet in digests], np.uint8)
-        return Archive(KIND, _VERSION, facts, arrays)
+        from stapes.tasks.detect.storage import to_archive
 
-    @classmethod
-    def from_archive(cls, archive: Archive) -> Self:
-        archive.expect(KIND, _VERSION)
-        facts, arrays = archive.facts, archive.arrays
-        with opening_model():
-            healthy, added = _stored_digests(archive)
-            codec, network = stored_codec(archive), None
-            detector = detector_class(stored_text(facts["detector"], "detector"))
-            if not detector.accepts(codec):
-                raise damaged(f"the {detector.name} detector cannot hear {codec.name} packets")
-            if issubclass(detector, StoredDetector):
-                network = detector.from_archive(Archive.from_bytes(arrays["network"].tobytes()))
-            false_alarms = stored_number(facts, "false_alarms", LOWEST_RATE, HIGHEST_RATE)
-            if scores_needed(false_alarms) > len(healthy):
-                raise damaged(f"{len(healthy)} clips cannot support its false_alarms of {false_alarms:g}")
-            clip_seconds = stored_number(facts, "clip_seconds", MIN_CLIP_SECONDS, LONGEST_CLIP_SECONDS)
-            conditions = Conditions(
-                stored_number(facts["conditions"], "seconds", MIN_CLIP_SECONDS / 2, 2 * MAX_CLIP_SECONDS),
-                stored_number(facts["conditions"], "bandwidth", MIN_RATE / 4, MAX_RATE / 2),
-                stored_number(facts["conditions"], "silent_below", FLOOR_DB, 20 * log10(MAX_AMPLITUDE)),
-            )
-            return cls(codec, healthy, conditions, false_alarms, clip_seconds, network, added)
+        return to_archive(self)
+
+    @staticmethod
+    def from_archive(archive: Archive) -> "Model":
+        from stapes.tasks.detect.storage import from_archive
+
+        return from_archive(archive)
+
+    def with_clips(
+        self, *, widened: Sequence[bytes] | None = None, marks: Sequence[Mark] | None = None
+    ) -> Self:
+        """A model of the same first baseline and thresholds, with other later clips or marks."""
+        model = copy.copy(self)
+        model.widened = list(self.widened if widened is None else widened)
+        model.marks = tuple(self.marks if marks is None else marks)
+        model._by_size = {}
+        return model
+
+    def calibration(self, size: int) -> Calibration:
+        if (found := self.calibrations.get(size)) is None:
+            healthy = list(Decoded(thinned(reaching(self.healthy, size)), size))
+            found = self.calibrations[size] = calibrated(healthy)
+        return found
 
     def nearest(self, size: int) -> NearestDetector:
         """The detector for digests of this size, fitted when first needed."""
+        return self._fitted(size)[0]
+
+    def _fitted(self, size: int) -> tuple[NearestDetector, float]:
+        """That detector, and the threshold."""
         if (fitted := self._by_size.get(size)) is None:
-            fitted = NearestDetector(_cut(self.healthy, size), _cut(self.added, size))
+            calibration, healthy = self.calibration(size), thinned(reaching(self.healthy, size))
+            widened = reaching(self.widened, size)
+            further = [self.added, *(mark.clips for mark in self.marks)]
+            states = [state for clips in further if (state := reaching(clips, size))]
+            packets = [healthy[index] for index in calibration.references]
+            packets += [packet for clips in (widened, *states) for packet in clips]
+            detector = NearestDetector(Decoded(packets, size), calibration, len(widened), [*map(len, states)])
+            fitted = detector, threshold((self.network or detector).held_out, self.false_alarms)
             self._by_size = dict([*self._by_size.items(), (size, fitted)][-_SIZES_KEPT:])
         return fitted
 
@@ -262,24 +229,26 @@ class Model:
         summary, size = digest_packet(self.codec, packet), self.largest_size
         if not size <= len(summary) <= MAX_BYTES:
             size = min(digest_size(summary), size)
-        digest = _DIGESTS.decode_body(summary[:size])
+        digest = decode_digest(summary, size)
         if not self.conditions.is_silent(digest) and (mismatch := self.conditions.mismatch(digest)):
             raise ModelError(f"the clip cannot be scored: {mismatch}")
         if self.network is None:
-            return _Clip(digest, size, None)
-        return _Clip(digest, size, float(self.network.score([self.network.hear(self.codec, packet)])[0]))
+            return _Clip(digest, size, summary[:size], None)
+        score = self.network.score([self.network.hear(self.codec, packet)])[0]
+        return _Clip(digest, size, summary[:size], float(score))
 
     def _judged(self, clips: Sequence[_Clip]) -> Iterator[Judgement]:
         """The clips are of one size."""
-        size = clips[0].size
-        limit = self.threshold(size)
-        distances = self.nearest(size).score([clip.digest for clip in clips]).tolist()
-        for (digest, _, network_score), distance in zip(clips, distances, strict=True):
+        nearest, limit = self._fitted(clips[0].size)
+        distances = nearest.score([clip.digest for clip in clips]).tolist()
+        for (digest, size, packet, network_score), distance in zip(clips, distances, strict=True):
             score = distance if network_score is None else network_score
-            if self.conditions.is_silent(digest):
-                yield Judgement("silent", score, limit, digest, size)
+            if self.conditions.is_silent(digest) or (score > limit and nearest.states.is_stopped(digest)):
+                yield Judgement("silent", score, limit, digest, size, packet)
             else:
-                yield Judgement("healthy" if score <= limit else "anomaly", score, limit, digest, size)
+                yield Judgement(
+                    "healthy" if score <= limit else "anomaly", score, limit, digest, size, packet
+                )
 
     def in_own_codec(self, packet: bytes) -> bytes:
         """The packet, with uncoded sound put through the model's codec. One that does not suit is refused."""

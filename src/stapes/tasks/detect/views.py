@@ -19,12 +19,32 @@ _NEIGHBOURS = 10
 _LONGEST_STEP = 3.0  # Times the median.
 _SHRINKAGE = 0.75
 _LEAST_CHANGE_DB = 0.25
+_CHANCE_RATIO = 1.2  # Between two estimates of one standard deviation from some 16 clips.
 _LINE_UNIT_DB = 3.0
 
 
 def _squared_distances(left: Floats, right: Floats) -> Floats:
     squared: Floats = np.sum(left**2, axis=1)[:, None] + np.sum(right**2, axis=1) - 2 * left @ right.T
     return np.maximum(squared, 0)
+
+
+def _noise(clips: Sequence[Digest]) -> float:
+    """The variance of a band that means nothing."""
+    return _LEAST_CHANGE_DB**2 + float(np.median([digest.precision for digest in clips])) ** 2
+
+
+def _neighbour_covariance(levels: Floats, noise: float) -> Floats:
+    apart = _squared_distances(levels, levels)
+    np.fill_diagonal(apart, np.inf)
+    count = max(1, min(_NEIGHBOURS, len(levels) // 4))
+    neighbours = np.argpartition(apart, count - 1, axis=1)[:, :count]
+    steps = (levels[:, None] - levels[neighbours]).reshape(-1, levels.shape[1])
+    # A rare clip's neighbours lie in another state. Such long steps are cut back.
+    lengths = np.linalg.norm(steps, axis=1, keepdims=True)
+    longest = _LONGEST_STEP * max(np.median(lengths), np.sqrt(noise * levels.shape[1]))
+    steps *= longest / np.maximum(lengths, longest)
+    covariance: Floats = steps.T @ steps / (2 * len(steps))
+    return covariance
 
 
 class SpectrumView:
@@ -47,43 +67,53 @@ class SpectrumView:
         self._centre = levels.mean(axis=0)
 
         centred = levels - self._centre
-        apart = _squared_distances(centred, centred)
-        np.fill_diagonal(apart, np.inf)
-        count = max(1, min(_NEIGHBOURS, len(healthy) // 4))
-        neighbours = np.argpartition(apart, count - 1, axis=1)[:, :count]
-        steps = (centred[:, None] - centred[neighbours]).reshape(-1, self.bands)
-        # A rare clip's neighbours lie in another state. Such long steps are cut back.
-        lengths = np.linalg.norm(steps, axis=1, keepdims=True)
-        precision = float(np.median([digest.precision for digest in healthy]))
-        noise = _LEAST_CHANGE_DB**2 + precision**2
-        longest = _LONGEST_STEP * max(np.median(lengths), np.sqrt(noise * self.bands))
-        steps *= longest / np.maximum(lengths, longest)
-        covariance = steps.T @ steps / (2 * len(steps))
+        noise = _noise(healthy)
+        covariance = _neighbour_covariance(centred, noise)
 
         self.deviation: Floats = np.sqrt(np.diag(covariance) + noise)
         shrunk = (1 - _SHRINKAGE) * covariance
         np.fill_diagonal(shrunk, self.deviation**2)
         self._whitening = np.linalg.inv(np.linalg.cholesky(shrunk)).T / np.sqrt(self.bands)
-        self._whitened = centred @ self._whitening
+        self._whitened = (centred @ self._whitening).astype(np.float32)
+        self._states: list[tuple[Floats, Floats]] = []
         # Between the packets of a very steady machine, a flipped bit or two is no change.
         self._least = np.sqrt(noise / np.mean(self.deviation**2))
 
     @property
     def healthy(self) -> Floats:
         """The healthy clips' levels. They are not kept twice, since a server holds a model a machine."""
-        levels: Floats = np.linalg.solve(self._whitening.T, self._whitened.T).T + self._centre
+        groups = [(1.0, self._whitened), *self._states]
+        centred = [np.linalg.solve(self._whitening.T, each.T).T / weights for weights, each in groups]
+        levels: Floats = np.vstack(centred) + self._centre
         return levels
 
     def include(self, clips: Sequence[Digest]) -> None:
         """Give distances to these clips too, by the same measure."""
-        self._whitened = np.vstack([self._whitened, (self.levels(clips) - self._centre) @ self._whitening])
+        whitened = (self.levels(clips) - self._centre) @ self._whitening
+        self._whitened = np.vstack([self._whitened, whitened.astype(np.float32)])
+
+    def include_state(self, clips: Sequence[Digest]) -> None:
+        """Likewise, but a band in which these clips vary more weighs less toward them.
+
+        Rain that moves the high bands then hides nothing in the others.
+        """
+        centred, weights = self.levels(clips) - self._centre, np.ones(self.bands)
+        if len(clips) > 1:
+            noise = _noise(clips)
+            own = np.sqrt(np.diag(_neighbour_covariance(centred, noise)) + noise)
+            weights = np.minimum(1, _CHANCE_RATIO * self.deviation / own)
+        self._states.append((weights, ((centred * weights) @ self._whitening).astype(np.float32)))
 
     def levels(self, clips: Sequence[Digest]) -> Floats:
         return np.array([getattr(digest, self.part)[: self.bands] for digest in clips])
 
     def distances(self, clips: Sequence[Digest]) -> Floats:
-        whitened = (self.levels(clips) - self._centre) @ self._whitening
-        distances: Floats = np.sqrt(_squared_distances(whitened, self._whitened) + self._least**2)
+        centred = self.levels(clips) - self._centre
+        squared = _squared_distances(centred @ self._whitening, self._whitened.astype(float))
+        for weights, whitened in self._states:
+            to_state = _squared_distances((centred * weights) @ self._whitening, whitened.astype(float))
+            squared = np.hstack([squared, to_state])
+        distances: Floats = np.sqrt(squared + self._least**2)
         return distances
 
 
