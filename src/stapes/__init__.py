@@ -38,8 +38,10 @@ if TYPE_CHECKING:
     from stapes.tasks.detect.model import Model, Verdict
     from stapes.tasks.diagnose import Bearing, Machine
     from stapes.tasks.listen import SoundReport
+    from stapes.tasks.monitor import Alarm, Monitor, Reading, Severity
 
 __all__ = [
+    "Alarm",
     "AudioError",
     "Bearing",
     "Classifier",
@@ -49,12 +51,15 @@ __all__ = [
     "MissingDependencyError",
     "Model",
     "ModelError",
+    "Monitor",
     "Naming",
     "OutputError",
     "PacketError",
+    "Reading",
     "Record",
     "RungError",
     "SettingError",
+    "Severity",
     "SoundReport",
     "Spectrogram",
     "StapesError",
@@ -81,6 +86,7 @@ _HOMES = {
     **dict.fromkeys(["Digest", "Spectrogram", "Tags", "Waveform"], "stapes.signal.rungs"),
     **dict.fromkeys(["Model", "Verdict"], "stapes.tasks.detect.model"),
     **dict.fromkeys(["Bearing", "Machine"], "stapes.tasks.diagnose"),
+    **dict.fromkeys(["Alarm", "Monitor", "Reading", "Severity"], "stapes.tasks.monitor"),
     **dict.fromkeys(["Classifier", "Naming"], "stapes.tasks.classify.model"),
     "SoundReport": "stapes.tasks.listen",
 }

@@ -23,6 +23,7 @@ COMMANDS = {
     "fit": "stapes.cli.commands.fit:app",
     "learn": "stapes.cli.commands.detect:learn",
     "check": "stapes.cli.commands.detect:check",
+    "watch": "stapes.cli.commands.watch:watch",
     "demo": "stapes.cli.commands.demo:demo",
     "listen": "stapes.cli.commands.listen:listen",
     "train": "stapes.cli.commands.classify:train",

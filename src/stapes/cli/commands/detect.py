@@ -22,19 +22,16 @@ from stapes.cli.common.options import (
     Zone,
     choose_codec,
     load_model,
-    load_weights,
     read_options,
 )
+from stapes.cli.common.ordered_clips import ordered_clips
 from stapes.cli.common.output import Rows, counted, note, say
 from stapes.cli.common.overwriting import check_archive_output
 from stapes.cli.common.training_options import DeviceOption, PresetOption, SeedOption, training_for
 from stapes.errors import ModelError, PacketError, SettingError
-from stapes.util.progress import track
 
 if TYPE_CHECKING:
-    from stapes.codecs.base import Codec
     from stapes.codecs.container import Record
-    from stapes.signal.reading import ReadOptions
     from stapes.tasks.detect.model import Verdict
 
 _LEFT_OUT_NAMED = 10
@@ -86,7 +83,7 @@ def learn(
     paths = [source.path for source in batch.find(healthy)]
 
     clip = clip or DEFAULT_CLIP_SECONDS
-    chosen, clips = _healthy_clips(batch, paths, named, weights, clip, read_options(channel, zone))
+    chosen, clips = ordered_clips(batch, paths, named, weights, clip, read_options(channel, zone))
     if not clips:
         raise ModelError("there is no healthy clip to learn from")
     clip = clip_length(median_high(record.seconds for _, record in clips), clip)
@@ -186,43 +183,3 @@ def _row(path: Path, record: "Record", verdict: "Verdict") -> dict[str, Any]:
         "diagnosis": verdict.diagnosis,
         "evidence": verdict.evidence,
     }
-
-
-def _healthy_clips(
-    batch: Batch,
-    paths: list[Path],
-    codec: "Codec | None",
-    weights: Path | None,
-    clip_seconds: float,
-    reading: "ReadOptions",
-) -> "tuple[Codec, list[tuple[Path, Record]]]":
-    """Each clip once, in time order. Unless a codec is named, recordings are coded as the packets are."""
-    from stapes.codecs.adapt import needs_recoding
-    from stapes.codecs.files.records import holds_packets, recoded, records_of, stored_records
-    from stapes.tasks.detect.learning import codec_of
-
-    found: dict[Path, list[Record]] = {path: [] for path in paths}
-    recordings = []
-    for path in track(paths, "Reading"):
-        with batch.attempt(path):
-            if not holds_packets(path):
-                recordings.append(path)
-                continue
-            for record in stored_records(path):
-                with batch.attempt(path):
-                    must_recode = needs_recoding(record.packet, codec)
-                    found[path].append(recoded(record, codec) if codec and must_recode else record)
-    if codec is None:
-        stored = [record.packet for records in found.values() for record in records]
-        codec = codec_of(stored, load_weights(weights)) if stored else choose_codec(None, None, None, weights)
-    for path in track(recordings, "Encoding"):
-        with batch.attempt(path):
-            for record in records_of(path, codec, clip_seconds, options=reading):
-                found[path].append(record)
-
-    clips = list(
-        {(r.stream, r.sequence): (path, r) for path, records in found.items() for r in records}.values()
-    )
-    if all(record.time is not None for _, record in clips):
-        clips.sort(key=lambda clip: clip[1].time or 0)
-    return codec, clips

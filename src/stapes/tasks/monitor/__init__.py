@@ -1,0 +1,9 @@
+"""A machine's whole life from its clips: learning, stops, harmless change, severity and alarms.
+
+docs/methods/severity.md gives the method and its reasons.
+"""
+
+from stapes.tasks.monitor.monitor import DEFAULT_BASELINE_CLIPS, Monitor, StaleError
+from stapes.tasks.monitor.readings import Alarm, Clip, Event, Reading, Severity
+
+__all__ = ["DEFAULT_BASELINE_CLIPS", "Alarm", "Clip", "Event", "Monitor", "Reading", "Severity", "StaleError"]

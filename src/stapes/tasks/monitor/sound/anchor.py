@@ -1,0 +1,128 @@
+"""The first baseline as a monitor uses it, at one size of digest. Later sound never moves it."""
+
+from enum import IntEnum
+
+import numpy as np
+
+from stapes.signal.rungs import Digest
+from stapes.tasks.detect.digests import Decoded, reaching
+from stapes.tasks.detect.model import Model
+from stapes.tasks.detect.operating_states import grouped, median, scatter, spectra
+from stapes.tasks.monitor.sound.lines import HealthyLines
+from stapes.util.arrays import Floats, Ints
+
+_RANGE_DEVIATIONS = 2.0
+_RAISED_DB = 0.35
+_USUAL_UNREST_DB = 0.75
+_STEEP_DB = 6.0
+
+
+class Steepness(IntEnum):
+    """A monitor's state stores these numbers."""
+
+    NONE = 0
+    RISING = 1
+    RINGING = 2
+    """Two bands have four times their amplitude, though the whole sound may be no louder."""
+    LOUD = 3
+    """The whole sound has twice its amplitude, and so have a quarter of the bands."""
+    VIOLENT = 4
+    """So have most bands, or the whole has four times its amplitude."""
+
+
+class Anchor:
+    def __init__(self, model: Model, size: int) -> None:
+        detector = model.nearest(size)
+        self.states = states = detector.states
+        self.healthy = detector.healthy[: len(detector.calibration.references)]
+        clips = list(self.healthy)
+        steady, _ = np.split(grouped(spectra(clips, states.bands)), 2, axis=1)
+        fifths, last = np.array_split(steady, 5), slice(-max(5, len(clips) // 10), None)
+        self._first, self._last = median(fifths[0]), median(steady[last])
+        chance = np.median([scatter(each) for each in fifths], axis=0)
+        fall = np.sqrt(np.mean(np.maximum(self._first - self._last - chance, 0) ** 2))
+        is_quieter = total_db(self._first) - total_db(self._last) >= _USUAL_UNREST_DB
+        self.unrest = max(0.0, float(fall) - _USUAL_UNREST_DB) * is_quieter
+        """By how many dB the steady spectrum sank during the baseline, as it does while a machine runs in."""
+        self._model, self._size = model, size
+        self.needs_later_clips = False
+        """Whether the sensor has been upgraded since, so that healthy impact rates come from later clips."""
+        self._lines: dict[bool, tuple[HealthyLines, HealthyLines]] = {}
+        self._ranges = _RANGE_DEVIATIONS * _wide(states.group_deviations)
+        self._ceilings = states.group_centres + _RANGE_DEVIATIONS * states.group_deviations + _RAISED_DB
+        self._wide_centres = _wide(states.group_centres)
+
+    def lines(self, like: Digest) -> tuple[HealthyLines, HealthyLines]:
+        """Healthy tones and impact rates, the latter from clips of this one's format version."""
+        method = like.impacts.folded
+        if method not in self._lines:
+            model, size = self._model, self._size
+            first, further = list(self.healthy), [*model.added, *(c for m in model.marks for c in m.clips)]
+            marked = list(Decoded(reaching(further, size), size))
+            alike = [clip for clip in first if clip.impacts.folded == method]
+            if 2 * len(alike) < len(first):
+                self.needs_later_clips = True
+                alike += [
+                    c for c in Decoded(reaching(model.widened, size), size) if c.impacts.folded == method
+                ]
+            self._lines[method] = HealthyLines("tones", first, marked), HealthyLines("impacts", alike, marked)
+        return self._lines[method]
+
+    def is_as_at_first(self, row: Floats) -> bool:
+        """Whether this is more like the baseline's start than its end, which running in never is again."""
+        steady = grouped(row)[: len(self._first)]
+        if total_db(steady) < (total_db(self._first) + total_db(self._last)) / 2:
+            return False
+        return bool(np.sum((steady - self._first) ** 2) < np.sum((steady - self._last) ** 2))
+
+    def trends(self, groups: Floats, states: Ints) -> Floats:
+        change = _wide(groups) - self._wide_centres[states]
+        ranges = self._ranges[states]
+        trend: Floats = np.maximum((change - ranges).max(axis=1), 0) + np.minimum(
+            (change + ranges).min(axis=1), 0
+        )
+        return trend
+
+    def rises(self, groups: Floats, states: Ints) -> Floats:
+        """Clips by pairs of the steady spectrum's groups: the dB by which each lies above its range.
+
+        A detector weighs all bands, and early damage rings in one.
+        """
+        change = groups - self._ceilings[states]
+        return _pairs(change[:, : groups.shape[1] // 2])
+
+    @staticmethod
+    def is_raised(rises: Floats, moved: Floats | None) -> bool:
+        """Whether a row of `rises` still shows one against healthy sound as it has been lately."""
+        return moved is None or bool((rises - _pairs(grouped(moved)[: len(rises) + 1])).max() > 0)
+
+    def steepness(self, row: Floats, state: int, moved: Floats | None) -> Steepness:
+        """How far the steady sound stands over what it has lately been."""
+        states = self.states
+        latest = states.centres[state] + (0 if moved is None else moved)
+        level = total_db(row[: states.bands]) - total_db(latest[: states.bands])
+        rises = _wide(grouped(row - latest))
+        steady = len(rises) // 2
+        beyond = np.sort((rises - self._ranges[state])[:steady])
+        if level >= _STEEP_DB and beyond[-max(1, steady // 4)] >= _STEEP_DB:
+            is_broad = np.sort(rises[:steady])[steady // 3] >= _STEEP_DB
+            return Steepness.VIOLENT if is_broad or level >= 2 * _STEEP_DB else Steepness.LOUD
+        if beyond[-2] >= 2 * _STEEP_DB:
+            return Steepness.RINGING
+        return Steepness.RISING if level >= _STEEP_DB / 3 and beyond[-1] > 0 else Steepness.NONE
+
+
+def total_db(bands: Floats) -> float:
+    return float(10 * np.log10(np.sum(10 ** (bands / 10))))
+
+
+def _pairs(groups: Floats) -> Floats:
+    return (groups[..., 1:] + groups[..., :-1]) / 2
+
+
+def _wide(groups: Floats) -> Floats:
+    """Each spectrum's groups in pairs: twelve bands at the full bandwidth."""
+    both = groups.reshape(*groups.shape[:-1], 2, -1)
+    even = both.shape[-1] // 2 * 2
+    pairs: Floats = (both[..., -even::2] + both[..., 1 - even :: 2]) / 2
+    return pairs.reshape(*groups.shape[:-1], -1)

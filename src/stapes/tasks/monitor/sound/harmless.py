@@ -1,0 +1,106 @@
+"""Changes that leave a machine as it was: of gain, of speed, and of the microphone."""
+
+from dataclasses import replace
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from stapes.signal.rungs import Digest
+from stapes.signal.statistics.digest import DIGEST_GRID
+from stapes.signal.statistics.transients import BANDS_PER_GROUP
+from stapes.tasks.detect.operating_states import bands_of
+from stapes.util.arrays import Floats, Ints
+
+MOST_GAIN_DB = 5.0
+SIZEABLE_DB = 2.0
+SIZEABLE_SPEED = 0.0125
+"""A smaller change of gain or speed is neither named nor accepted as an excuse."""
+SLIP = 0.06
+"""Load and mains move a motor's speed by less than this. A larger change is another operating state."""
+
+_SPEEDS = np.exp(np.unique(np.concatenate([np.arange(-12, 13) * 0.005, np.arange(-25, 26) * 0.01]).round(3)))
+# A change of speed must shrink the misfit to this share, since a free parameter always shrinks it a little.
+_HANDICAPS = np.select([_SPEEDS == 1, np.abs(np.log(_SPEEDS)) <= SLIP], [1.0, 0.85], 0.3)
+_RESPONSE_TERMS = 10
+_MOST_RESPONSE_DB = 6.0
+_WIDEST_RESPONSE_DB = 5.0
+_LEAST_SENSITIVITY_DB = 0.75
+
+
+class Fit(NamedTuple):
+    gain: float
+    speed: float
+    rest: Floats
+    """The change that these two leave unexplained, in dB."""
+
+    @property
+    def is_sizeable(self) -> bool:
+        return abs(self.gain) >= SIZEABLE_DB or abs(self.speed - 1) >= SIZEABLE_SPEED
+
+
+def fit_gain_and_speed(heard: Floats, reference: Floats, weights: Floats) -> Fit:
+    """All three are rows of `spectra`."""
+    bands = bands_of(reference)
+    below, share = _warps(bands)
+    changes = heard - (reference[below] * (1 - share) + reference[below + 1] * share)
+    weights = weights / weights.sum()
+    # Only the steady spectrum is fine enough to show a speed.
+    steady, shares = changes[:, :bands], weights[:bands] / weights[:bands].sum()
+    misfits = steady**2 @ shares - (steady @ shares) ** 2
+    best = int(np.argmin((misfits + 1e-3) / _HANDICAPS))
+    change = changes[best]
+    order = np.argsort(change)
+    middle = float(change[order[np.searchsorted(np.cumsum(weights[order]), 0.5)]])
+    gain = min(max(middle, -MOST_GAIN_DB), MOST_GAIN_DB)
+    return Fit(gain, float(_SPEEDS[best]), change - gain)
+
+
+def microphone_response(fit: Fit, weights: Floats) -> Floats | None:
+    """The nearest smooth filter, less the gain, if another microphone or mounting could have brought it.
+
+    A filter moves both spectra alike. It moves most bands, where early damage rings in a few.
+    """
+    basis = _smooth(bands_of(fit.rest))
+    weighted = basis.T * np.sqrt(weights)
+    response: Floats = basis @ np.linalg.solve(weighted @ basis, weighted @ fit.rest)
+    sizes = np.abs(response + fit.gain)
+    is_small = sizes.max() <= _MOST_RESPONSE_DB and np.ptp(response) <= _WIDEST_RESPONSE_DB
+    return response if is_small and 2 * np.sum(sizes >= _LEAST_SENSITIVITY_DB) > len(sizes) else None
+
+
+def undone(clip: Digest, fit: Fit, response: Floats | None) -> Digest:
+    """The clip as it would have been without the fit's gain and speed, and the filter."""
+    bands = bands_of(fit.rest)
+    hertz = DIGEST_GRID.centres[:bands]
+    gain = fit.gain if response is not None or abs(fit.gain) >= SIZEABLE_DB else 0
+    steady, transient = clip.steady.copy(), clip.transient.copy()
+    for levels in (steady, transient):
+        unfiltered = levels[:bands] - gain - (0 if response is None else response[:bands])
+        levels[:bands] = np.interp(hertz * fit.speed, hertz, unfiltered)
+    tones, impacts = (replace(lines, hertz=lines.hertz / fit.speed) for lines in (clip.tones, clip.impacts))
+    return replace(clip, steady=steady, transient=transient, tones=tones, impacts=impacts)
+
+
+def _positions(bands: int) -> Ints:
+    """The band at which each value of a row lies."""
+    return np.concatenate([np.arange(bands), np.arange(2, bands, BANDS_PER_GROUP)])
+
+
+@cache
+def _smooth(bands: int) -> Floats:
+    terms = np.arange(max(3, _RESPONSE_TERMS * bands // DIGEST_GRID.bands))
+    basis: Floats = np.cos(np.pi * (_positions(bands)[:, None] + 0.5) * terms / bands)
+    return basis
+
+
+@cache
+def _warps(bands: int) -> tuple[Ints, Floats]:
+    """Speeds by values: between which two values of a row each one lay before, and how near the second."""
+    hertz = DIGEST_GRID.centres[_positions(bands)]
+    places = []
+    for part in np.split(np.arange(len(hertz)), [bands]):
+        place = np.interp(hertz[part] / _SPEEDS[:, None], hertz[part], part)
+        places.append(np.minimum(place, part[-1] - 1e-9))
+    below, share = np.divmod(np.hstack(places), 1)
+    return below.astype(np.intp), share
