@@ -117,5 +117,5 @@ def _read(path: Path) -> bytes:
 def _classes_in(path: Path) -> Ints:
     rows = sorted((int(index), mid) for index, mid in _LABEL_ROW.findall(_read(path).decode("latin-1")))
     if not rows or [index for index, _ in rows] != list(range(len(rows))):
-        raise ModelError(f"{path} must give each output's index, from 0, and its id, such as 0,/m/09x0r")
+        raise ModelError(f"{path} must give each output's index, from 0, and then its id, such as 0,/m/09x0r")
     return np.array([INDEX_OF_MID.get(mid, -1) for _, mid in rows])
