@@ -179,3 +179,23 @@ def test_the_demo_finds_the_fault_and_saves_its_picture(capsys):
 )
 def test_check_can_tell_a_script_that_it_flagged_a_clip(inputs, status):
     assert stapes(f"check model {inputs} --fail-if-flagged") == status
+
+
+def test_a_model_hears_the_channel_that_it_learned_from(capsys):
+    def stereo(path, seed, left):
+        random = np.random.default_rng(seed)
+        pump = Pump().record(SECONDS, random)
+        sf.write(path, np.stack([random.normal(0, left, len(pump)), pump], 1), RATE)
+
+    Path("stereo").mkdir()
+    for number in range(24):
+        stereo(f"stereo/{number}.wav", number, 0.2)
+    stereo("new.wav", 100, 0.2)
+    assert stapes("learn stereo -o right --channel 2") == 0
+    for command in ("check right", "watch --model right"):
+        scores = []
+        for option in ("", "--channel 2", "--channel 1"):
+            capsys.readouterr()
+            assert stapes(f"{command} new.wav --json {option}") == 0
+            scores.append(rows(capsys)[0]["score"])
+        assert scores[0] == scores[1] < scores[2]

@@ -89,6 +89,7 @@ def learn(
     clip = clip_length(median_high(record.seconds for _, record in clips), clip)
     learned = learn_model([record.packet for _, record in clips], chosen, kind, training, false_alarms, clip)
     model = learned.model
+    model.channel = channel
     model.save(output)
 
     for index, reason in islice(learned.left_out.items(), _LEFT_OUT_NAMED):
@@ -135,13 +136,13 @@ def check(
     from stapes.tasks.diagnose import Machine
 
     machine = Machine.from_options(rpm, bearing, vanes, teeth)
-    rows, batch, reading = Rows(as_json, as_csv), Batch(), read_options(channel, zone)
+    rows, batch = Rows(as_json, as_csv), Batch()
     if plot is not None:
         Chart.check_suffix(plot)
         if plot.resolve() == model_file.resolve():
             raise SettingError(f"the plot would replace the model {model_file}")
     model = Model.from_archive(load_model(model_file))
-    chart = Chart(model)
+    chart, reading = Chart(model), read_options(model.channel if channel is None else channel, zone)
     for source in batch.walk(inputs, "Checking"):
         with batch.attempt(source.path):
             for record in records_of(source.path, model.codec, model.clip_seconds, options=reading):

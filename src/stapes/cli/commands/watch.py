@@ -94,6 +94,7 @@ def watch(
     monitor = Monitor(model, baseline_clips=baseline_clips, machine=machine, weights=load_weights(weights))
     named = model.codec if model else choose_codec(codec, max_bytes, bitrate, weights) if is_named else None
     clip = clip or (model.clip_seconds if model else DEFAULT_CLIP_SECONDS)
+    channel = model.channel if model and channel is None else channel
     paths = [source.path for source in batch.find(inputs)]
     _, clips = ordered_clips(batch, paths, named, weights, clip, read_options(channel, zone))
 

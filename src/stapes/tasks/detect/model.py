@@ -123,6 +123,8 @@ class Model:
         """The share of healthy clips that the threshold is set to flag."""
         self.clip_seconds = clip_seconds
         """The length into which a recording is cut for this model."""
+        self.channel: int | None = None
+        """The one channel of recordings that it learned from, counted from 1. None stands for their mix."""
         self.network = network
         """If there is one, it gives the scores, and the digests only say what changed."""
         self.largest_size = common_size(self.healthy)

@@ -13,6 +13,7 @@ from stapes.signal.reading import LONGEST_CLIP_SECONDS
 from stapes.signal.rungs import (
     FLOOR_DB,
     MAX_AMPLITUDE,
+    MAX_CHANNELS,
     MAX_CLIP_SECONDS,
     MAX_RATE,
     MIN_CLIP_SECONDS,
@@ -53,6 +54,8 @@ def to_archive(model: Model) -> Archive:
         "marks": [{"id": mark.id, "text": mark.text, "clips": len(mark.clips)} for mark in model.marks],
         "calibration": METHOD,
     }
+    if model.channel:
+        facts["channel"] = model.channel
     digests = [*model.healthy, *model.added, *model.widened, *(c for m in model.marks for c in m.clips)]
     blobs = {"healthy": b"".join(digests)}
     if model.codec.weights is not None:
@@ -94,6 +97,8 @@ def from_archive(archive: Archive) -> Model:
             stored_number(facts["conditions"], "silent_below", FLOOR_DB, 20 * log10(MAX_AMPLITUDE)),
         )
         model = Model(codec, healthy, conditions, false_alarms, clip_seconds, network, added, widened, marks)
+        if "channel" in facts:
+            model.channel = stored_count(facts, "channel", MAX_CHANNELS) or None
         if facts.get("calibration") == METHOD:
             clips = len(thinned(reaching(healthy, model.largest_size)))
             model.calibrations[model.largest_size] = _stored_calibration(archive, clips)
