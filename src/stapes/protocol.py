@@ -5,11 +5,13 @@ import hmac
 import json
 import re
 import secrets
-from dataclasses import asdict, dataclass, field
-from typing import Any, Literal, Self, TypeVar, get_args
+from dataclasses import asdict, dataclass, field, replace
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
+import msgspec
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from msgspec import Meta
 
 from stapes.errors import StapesError
 
@@ -31,6 +33,10 @@ _TOKEN = re.compile(r"stp_([0-9a-f]{12})_[0-9a-f]{40}")
 _TOPIC = re.compile(rf"stapes/v1/([0-9a-f]{{12}})/({'|'.join(KINDS)})")
 _NONCE_BYTES, _SIGNATURE_BYTES, _MAC_BYTES = 8, 64, 32
 _T = TypeVar("_T")
+
+_Count = Annotated[int, Meta(ge=0, lt=1 << 31)]
+_Seconds = Annotated[float, Meta(gt=0, le=MAX_INTERVAL)]
+_TokenOrStream = Annotated[str, Meta(pattern=r"\A([0-9a-f]{12}|[0-9a-f]{16})\Z")]
 
 
 class ProtocolError(StapesError, ValueError):
@@ -74,19 +80,19 @@ class Token:
 
 @dataclass(frozen=True)
 class Heartbeat:
-    interval: float
+    interval: _Seconds
     """The longest that the sensor means to stay quiet, in seconds."""
-    source: str = "ok"
+    source: Annotated[str, Meta(pattern=r"\A(ok|stalled)\Z")] = "ok"
     """`ok`, or `stalled` while no sound arrives."""
-    every: float | None = None
+    every: _Seconds | None = None
     """Seconds from clip to clip; `None` without a schedule, as when clips wait for a loud sound."""
-    waiting: int = 0
-    dropped: int = 0
+    waiting: _Count = 0
+    dropped: _Count = 0
     """Clips that the sensor has ever given up."""
     version: str = ""
     replay: tuple[str, ...] = ()
     """The codecs in which the owner lets a clip be asked for again."""
-    earlier: tuple[str, ...] = ()
+    earlier: tuple[_TokenOrStream, ...] = ()
     """The ids of other tokens, and streams, whose clips wait. The sensor asks which are its own."""
 
     def to_bytes(self) -> bytes:
@@ -94,20 +100,10 @@ class Heartbeat:
 
     @classmethod
     def parse(cls, body: bytes) -> Self:
-        fields = _load(body, MAX_BODY_BYTES["heartbeat"])
-        source = _get(fields, "source", str, "ok")
-        if source not in ("ok", "stalled"):
-            raise ProtocolError("source must be ok or stalled")
-        allowed = _get(fields, "replay", list, [])
-        return cls(
-            _seconds(fields, "interval"),
-            source,
-            None if fields.get("every") is None else _seconds(fields, "every"),
-            _count(fields, "waiting"),
-            _count(fields, "dropped"),
-            _text(fields, "version"),
-            tuple(codec for codec in REPLAY_CODECS if codec in allowed),
-            _ids(fields, "earlier"),
+        beat = _checked(_load(body, MAX_BODY_BYTES["heartbeat"]), cls)
+        replay = tuple(codec for codec in REPLAY_CODECS if codec in beat.replay)
+        return replace(
+            beat, version=_printable(beat.version), replay=replay, earlier=beat.earlier[:MAX_EARLIER]
         )
 
 
@@ -121,19 +117,26 @@ class Wanted:
 
 
 @dataclass(frozen=True)
+class _WantedInJson:
+    stream: Annotated[str, Meta(pattern=r"\A[0-9a-f]{16}\Z")]
+    sequence: Annotated[int, Meta(ge=0, lt=1 << 32)] = 0
+    codec: str = ""
+
+
+@dataclass(frozen=True)
 class Reply:
-    time: float
+    time: Annotated[float, Meta(gt=0, lt=1e11)]
     """The server's clock, in Unix seconds."""
-    stored: int = 0
-    duplicates: int = 0
-    rejected: int = 0
+    stored: _Count = 0
+    duplicates: _Count = 0
+    rejected: _Count = 0
     wanted: tuple[Wanted, ...] = ()
-    status: int = 200
+    status: _Count = 200
     """As in HTTP, over either transport."""
     error: str = ""
     sensor: str = ""
     """The sensor's name, in reply to a heartbeat."""
-    own: tuple[str, ...] = ()
+    own: tuple[_TokenOrStream, ...] = ()
     """Those of a heartbeat's `earlier` that are this sensor's."""
 
     def to_bytes(self) -> bytes:
@@ -145,19 +148,18 @@ class Reply:
     @classmethod
     def parse(cls, body: bytes) -> Self:
         fields = _load(body, MAX_REPLY_BYTES)
-        time = fields.get("time")
-        if not isinstance(time, int | float) or not 0 < time < 1e11 or "status" not in fields:
-            raise ProtocolError("a reply has a status and a time")
-        return cls(
-            time,
-            stored=_count(fields, "stored"),
-            duplicates=_count(fields, "duplicates"),
-            rejected=_count(fields, "rejected"),
-            wanted=tuple(map(_wanted, _get(fields, "wanted", list, [])[:MAX_WANTED])),
-            status=_count(fields, "status"),
-            error=_text(fields, "error"),
-            sensor=_text(fields, "sensor"),
-            own=_ids(fields, "own"),
+        if "status" not in fields:
+            raise ProtocolError("a reply has a status")
+        wanted = _checked(fields.pop("wanted", []), list[_WantedInJson])[:MAX_WANTED]
+        reply = _checked(fields, cls)
+        return replace(
+            reply,
+            wanted=tuple(
+                Wanted(int(each.stream, 16), each.sequence, _printable(each.codec)) for each in wanted
+            ),
+            error=_printable(reply.error),
+            sensor=_printable(reply.sensor),
+            own=reply.own[:MAX_EARLIER],
         )
 
 
@@ -234,52 +236,23 @@ def _dump(fields: dict[str, Any], always: str) -> bytes:
 
 
 def _load(body: bytes, limit: int) -> dict[str, Any]:
+    """A null counts as a missing key."""
     if len(body) > limit:
         raise ProtocolError(f"it is longer than {limit} bytes")
     try:
-        fields = json.loads(body)
+        fields = json.loads(body, object_hook=lambda each: {k: v for k, v in each.items() if v is not None})
     except (ValueError, RecursionError) as error:
         raise ProtocolError("it is not JSON") from error
-    if not isinstance(fields, dict):
-        raise ProtocolError("it is not a JSON object")
-    return fields
+    return _checked(fields, dict[str, Any])
 
 
-def _get(fields: dict[str, Any], name: str, kind: type[_T], default: _T) -> _T:
-    value = default if fields.get(name) is None else fields[name]
-    if not isinstance(value, kind) or isinstance(value, bool):
-        raise ProtocolError(f"{name} must be of type {kind.__name__}")
-    return value
+def _checked(fields: object, kind: type[_T]) -> _T:
+    try:
+        return msgspec.convert(fields, kind)
+    except ValueError as error:  # Text that is not Unicode, as well as `msgspec.ValidationError`.
+        raise ProtocolError(_printable(str(error))) from error
 
 
-def _count(fields: dict[str, Any], name: str, below: int = 1 << 31) -> int:
-    value = _get(fields, name, int, 0)
-    if not 0 <= value < below:
-        raise ProtocolError(f"{name} must be from 0 to {below - 1}")
-    return value
-
-
-def _seconds(fields: dict[str, Any], name: str) -> float:
-    value = fields.get(name)
-    if not isinstance(value, int | float) or isinstance(value, bool) or not 0 < value <= MAX_INTERVAL:
-        raise ProtocolError(f"{name} must be a number of seconds, above 0 and up to {MAX_INTERVAL}")
-    return value
-
-
-def _text(fields: dict[str, Any], name: str) -> str:
+def _printable(text: str) -> str:
     """Fit for a log or a database: short, and without control characters or lone surrogates."""
-    return "".join(filter(str.isprintable, _get(fields, name, str, "")[:MAX_TEXT]))
-
-
-def _ids(fields: dict[str, Any], name: str) -> tuple[str, ...]:
-    ids = tuple(_get(fields, name, list, [])[:MAX_EARLIER])
-    if not all(isinstance(each, str) and re.fullmatch("[0-9a-f]{12}|[0-9a-f]{16}", each) for each in ids):
-        raise ProtocolError(f"{name} must list tokens' ids of 12 hex digits, or streams of 16")
-    return ids
-
-
-def _wanted(fields: object) -> Wanted:
-    if not isinstance(fields, dict) or not re.fullmatch("[0-9a-f]{16}", _text(fields, "stream")):
-        raise ProtocolError("a wanted clip has a stream of 16 hex digits")
-    stream = int(_text(fields, "stream"), 16)
-    return Wanted(stream, _count(fields, "sequence", below=1 << 32), _text(fields, "codec"))
+    return "".join(filter(str.isprintable, text[:MAX_TEXT]))
