@@ -8,7 +8,7 @@ from stapes.lab.harness.recordings import survey
 
 def test_quieter_is_faulty_on_the_real_valve(recordings):
     (valve,) = find_machines([recordings / "machines" / "valve"], pytest.fail)
-    usable, _ = survey((entry.path for entry in valve.train + valve.test), 1)
+    usable = survey((entry.path for entry in valve.train + valve.test), None, 1, pytest.fail)
     _, one_sided, always = control_rows(make_dataset(valve, usable, pytest.fail), 0)
     assert "quieter" in one_sided["control"]
     assert one_sided["auc"] == pytest.approx(0.883)

@@ -1,3 +1,4 @@
+import pytest
 from support.bench_data import write_clip
 
 from stapes.lab.harness.codec_under_test import make_pathways
@@ -8,7 +9,7 @@ from stapes.lab.harness.recordings import survey
 def test_packets_follow_the_sound_and_survive_damage(tmp_path):
     (pathway,) = make_pathways(["digest:20"])
     cache, path = PacketCache(tmp_path / "cache"), write_clip(tmp_path / "a.wav")
-    before = survey([path], 1)[0][path]
+    before = survey([path], None, 1, pytest.fail)[path]
     packet = cache.packet(pathway, before)
     assert packet == pathway.codec.encode(before.read())
     assert cache.cost(pathway, [before]).bitrate == 8 * len(packet)
@@ -19,6 +20,6 @@ def test_packets_follow_the_sound_and_survive_damage(tmp_path):
 
     renamed = path.rename(tmp_path / "b.wav")
     write_clip(path, faulty=True)
-    found = survey([path, renamed], 1)[0]
+    found = survey([path, renamed], None, 1, pytest.fail)
     assert found[renamed].key == before.key
     assert cache.packet(pathway, found[path]) != packet

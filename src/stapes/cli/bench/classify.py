@@ -11,10 +11,10 @@ from stapes.cli.bench.shared import (
     Reference,
     Scheduler,
     WeightsFiles,
-    print_table,
+    finish,
 )
-from stapes.cli.common.options import TaggerName
-from stapes.cli.common.output import complain, note
+from stapes.cli.common.options import Channel, TaggerName
+from stapes.cli.common.output import complain
 from stapes.cli.common.training_options import (
     DeviceOption,
     LabelledArgument,
@@ -63,6 +63,7 @@ def classify(
     preset: PresetOption = "quick",
     device: DeviceOption = "auto",
     seed: SeedOption = 0,
+    channel: Channel = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
 ) -> None:
@@ -74,7 +75,7 @@ def classify(
     from stapes.lab.harness.runner import on_cluster
 
     with on_cluster(scheduler):
-        outcome = bench_classify(
+        run = bench_classify(
             labelled,
             codecs,
             out,
@@ -87,16 +88,12 @@ def classify(
             tuned_on=tuned_on,
             pooled=pooled,
             training=training_for(out, preset, device, seed),
+            channel=channel,
             jobs=jobs,
             tell=complain,
         )
-    if not outcome.rows:
-        raise typer.Exit(1)
     lines = [
         [row["network"], row["codec"], f"{row['bitrate']:.0f}", *(measure_text(row, m) for m in MEASURES)]
-        for row in outcome.rows
+        for row in run.rows
     ]
-    print_table([["network", "codec", "bitrate", *MEASURES], *lines], 2)
-    note(f"The report is {out / 'report.html'}")
-    if outcome.problems:
-        raise typer.Exit(1)
+    finish(run, out, [["network", "codec", "bitrate", *MEASURES], *lines], 2)

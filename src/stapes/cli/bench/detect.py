@@ -12,9 +12,10 @@ from stapes.cli.bench.shared import (
     Reference,
     Scheduler,
     WeightsFiles,
-    print_table,
+    finish,
 )
-from stapes.cli.common.output import complain, note
+from stapes.cli.common.options import Channel
+from stapes.cli.common.output import complain
 from stapes.cli.common.training_options import DeviceOption, PresetOption, SeedOption, training_for
 from stapes.util.extras import require_extra
 
@@ -35,6 +36,7 @@ def detect(
     preset: PresetOption = "quick",
     device: DeviceOption = "auto",
     seed: SeedOption = 0,
+    channel: Channel = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
 ) -> None:
@@ -46,7 +48,7 @@ def detect(
     from stapes.tasks.detect.base import DEFAULT_DETECTOR
 
     with on_cluster(scheduler):
-        outcome = bench_detect(
+        run = bench_detect(
             folders,
             codecs,
             out,
@@ -54,18 +56,14 @@ def detect(
             weights=weights or [],
             reference=reference,
             training=training_for(out, preset, device, seed),
+            channel=channel,
             jobs=jobs,
             tell=complain,
         )
-    if not outcome.rows:
-        raise typer.Exit(1)
     names = ("dataset", "detector", "codec")
     forms = {"bytes": ".0f", "bitrate": ".0f", "auc": ".3f", "pauc": ".3f", "f1": ".3f"}
     lines = [
         [*(row[name] for name in names), *(figure_text(row, column, form) for column, form in forms.items())]
-        for row in outcome.rows
+        for row in run.rows
     ]
-    print_table([[*names, *forms], *lines], len(names))
-    note(f"The report is {out / 'report.html'}")
-    if outcome.problems:
-        raise typer.Exit(1)
+    finish(run, out, [[*names, *forms], *lines], len(names))

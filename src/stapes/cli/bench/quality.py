@@ -12,10 +12,10 @@ from stapes.cli.bench.shared import (
     Reference,
     Scheduler,
     WeightsFiles,
-    print_table,
+    finish,
 )
-from stapes.cli.common.options import Classes, Folds
-from stapes.cli.common.output import complain, note
+from stapes.cli.common.options import Channel, Classes, Folds
+from stapes.cli.common.output import complain
 from stapes.util.extras import require_extra
 
 
@@ -34,6 +34,7 @@ def quality(
     folds: Folds = None,
     weights: WeightsFiles = None,
     reference: Reference = None,
+    channel: Channel = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
 ) -> None:
@@ -44,7 +45,7 @@ def quality(
     from stapes.lab.reporting.html import figure_text
 
     with on_cluster(scheduler):
-        outcome = bench_quality(
+        run = bench_quality(
             folder,
             codecs,
             out,
@@ -52,16 +53,12 @@ def quality(
             folds=folds or [],
             weights=weights or [],
             reference=reference,
+            channel=channel,
             jobs=jobs,
             tell=complain,
         )
-    if outcome.rows:
-        forms = {"bitrate": ".0f", "psnr": ".2f", "ssim": ".3f", "pesq": ".2f", "pesq_refused": "d"}
-        lines = [
-            [row["group"], row["codec"], *(figure_text(row, *form) for form in forms.items())]
-            for row in outcome.rows
-        ]
-        print_table([["group", "codec", *forms], *lines], 2)
-        note(f"The report is {out / 'report.html'}")
-    if outcome.problems:
-        raise typer.Exit(1)
+    forms = {"bitrate": ".0f", "psnr": ".2f", "ssim": ".3f", "pesq": ".2f", "pesq_refused": "d"}
+    lines = [
+        [row["group"], row["codec"], *(figure_text(row, *form) for form in forms.items())] for row in run.rows
+    ]
+    finish(run, out, [["group", "codec", *forms], *lines], 2)

@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from stapes.cli.common.output import printable
+from stapes.cli.common.output import note, printable
+
+if TYPE_CHECKING:
+    from stapes.lab.bench_run import BenchRun
 
 CodecSpecs = Annotated[
     list[str], typer.Option("--codec", metavar="NAME[:value]", help="A codec to compare. Repeat it.")
@@ -33,6 +36,14 @@ Scheduler = Annotated[
     str | None,
     typer.Option("--scheduler", metavar="ADDRESS", help="A Dask scheduler whose workers see the same files."),
 ]
+
+
+def finish(run: "BenchRun", out: Path, table: Sequence[Sequence[str]], text_columns: int) -> None:
+    if run.rows:
+        print_table(table, text_columns)
+        note(f"The report is {out / 'report.html'}")
+    if run.problems:
+        raise typer.Exit(1)
 
 
 def print_table(lines: Sequence[Sequence[str]], text_columns: int) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from stapes.codecs.registry import split_spec
 from stapes.errors import SettingError
-from stapes.lab.bench_run import Outcome
+from stapes.lab.bench_run import BenchRun, require_lists
 from stapes.lab.classify.clips import usable_clips
 from stapes.lab.classify.dataset import for_task, make_dataset, own_folds
 from stapes.lab.classify.report import write_classification_report
@@ -18,11 +18,8 @@ from stapes.lab.classify.results import in_groups, result_rows, write_tables
 from stapes.lab.classify.trials import Pair, run_trials, training_codecs_for
 from stapes.lab.harness.codec_under_test import (
     CodecUnderTest,
-    choose_reference,
-    make_pathways,
     tell_of_learned_files,
 )
-from stapes.lab.harness.packet_cache import PacketCache
 from stapes.nn.training import Training
 from stapes.tasks.classify.base import DEFAULT_NETWORK, HEAD, make_network
 from stapes.tasks.classify.datasets.discovery import Report, find_labelled
@@ -43,9 +40,10 @@ def bench_classify(
     tuned_on: str | None = None,
     pooled: bool = False,
     training: Training | None = None,
+    channel: int | None = None,
     jobs: int | None = None,
     tell: Callable[[str], None] = lambda message: None,
-) -> Outcome:
+) -> BenchRun:
     """Cross-validate classifiers through each codec, and write the tables and the report to `out`.
 
     `task` names a grouping of the labels, whose groups are learned in their place, or are `derived` from
@@ -53,23 +51,19 @@ def bench_classify(
     settings were explored, to be reported apart from the others. With `pooled`, one network learns from all
     the given settings of a codec. By default the network is the head for `tags`, and else the backbone.
     """
-    if any(isinstance(given, str | Path) for given in (codecs, networks, weights, test_folds)):
-        raise SettingError("codecs, networks, weights and test folds are each a list")
+    require_lists(codecs=codecs, networks=networks, weights=weights, test_folds=test_folds)
     if networks is None:
         networks = [HEAD if split_spec(spec)[0] == "tags" else DEFAULT_NETWORK for spec in codecs]
     if set(networks) - {HEAD}:
         require_extra("train", "the classification bench")
-    outcome, out, training = Outcome(tell), Path(out).resolve(), training or Training()
-    fail, notice = outcome.fail, outcome.notice
-
-    pathways = make_pathways(codecs, [Path(file) for file in weights])
-    compared_with = choose_reference(pathways, reference)
-    everything = find_labelled(Path(labelled), fail)
+    run = BenchRun(codecs, out, weights, reference, channel, jobs, tell)
+    training, pathways, fail, notice = training or Training(), run.pathways, run.fail, run.notice
+    everything = find_labelled(Path(labelled), fail).on_channel(run.channel)
     found = for_task(everything, task, notice, derived)
     folds = own_folds(found)
     _check_folds([*test_folds, *([] if tuned_on is None else [tuned_on])], folds)
     pairs = _pairs(networks, pathways, notice)
-    cache = PacketCache.inside(out)
+    cache = run.cache
 
     clips = usable_clips(found.entries, cache.folder, jobs, fail, notice)
     dataset = make_dataset(Path(labelled), clips, found.groupings, training.seed, notice)
@@ -81,9 +75,8 @@ def bench_classify(
     tell_of_learned_files(pathways, [clip.path for clip in tested.clips], notice)
     lessons = {pathway: training_codecs_for(pathway, pathways if pooled else []) for pathway in pathways}
     trials = run_trials(dataset, tested, pairs, lessons, cache, training, jobs, fail)
-    if not trials:  # Earlier results are worth more than empty tables.
-        fail("no cell has a result, so nothing is written")
-        return outcome
+    if not trials:
+        return run.without_results()
     if groups:
         tested, trials = in_groups(tested, trials, groups)
     settings = {
@@ -92,12 +85,10 @@ def bench_classify(
         "preset": training.preset,
         "seed": training.seed,
     }
-    outcome.rows = [
-        row | settings for row in result_rows(tested, trials, compared_with, tuned_on, training.seed)
-    ]
-    write_tables(out, tested, trials, outcome.rows)
-    write_classification_report(out, tested, trials, outcome.rows, outcome.problems + outcome.notices, cache)
-    return outcome
+    run.rows = [row | settings for row in result_rows(tested, trials, run.reference, tuned_on, training.seed)]
+    write_tables(run.out, tested, trials, run.rows)
+    write_classification_report(run.out, tested, trials, run.rows, run.remarks, cache)
+    return run
 
 
 def _check_folds(wanted: Sequence[str], folds: Sequence[str]) -> None:

@@ -31,7 +31,7 @@ class BenchClip(Recording):
 
     def read(self) -> Waveform:
         if self.samples_file is None:
-            sound = next(read_clips(self.path, options=ReadOptions(pad=True))).sound
+            sound = next(read_clips(self.path, options=ReadOptions(self.channel, pad=True))).sound
         else:
             sound = Waveform(np.load(self.samples_file), self.rate)
         if _key(sound) != self.key:
@@ -80,20 +80,22 @@ def _each_file(
 
 
 def _cut_all(entries: Sequence[Entry], cache: Path) -> list[tuple[list[BenchClip], Failure | None]]:
-    return [_cut(entry.path, cache) for entry in entries]
+    return [_cut(entry.path, entry.channel, cache) for entry in entries]
 
 
-def _cut(path: Path, cache: Path) -> tuple[list[BenchClip], Failure | None]:
+def _cut(path: Path, channel: int | None, cache: Path) -> tuple[list[BenchClip], Failure | None]:
     clips: list[BenchClip] = []
     try:
-        for clip in read_clips(path, options=ReadOptions(pad=True)):
+        for clip in read_clips(path, options=ReadOptions(channel, pad=True)):
             sound, key = clip.sound, _key(clip.sound)
             samples_file = cache / "clips" / f"{key}.npy" if clips else None
             if samples_file:
                 with replacing(samples_file) as file:
                     np.save(file, sound.samples)
             level = float(decibels(np.var(sound.samples, dtype=np.float64)))
-            clips.append(BenchClip(path, key, sound.seconds, level, clip.start, sound.rate, samples_file))
+            clips.append(
+                BenchClip(path, key, sound.seconds, level, channel, clip.start, sound.rate, samples_file)
+            )
     except AudioError as error:
         return clips, Failure.of(error)
     return clips, None

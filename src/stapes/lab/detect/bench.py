@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from stapes.errors import SettingError
-from stapes.lab.bench_run import Outcome
+from stapes.lab.bench_run import BenchRun, require_lists
 from stapes.lab.detect.controls import control_rows
 from stapes.lab.detect.datasets import Dataset, make_dataset
 from stapes.lab.detect.job import detection_cell
@@ -18,8 +18,7 @@ from stapes.lab.detect.layouts import find_machines
 from stapes.lab.detect.measures import decide, measure
 from stapes.lab.detect.report import write_detection_report
 from stapes.lab.detect.results import Trial, remove_earlier_outputs, result_rows, write_tables
-from stapes.lab.harness.codec_under_test import CodecUnderTest, choose_reference, make_pathways
-from stapes.lab.harness.packet_cache import PacketCache
+from stapes.lab.harness.codec_under_test import CodecUnderTest
 from stapes.lab.harness.recordings import survey
 from stapes.lab.harness.result_cache import CachedJob, run_cells
 from stapes.lab.harness.runner import Failure, check_device
@@ -39,30 +38,27 @@ def bench_detect(
     weights: Sequence[str | Path] = (),
     reference: str | None = None,
     training: Training | None = None,
+    channel: int | None = None,
     jobs: int | None = None,
     tell: Callable[[str], None] = lambda message: None,
-) -> Outcome:
+) -> BenchRun:
     """Train each detector through each codec on each machine, and write the tables and the report to `out`.
 
     Work runs on the active joblib backend, `jobs` at once. `tell` hears each problem and notice as it arises.
     """
-    if any(isinstance(given, str | Path) for given in (folders, codecs, detectors, weights)):
-        raise SettingError("folders, codecs, detectors and weights are each a list")
-    outcome, out, training = Outcome(tell), Path(out).resolve(), training or Training()
-    fail, notice = outcome.fail, outcome.notice
-
-    pathways = make_pathways(codecs, [Path(file) for file in weights])
-    compared_with = choose_reference(pathways, reference)
+    require_lists(folders=folders, codecs=codecs, detectors=detectors, weights=weights)
+    run = BenchRun(codecs, out, weights, reference, channel, jobs, tell)
+    training, pathways, fail, notice = training or Training(), run.pathways, run.fail, run.notice
     pairs = _pairs(pathways, detectors, notice)
     if neural := [detector.name for _, detector in pairs if detector.neural]:
         require_extra("train", f"the {neural[0]} detector")
         check_device(training.device, jobs)
     machines = find_machines([Path(folder) for folder in folders], fail)
-    cache = PacketCache.inside(out)
+    cache = run.cache
 
-    usable, unreadable = survey((entry.path for each in machines for entry in each.train + each.test), jobs)
-    for problem in unreadable:
-        fail(problem)
+    usable = survey(
+        (entry.path for each in machines for entry in each.train + each.test), run.channel, jobs, fail
+    )
     datasets = [dataset for each in machines if (dataset := make_dataset(each, usable, fail)).sections]
     for dataset in datasets:
         if unlabelled := sum(entry.faulty is None for part in dataset.sections for entry in part.entries):
@@ -71,17 +67,15 @@ def bench_detect(
                 "nor anomaly, so they are scored but count in no measure"
             )
 
-    trials = list(_trials(datasets, pairs, training, cache, jobs, fail))
-    if not trials:  # Earlier results are worth more than empty tables.
-        fail("no cell has a result, so nothing is written")
-        return outcome
-    remove_earlier_outputs(out)
-    outcome.rows = result_rows(trials, compared_with, training)
-    outcome.controls = [row for dataset in datasets for row in control_rows(dataset, training.seed)]
-    write_tables(out, trials, outcome.rows, outcome.controls)
-    remarks = outcome.problems + outcome.notices
-    write_detection_report(out, trials, outcome.rows, outcome.controls, remarks, cache)
-    return outcome
+    trials = list(_trials(datasets, pairs, training, run))
+    if not trials:
+        return run.without_results()
+    remove_earlier_outputs(run.out)
+    run.rows = result_rows(trials, run.reference, training)
+    run.controls = [row for dataset in datasets for row in control_rows(dataset, training.seed)]
+    write_tables(run.out, trials, run.rows, run.controls)
+    write_detection_report(run.out, trials, run.rows, run.controls, run.remarks, cache)
+    return run
 
 
 def _pairs(
@@ -106,13 +100,12 @@ def _trials(
     datasets: Sequence[Dataset],
     pairs: Sequence[_Pair],
     training: Training,
-    cache: PacketCache,
-    jobs: int | None,
-    fail: Callable[[str], None],
+    run: BenchRun,
 ) -> Iterator[Trial]:
+    cache, jobs, fail = run.cache, run.jobs, run.fail
     pathways = list(dict.fromkeys(pathway for pathway, _ in pairs))
     uncoded = cache.fill(pathways, [clip for dataset in datasets for clip in dataset.recordings], jobs)
-    plan: dict[tuple[Dataset, CodecUnderTest, type[Detector[Any]]], list[CachedJob]] = {}
+    planned: dict[tuple[Dataset, CodecUnderTest, type[Detector[Any]]], list[CachedJob]] = {}
     for dataset in datasets:
         clips = dataset.recordings
         refused = {each: [clip for clip in clips if (each, clip) in uncoded] for each in pathways}
@@ -124,12 +117,12 @@ def _trials(
                 )
         for pathway, detector in pairs:
             if not refused[pathway]:
-                plan[dataset, pathway, detector] = [
+                planned[dataset, pathway, detector] = [
                     detection_cell(part, pathway, detector, training, cache) for part in dataset.sections
                 ]
 
-    results = run_cells((cell for cells in plan.values() for cell in cells), cache.folder, jobs)
-    for (dataset, pathway, detector), cells in plan.items():
+    results = run_cells((cell for cells in planned.values() for cell in cells), cache.folder, jobs)
+    for (dataset, pathway, detector), cells in planned.items():
         verdicts = []
         for section, cell in zip(dataset.sections, cells, strict=True):
             result = results[cell.key]

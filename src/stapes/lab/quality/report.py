@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from stapes.lab.bench_run import Outcome
+from stapes.lab.bench_run import BenchRun
 from stapes.lab.quality.results import Results
 from stapes.lab.quality.twostage_filters import filter_pictures
 from stapes.lab.reporting.bootstrap import CONFIDENCE, RESAMPLES
@@ -26,12 +26,12 @@ _METHOD = (
 _MEASURES = {"psnr": ("PSNR (dB)", ".2f"), "ssim": ("SSIM", ".3f"), "pesq": ("PESQ", ".2f")}
 
 
-def write_quality_report(out: Path, results: Results, outcome: Outcome) -> None:
+def write_quality_report(results: Results, run: BenchRun) -> None:
     sections = [Section("Method", _METHOD)]
-    for (group, clips), silence in zip(results.groups.items(), outcome.controls, strict=True):
-        rows = [row for row in outcome.rows if row["group"] == group]
+    for (group, clips), silence in zip(results.groups.items(), run.controls, strict=True):
+        rows = [row for row in run.rows if row["group"] == group]
         pictures = [
-            *_plots(out, rows, silence),
+            *_plots(run.out, rows, silence),
             Picture(time_plot(rows, group), "The median over the clips, on one core"),
         ]
         gallery = after_each_codec(clips[0], results.trials, results.cache)
@@ -43,9 +43,9 @@ def write_quality_report(out: Path, results: Results, outcome: Outcome) -> None:
     if filters := filter_pictures(results.trials):
         about = ["The strongest filters of each layer of the twostage encoder, as means over their inputs."]
         sections.append(Section("Learned filters", about, filters, small_pictures=True))
-    if remarks := outcome.problems + outcome.notices:
+    if remarks := run.remarks:
         sections.append(Section("Remarks", remarks))
-    write_report(out / "report.html", "Sound quality against bitrate", sections)
+    write_report(run.out / "report.html", "Sound quality against bitrate", sections)
 
 
 def _plots(out: Path, rows: Sequence[Row], silence: Row) -> Iterator[Picture]:

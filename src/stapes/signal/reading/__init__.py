@@ -102,14 +102,14 @@ def read_clips(
     return _clips(path, check_clip_seconds(clip_seconds), options)
 
 
-def read_whole(path: Path) -> Waveform:
+def read_whole(path: Path, channel: int | None = None) -> Waveform:
     """A recording of up to `MAX_CLIP_SECONDS`, as one clip."""
     from stapes.signal.reading.audiomoth import with_skips
     from stapes.signal.reading.decoding import decoding
 
     with opened(path) as file:
         try:
-            with decoding(file) as recording:
+            with decoding(file, channel) as recording:
                 blocks, seconds = [], 0.0
                 for block in with_skips(recording.blocks, recording.tags, Path(path).name):
                     blocks.append(block)

@@ -1,0 +1,44 @@
+"""Every bench hears one channel as it would hear a mono file of that channel."""
+
+import shutil
+
+import numpy as np
+import pytest
+import soundfile
+from support.bench_data import read_csv, write_machine
+
+from stapes.cli.main import run
+
+
+@pytest.mark.parametrize(
+    ("bench", "codec", "module", "report"),
+    [
+        ("detect", "digest", "stapes.lab.detect.bench", "write_detection_report"),
+        ("quality", "opus", "stapes.lab.quality.bench", "write_quality_report"),
+        ("classify", "tags", "stapes.lab.classify.bench", "write_classification_report"),
+    ],
+)
+def test_a_channel_gives_the_scores_of_its_mono_file(
+    bench, codec, module, report, tmp_path, tagger, monkeypatch
+):
+    monkeypatch.setattr(f"{module}.{report}", lambda *_: None)
+    folder = tmp_path / "fan"
+
+    def scores(*options):
+        out = tmp_path / "out"
+        shutil.rmtree(out, ignore_errors=True)
+        sounds = folder / "test" if bench == "quality" else folder
+        assert (
+            run(["bench", bench, str(sounds), "--codec", codec, "--jobs", "1", "-o", str(out), *options]) == 0
+        )
+        return read_csv(out / "scores.csv")
+
+    write_machine(folder, test=1 if bench == "quality" else 3)
+    if bench == "classify":
+        (folder / "train").rename(folder / "hiss")
+        (folder / "test").rename(folder / "mixed")
+    mono = scores()
+    for path in folder.rglob("*.wav"):
+        samples, rate = soundfile.read(path, dtype="int16")
+        soundfile.write(path, np.stack([samples[::-1], samples], axis=1), rate)
+    assert scores("--channel", "2") == mono != scores()
