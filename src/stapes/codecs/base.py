@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import ClassVar
+from typing import ClassVar, Protocol
 
 from stapes.archive import Archive
 from stapes.codecs.header import header, split
@@ -21,6 +21,20 @@ class Setting:
     lowest: int
     highest: int
     default: int
+
+
+class Decoder(Protocol):
+    """What a classifier needs of a codec to hear its packets."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def value(self) -> int: ...
+
+    def decode(self, packet: bytes) -> Rung: ...
+
+    def features(self, packet: bytes) -> Features: ...
 
 
 class Codec(ABC):

@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Callable
 from contextlib import suppress
-from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
@@ -15,7 +14,7 @@ from stapes.lab.harness.cache_keys import code_key
 from stapes.lab.harness.codec_under_test import CodecUnderTest
 from stapes.lab.harness.packet_cache import PacketCache
 from stapes.lab.harness.recordings import Recording
-from stapes.signal.rungs import Waveform
+from stapes.signal.rungs import Features, Waveform
 from stapes.tasks.classify.base import Heard, Network
 
 
@@ -40,28 +39,30 @@ class DecodeCache:
         """Networks of one family share what they hear, and all share the decoded sound."""
 
         def hear() -> Archive:
-            heard = self.network.hear(_decoding_once(codec, folder / "sound"), packet)
+            decoder = _CachingDecoder(codec, folder / "sound") if codec.rung is Waveform else codec
+            heard = self.network.hear(decoder, packet)
             return Archive("heard", 1, {"level": heard.level}, {"values": heard.values})
 
         kept = _kept(folder / self.code, packet, hear)
         return Heard(kept.arrays["values"], kept.facts["level"])
 
 
-def _decoding_once(codec: Codec, folder: Path) -> Codec:
-    if codec.rung is not Waveform:
-        return codec
+class _CachingDecoder:
+    """For a codec that decodes to sound, which it keeps in a folder."""
 
-    def decode(packet: bytes) -> Waveform:
+    def __init__(self, codec: Codec, folder: Path) -> None:
+        self.name, self.value, self._codec, self._folder = codec.name, codec.value, codec, folder
+
+    def decode(self, packet: bytes) -> Waveform:
         def anew() -> Archive:
-            sound = cast(Waveform, codec.decode(packet))
+            sound = cast(Waveform, self._codec.decode(packet))
             return Archive("sound", 1, {"rate": sound.rate}, {"samples": sound.samples})
 
-        kept = _kept(folder, packet, anew)
+        kept = _kept(self._folder, packet, anew)
         return Waveform(kept.arrays["samples"], kept.facts["rate"])
 
-    remembering = copy(codec)
-    remembering.decode = decode  # type: ignore[method-assign]
-    return remembering
+    def features(self, packet: bytes) -> Features:
+        return self._codec.features(packet)
 
 
 def _kept(folder: Path, packet: bytes, compute: Callable[[], Archive]) -> Archive:

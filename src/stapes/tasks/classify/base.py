@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from stapes.codecs.base import Codec
+from stapes.codecs.base import Codec, Decoder
 from stapes.errors import ModelError
 from stapes.nn.runtime import Graph
 from stapes.nn.training import Training
@@ -69,7 +69,7 @@ class Network(ABC):
         """Before any long work: fetch what is needed, and refuse a codec that delivers too little."""
 
     @abstractmethod
-    def hear(self, codec: Codec, packet: bytes) -> Heard:
+    def hear(self, codec: Decoder, packet: bytes) -> Heard:
         """The same for every network of a family."""
 
     @abstractmethod

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from stapes.codecs.base import Codec
+from stapes.codecs.base import Codec, Decoder
 from stapes.codecs.mel.analysis import floor_of, level_of
 from stapes.errors import SettingError
 from stapes.nn.training import Training
@@ -64,7 +64,7 @@ class ThreeMel(Network):
                 raise SettingError(f"name a timm model or its folder, as in three-mel:{PUBLISHED[0]}")
             check(member.source)
 
-    def hear(self, codec: Codec, packet: bytes) -> Heard:
+    def hear(self, codec: Decoder, packet: bytes) -> Heard:
         sound, level = decoded(codec, packet)
         return Heard(three_pictures(sound), level)
 

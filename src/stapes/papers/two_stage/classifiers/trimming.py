@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stapes.codecs.base import Codec
+from stapes.codecs.base import Codec, Decoder
 from stapes.errors import RungError, SettingError
 from stapes.signal.rungs import Waveform, decibels
 from stapes.util.arrays import Floats
@@ -21,7 +21,7 @@ def require_sound(network: str, codec: Codec) -> None:
         )
 
 
-def decoded(codec: Codec, packet: bytes) -> tuple[Waveform, float]:
+def decoded(codec: Decoder, packet: bytes) -> tuple[Waveform, float]:
     """The sound, and its power in dB."""
     sound = codec.decode(packet)
     if not isinstance(sound, Waveform):

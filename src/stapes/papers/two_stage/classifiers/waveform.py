@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from stapes.codecs.base import Codec
+from stapes.codecs.base import Codec, Decoder
 from stapes.errors import SettingError
 from stapes.nn.training import Training
 from stapes.papers.two_stage.classifiers.trimming import decoded, require_sound, sounding_part
@@ -26,7 +26,7 @@ class _OnSamples(Network):
             raise SettingError(f"the network {self.family} takes nothing after its name")
         require_sound(self.name, codec)
 
-    def hear(self, codec: Codec, packet: bytes) -> Heard:
+    def hear(self, codec: Decoder, packet: bytes) -> Heard:
         sound, level = decoded(codec, packet)
         return Heard(samples_of(sounding_part(sound.resampled(self.rate).samples, self.rate)), level)
 
@@ -70,7 +70,7 @@ class CompressedCnn(_OnSamples):
             )
         super().prepare(codec)
 
-    def hear(self, codec: Codec, packet: bytes) -> Heard:
+    def hear(self, codec: Decoder, packet: bytes) -> Heard:
         """The bottleneck has a scale of its own, so the level is the decoded sound's."""
         part = sounding_part(codec.features(packet).values.ravel(), self.rate)
         return Heard(samples_of(part), decoded(codec, packet)[1])

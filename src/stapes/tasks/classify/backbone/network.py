@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from stapes.codecs.base import Codec
+from stapes.codecs.base import Codec, Decoder
 from stapes.errors import SettingError
 from stapes.nn.training import Training
 from stapes.signal.rungs import Digest, Tags
@@ -26,7 +26,7 @@ class Backbone(Network):
             raise SettingError(f"{codec.spec} holds no spectrogram to name a sound by: use --bitrate 400")
         PooledBackbone(self.name, 2)
 
-    def hear(self, codec: Codec, packet: bytes) -> Heard:
+    def hear(self, codec: Decoder, packet: bytes) -> Heard:
         return Heard(*picture_of(codec.decode(packet)))
 
     def batch(self, heard: Heard) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stapes.archive import Archive
-from stapes.codecs.base import Codec
+from stapes.codecs.base import Codec, Decoder
 from stapes.codecs.tags.audioset import CLASSES
 from stapes.errors import ModelError, PacketError, SettingError
 from stapes.nn.training import Training
@@ -100,7 +100,7 @@ class Head(Network):
         if codec.rung is not Tags:
             raise SettingError(f"the head learns from tags, and not from {codec.spec}: use --codec tags")
 
-    def hear(self, codec: Codec, packet: bytes) -> Heard:
+    def hear(self, codec: Decoder, packet: bytes) -> Heard:
         tags = cast(Tags, codec.decode(packet[: codec.value]))
         return Heard(features(tags), tags.laeq)
 
