@@ -25,12 +25,14 @@ def pieces(sound: Floats, rate: int, first: float) -> Iterator[tuple[int, Floats
 def versions(path: Path, first: float) -> dict[str, bytes]:
     sound, rate = soundfile.read(path, dtype="float32")
     size, step = round(CLIP * rate), round(BLOCK_SECONDS * rate)
-    cutter = Segmenter(CLIP, CLIP, Loudness(None, None))  # All is loud, so it joins from the first loss on.
+    segmenter = Segmenter(
+        CLIP, CLIP, Loudness(None, None)
+    )  # All is loud, so it joins from the first loss on.
     joined = [
         clip.samples
         for start, piece in pieces(sound, rate, first)
         for at in range(0, len(piece) - step + 1, step)
-        for clip in cutter.feed(AudioBlock(piece[at : at + step], rate, (start + at) / rate, not at))
+        for clip in segmenter.feed(AudioBlock(piece[at : at + step], rate, (start + at) / rate, not at))
     ]
     cut = np.concatenate([piece for _, piece in pieces(sound, rate, first)])
     sounds = {"No loss": sound, "Holes cut out": cut, "Joined": joined[0]}

@@ -10,9 +10,9 @@ from pathlib import Path
 from stapes.codecs.container import Record
 from stapes.edge.clock import Clock
 from stapes.edge.outbox.database import Store
-from stapes.edge.outbox.queue import Entry, Outbox
-from stapes.edge.sources.folder_progress import FileStamp, FolderProgress, Progress
-from stapes.edge.sources.folder_scan import Watcher
+from stapes.edge.outbox.queue import Outbox, QueuedClip
+from stapes.edge.sources.folder_progress import FileProgress, FileStamp, FolderProgress
+from stapes.edge.sources.folder_scan import FolderScanner
 
 
 def _own(file: str, name: str) -> int:
@@ -22,26 +22,26 @@ def _own(file: str, name: str) -> int:
 def writes(store: Store, clips: int = 600) -> None:
     outbox, before = Outbox(store, 10**8, Clock(), "0" * 12), _own("io", "wchar")
     for sequence in range(clips):
-        outbox.add([Entry(Record(bytes(51), 1, sequence, None, 0, 10))])
+        outbox.add([QueuedClip(Record(bytes(51), 1, sequence, None, 0, 10))])
         if sequence % 6 == 5:
             outbox.forget(outbox.oldest(6, 10**6))
     print(f"written for each clip, in batches of six: {(_own('io', 'wchar') - before) / clips / 1e3:.1f} kB")
 
 
 def watching(store: Store, folder: Path, files: int) -> None:
-    ledger = FolderProgress(store, folder)
+    folder_progress = FolderProgress(store, folder)
     folder.mkdir()
     with store.transaction():
         for index in range(files):
             name = f"recorder_{index:09d}.wav"
             (folder / name).touch()
             mark = index.to_bytes(16)
-            ledger.save(name, Progress(*FileStamp.at(folder / name), mark, mark, 10, done=True))
+            folder_progress.save(name, FileProgress(*FileStamp.at(folder / name), mark, mark, 10, done=True))
     before = _own("status", "VmRSS")
-    watcher = Watcher(folder, ledger, 10, print)
+    scanner = FolderScanner(folder, folder_progress, 10, print)
     for kind in ("examining", "listing"):
         began = time.process_time()
-        watcher.scan()
+        scanner.scan()
         print(f"{kind} {files:,} files: {time.process_time() - began:.2f} s of CPU")
     print(f"peak memory for them: {(_own('status', 'VmHWM') - before) / 1e3:.0f} MB")
 

@@ -68,14 +68,16 @@ def esc50(data):
     for name, size, shots, draws in [("all", 32, None, 1), ("all", 11, None, 1), ("five", 32, 5, 5)]:
         right, unknown, spent = [], [], []
         for fold in sorted({fold for _, fold in clips}) * draws:
-            taught = [clip._replace(packet=clip.packet[:size]) for clip, its in clips if its != fold]
+            training_set = [clip._replace(packet=clip.packet[:size]) for clip, its in clips if its != fold]
             if shots:
-                np.random.default_rng(len(spent)).shuffle(order := np.arange(len(taught)))
+                np.random.default_rng(len(spent)).shuffle(order := np.arange(len(training_set)))
                 seen = Counter()
-                shuffled = (taught[at] for at in order)
-                taught = [each for each in shuffled if seen.update([each.label]) or seen[each.label] <= shots]
+                shuffled = (training_set[at] for at in order)
+                training_set = [
+                    each for each in shuffled if seen.update([each.label]) or seen[each.label] <= shots
+                ]
             start = time.process_time()
-            model = fit_head(taught, size).model
+            model = fit_head(training_set, size).model
             spent.append(time.process_time() - start)
             for clip in (clip for clip, its in clips if its == fold):
                 naming = model.classify(clip.packet[:size])

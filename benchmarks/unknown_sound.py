@@ -39,9 +39,9 @@ def main():
 
     found = find_labelled(arguments.labelled, print)
     unseen = sorted({entry.label for entry in found.entries})[4::5]
-    taught = [entry for entry in found.entries if entry.fold != TEST_FOLD and entry.label not in unseen]
+    training_set = [entry for entry in found.entries if entry.fold != TEST_FOLD and entry.label not in unseen]
     codec, network = make_codec("mel:400"), make_network(DEFAULT_NETWORK)
-    model = learn_classifier(replace(found, entries=taught), codec, network, Training(), print).model
+    model = learn_classifier(replace(found, entries=training_set), codec, network, Training(), print).model
     model.save(arguments.model)
 
     def namings(paths):

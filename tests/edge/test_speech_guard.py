@@ -7,7 +7,7 @@ import stapes
 from stapes.codecs.container import Record
 from stapes.codecs.header import split
 from stapes.codecs.registry import make_codec
-from stapes.edge.encoder import Coder, ReplayBuffer
+from stapes.edge.encoder import ClipEncoder, ReplayBuffer
 from stapes.protocol import Wanted
 from stapes.signal.rungs import Waveform
 
@@ -40,9 +40,13 @@ def test_without_a_tagger_the_leak_is_stated(sensor, server, street, caplog):
 
 @pytest.mark.parametrize(("codec", "sent"), [("mel", "tags"), ("tags", "tags"), ("digest", "digest")])
 def test_no_richer_copy_of_speech_is_kept(tagger, codec, sent):
-    ring = ReplayBuffer(["mel", "opus"], 60)
-    coder = Coder(make_codec(codec), ring)
-    coder.encode(Waveform(tone("Truck"), RATE), Record(b"", 1, 0, None, 0, 2))
-    words = coder.encode(Waveform(tone("Speech"), RATE), Record(b"", 1, 1, None, 2, 2))
+    replay_buffer = ReplayBuffer(["mel", "opus"], 60)
+    encoder = ClipEncoder(make_codec(codec), replay_buffer)
+    encoder.encode(Waveform(tone("Truck"), RATE), Record(b"", 1, 0, None, 0, 2))
+    words = encoder.encode(Waveform(tone("Speech"), RATE), Record(b"", 1, 1, None, 2, 2))
     assert split(words.packet).name == sent
-    assert len(ring) == 2 and ring.find(Wanted(1, 0, "mel")) and ring.find(Wanted(1, 0, "opus"))
+    assert (
+        len(replay_buffer) == 2
+        and replay_buffer.find(Wanted(1, 0, "mel"))
+        and replay_buffer.find(Wanted(1, 0, "opus"))
+    )

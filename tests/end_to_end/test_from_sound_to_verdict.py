@@ -15,7 +15,7 @@ import stapes
 from stapes.codecs.fcm.geometry import unit_scaled
 from stapes.codecs.files.records import records_of
 from stapes.nn.training import Training
-from stapes.papers.feature_coding.codec_training.presets import PLANS, Widths
+from stapes.papers.feature_coding.codec_training.presets import PRESETS, Widths
 from stapes.server.db import schema
 from stapes.server.db.database import Database
 from stapes.signal.grid import PAPER_GRID
@@ -82,11 +82,13 @@ def test_fcm_reaches_the_papers_detector(site, recordings, command, tmp_path, mo
 
     training, _, faulty = machine(recordings, "compressor")
     levels = [log_mel(read_whole(path), PAPER_GRID).db for path in training[:16]]
-    small = replace(PLANS["quick"], widths=Widths(12, 24, 48, 1), start_batches=4, epochs=1, fresh_batches=1)
+    small = replace(
+        PRESETS["quick"], widths=Widths(12, 24, 48, 1), start_batches=4, epochs=1, fresh_batches=1
+    )
     backbone = load_backbone(str(write_backbone(tmp_path / "backbone")))
     pictures = [unit_scaled(db, db.min(), db.max()) for db in levels]
     fit(pictures, backbone, "hevc", small, Training()).save(tmp_path / "weights")
-    monkeypatch.setitem(paper_network.PLANS, "quick", replace(paper_network.PLANS["quick"], examples=8))
+    monkeypatch.setitem(paper_network.PRESETS, "quick", replace(paper_network.PRESETS["quick"], examples=8))
     codec = ["--codec", "fcm", "--weights", tmp_path / "weights"]
     command("learn", *training[:25], "-o", tmp_path / "model", "--detector", "paper", *codec)
 

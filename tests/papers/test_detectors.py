@@ -48,7 +48,7 @@ def fitted(name):
 @pytest.fixture
 def short_quick(monkeypatch):
     """The quick preset with a fraction of its examples."""
-    monkeypatch.setitem(paper_network.PLANS, "quick", replace(paper_network.PLANS["quick"], examples=8))
+    monkeypatch.setitem(paper_network.PRESETS, "quick", replace(paper_network.PRESETS["quick"], examples=8))
     monkeypatch.setattr(dcase_network, "_QUICK_STACKS", 64)
     return Training("quick", "cpu")
 

@@ -6,10 +6,10 @@ from functools import cache
 import numpy as np
 
 from stapes.codecs.twostage.geometry import OVERHANG, RATE, STRIDE, normalised
-from stapes.papers.two_stage.codec_training.presets import PLANS
+from stapes.papers.two_stage.codec_training.presets import PRESETS
 
-QUICK = PLANS["quick"]
-TINY_PLAN = replace(
+QUICK = PRESETS["quick"]
+TINY_PRESET = replace(
     QUICK, window=16 * STRIDE + OVERHANG, batch_size=6, steps=150, recipe=replace(QUICK.recipe, epochs=1)
 )
 
@@ -29,4 +29,4 @@ def tiny_weights(seed=0):
     from stapes.papers.two_stage.codec_training.fit import fit
 
     clips = [normalised(rumble(1, seed=number))[0] for number in range(3)]
-    return fit(clips, TINY_PLAN, Training(device="cpu", seed=seed))
+    return fit(clips, TINY_PRESET, Training(device="cpu", seed=seed))

@@ -9,9 +9,9 @@ from pathlib import Path
 from queue import SimpleQueue
 from threading import Event, Thread
 
-from stapes.edge.budget import airtime
+from stapes.edge.budget import lorawan
 from stapes.edge.clock import Clock, is_synchronised, moment
-from stapes.edge.encoder import Coder, ReplayBuffer
+from stapes.edge.encoder import ClipEncoder, ReplayBuffer
 from stapes.edge.outbox import ownership
 from stapes.edge.outbox.database import Store
 from stapes.edge.outbox.queue import ROW_BYTES, Outbox
@@ -40,9 +40,9 @@ log = logging.getLogger(__name__)
 def sense(settings: Settings, stop: Event | None = None, clock: Clock | None = None) -> bool:
     """Run until `stop`, an interrupt, or the end of a single run. Returns whether nothing went wrong."""
     # A request for a clip comes with a reply, so it may be a few rounds away.
-    ring = ReplayBuffer(settings.replay, 3 * quiet_interval(settings.batch))
-    coder, link = Coder(settings.codec, ring), _link(settings)
-    packet_bytes = coder.rehearse(settings.clip)
+    replay_buffer = ReplayBuffer(settings.replay, 3 * quiet_interval(settings.batch))
+    encoder, link = ClipEncoder(settings.codec, replay_buffer), _link(settings)
+    packet_bytes = encoder.rehearse(settings.clip)
     if settings.outbox_size < (least := 20 * (packet_bytes + ROW_BYTES)):
         raise SettingError(f"for {settings.codec.spec}, --outbox-size must be above {size(least)}")
     spacing, every = _pace(settings, packet_bytes)
@@ -51,35 +51,37 @@ def sense(settings: Settings, stop: Event | None = None, clock: Clock | None = N
         outbox = Outbox(store, settings.outbox_size, clock, settings.owner)
         if settings.adopt:
             outbox.adopt(settings.adopt)
-        source = _source(settings, every, coder, outbox)
-        sender: Uploader | Modem
+        source = _source(settings, every, encoder, outbox)
+        uploader: Uploader | Modem
         if link:
             scheduled = isinstance(source, LiveSource) and not _loudness(settings)
             heartbeat = Heartbeat(
                 quiet_interval(settings.batch),
                 every=(every or settings.clip) if scheduled else None,
                 version=version("stapes"),
-                replay=tuple(ring.codecs),
+                replay=tuple(replay_buffer.codecs),
             )
-            sender = Uploader(link, outbox, ring, source.health, heartbeat, settings.batch)
+            uploader = Uploader(link, outbox, replay_buffer, source.health, heartbeat, settings.batch)
         else:
-            sender = Modem(settings.command or [], outbox, spacing, settings.timeout)
+            uploader = Modem(settings.command or [], outbox, spacing, settings.timeout)
         pace = f", at most one in {duration(spacing)}" if spacing else ""
-        log.info("sending %s from %s to %s%s", settings.codec.spec, source.name, sender.name, pace)
+        log.info("sending %s from %s to %s%s", settings.codec.spec, source.name, uploader.name, pace)
         log.info("the outbox is in %s", store.path.parent)
         if not link:  # With a link, some may yet prove to be this sensor's.
             ownership.warn_of_parked(store)
         try:
-            _run(source, sender, stop or Event(), settings.once)
+            _run(source, uploader, stop or Event(), settings.once)
         finally:
             tally = outbox.tally
-            log.info("clips: %d sent, %d waiting, %d ever dropped", sender.sent, tally.waiting, tally.dropped)
+            log.info(
+                "clips: %d sent, %d waiting, %d ever dropped", uploader.sent, tally.waiting, tally.dropped
+            )
         if others := sum(ownership.parked(store).values()):
             log.warning("clips that were not sent, since they may be another sensor's: %d", others)
-        return not (source.failures or sender.failures or tally.waiting or others)
+        return not (source.failures or uploader.failures or tally.waiting or others)
 
 
-def _run(source: FolderSource | LiveSource, sender: Uploader | Modem, stop: Event, once: bool) -> None:
+def _run(source: FolderSource | LiveSource, uploader: Uploader | Modem, stop: Event, once: bool) -> None:
     endings: SimpleQueue[BaseException | None] = SimpleQueue()
     source_ended = Event()
 
@@ -94,7 +96,7 @@ def _run(source: FolderSource | LiveSource, sender: Uploader | Modem, stop: Even
         except BaseException as error:
             endings.put(error)
 
-    works = (listen, lambda: sender.run(stop, source_ended, once))
+    works = (listen, lambda: uploader.run(stop, source_ended, once))
     threads = [Thread(target=report, args=[work], daemon=True) for work in works]
     for thread in threads:
         thread.start()
@@ -128,11 +130,11 @@ def _pace(settings: Settings, packet_bytes: int) -> tuple[float, float | None]:
     if not settings.command:
         return 0, every
     if spacing is None:
-        if packet_bytes > airtime.MAX_PAYLOAD:
+        if packet_bytes > lorawan.MAX_PAYLOAD:
             raise SettingError(
                 f"a packet of {packet_bytes} bytes fits no LoRaWAN frame; for another radio, give --spacing"
             )
-        spacing = airtime.safe_spacing(
+        spacing = lorawan.safe_spacing(
             settings.codec.value if settings.codec.shortest_prefix else packet_bytes
         )
     if every is not None and every < spacing:
@@ -150,13 +152,13 @@ def _loudness(settings: Settings) -> Loudness | None:
 
 
 def _source(
-    settings: Settings, every: float | None, coder: Coder, outbox: Outbox
+    settings: Settings, every: float | None, encoder: ClipEncoder, outbox: Outbox
 ) -> FolderSource | LiveSource:
     if isinstance(settings.source, Path):
         reading = ReadOptions(settings.channel, settings.zone, notify=lru_cache(log.info))
         choice = Choice(settings.clip, every, _loudness(settings), reading)
-        return FolderSource(settings.source, choice, coder, outbox, settings.settle, settings.stall or DAY)
-    cutter = Segmenter(settings.clip, every or settings.clip, _loudness(settings))
+        return FolderSource(settings.source, choice, encoder, outbox, settings.settle, settings.stall or DAY)
+    segmenter = Segmenter(settings.clip, every or settings.clip, _loudness(settings))
     stall = settings.stall or _LIVE_STALL_SECONDS
     wanted = Input(settings.source, settings.camera_authority, settings.channel)
-    return LiveSource(wanted, cutter, coder, outbox, stall)
+    return LiveSource(wanted, segmenter, encoder, outbox, stall)

@@ -45,8 +45,8 @@ class Clock:
         """Moments compare only within one boot."""
         self._is_right, self._wall = is_right, wall
         self._offset: float | None = None
-        # Each stretch between jumps of the system's clock: its offset, and its first and last moment.
-        self._stretches = deque([(wall() - moment(), moment(), moment())], maxlen=8)
+        # Each period between jumps of the system's clock: its offset, and its first and last moment.
+        self._periods = deque([(wall() - moment(), moment(), moment())], maxlen=8)
 
     def offset(self) -> float | None:
         """What turns a moment into Unix time, if that is known."""
@@ -62,18 +62,18 @@ class Clock:
     def watch(self) -> None:
         """Call this now and then, so that `moment_of` knows of jumps."""
         now = moment()
-        offset, first, last = self._stretches[-1]
+        offset, first, last = self._periods[-1]
         current = self._wall() - now
         if abs(current - offset) > _JUMP_SECONDS:
-            self._stretches[-1] = (offset, first, now)
-            self._stretches.append((current, last, now))
+            self._periods[-1] = (offset, first, now)
+            self._periods.append((current, last, now))
         else:
-            self._stretches[-1] = (current, first, now)
+            self._periods[-1] = (current, first, now)
 
     def moment_of(self, stamp: float) -> float | None:
         """When the system's clock, right or wrong, showed this; `None` if not while it was watched."""
         self.watch()
-        for offset, first, last in reversed(self._stretches):
+        for offset, first, last in reversed(self._periods):
             if first - _JUMP_SECONDS <= stamp - offset <= last + _JUMP_SECONDS:
                 return stamp - offset
         return None

@@ -17,7 +17,7 @@ from stapes.protocol import MAX_BODY_BYTES, REPLAY_CODECS, Wanted
 from stapes.signal.rungs import Waveform
 
 _REPLAY_BITRATES = {"mel": 1_500, "opus": 16_000}
-_RING_BYTES = 16 << 20
+_REPLAY_BUFFER_BYTES = 16 << 20
 _COPY_BYTES = 500  # What Python adds to a packet.
 
 
@@ -64,28 +64,28 @@ class ReplayBuffer:
         with self._lock:
             while self._copies:
                 oldest, (kept, _) = next(iter(self._copies.items()))
-                if self._size <= _RING_BYTES and moment() - kept <= self._seconds:
+                if self._size <= _REPLAY_BUFFER_BYTES and moment() - kept <= self._seconds:
                     break
                 self.discard(oldest)
 
 
-class Coder:
-    def __init__(self, codec: Codec, ring: ReplayBuffer) -> None:
-        self.codec, self._ring = codec, ring
-        self._guard = speech_guard(codec, bool(ring.codecs))
+class ClipEncoder:
+    def __init__(self, codec: Codec, replay_buffer: ReplayBuffer) -> None:
+        self.codec, self._replay_buffer = codec, replay_buffer
+        self._guard = speech_guard(codec, bool(replay_buffer.codecs))
 
     def encode(self, sound: Waveform, blank: Record) -> Record:
         """`blank` with its packet."""
         if self._guard and (wordless := self._guard.wordless_packet(sound)):
             return replace(blank, packet=wordless)
         record = replace(blank, packet=self.codec.encode(sound))
-        self._ring.keep(sound, record)
+        self._replay_buffer.keep(sound, record)
         return record
 
     def rehearse(self, seconds: float) -> int:
         """The size of a packet of noise. A codec that cannot work fails here, before it costs a clip."""
         noise = np.random.default_rng(0).normal(0, 0.1, round(seconds * 16_000) + 1)
         sound = Waveform.from_samples(noise, 16_000)
-        for codec in self._ring.codecs.values():
+        for codec in self._replay_buffer.codecs.values():
             codec.encode(sound)
         return max(len(self.codec.encode(sound)), self._guard.packet_bytes if self._guard else 0)

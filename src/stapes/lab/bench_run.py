@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from stapes.errors import SettingError
-from stapes.lab.harness.codec_under_test import choose_reference, make_pathways
+from stapes.lab.harness.codec_under_test import choose_reference, make_candidates
 from stapes.lab.harness.packet_cache import PacketCache
 from stapes.lab.reporting.tables import Row
 from stapes.signal.reading import ReadOptions
@@ -32,14 +32,14 @@ class BenchRun:
     ) -> None:
         """`tell` hears each problem and notice as it arises."""
         self.out, self.channel, self.jobs = Path(out).resolve(), ReadOptions(channel).channel, jobs
-        self.pathways = make_pathways(codecs, [Path(file) for file in weights])
-        self.reference = choose_reference(self.pathways, reference)
+        self.candidates = make_candidates(codecs, [Path(file) for file in weights])
+        self.reference = choose_reference(self.candidates, reference)
         self.rows: list[Row] = []
         """Those of `results.csv`."""
         self.controls: list[Row] = []
         """Those of `controls.csv`, where the bench has controls."""
         self.problems: list[str] = []
-        """Files that were left out and cells that failed."""
+        """Files that were left out and jobs that failed."""
         self.notices: list[str] = []
         self._tell = tell
 

@@ -27,9 +27,9 @@ def fcm_trainer(training: Training, inner: Standard, backbone: str | None) -> Co
     from stapes.papers.feature_coding.codec_training.backbone import load_backbone
     from stapes.papers.feature_coding.codec_training.corpus import training_picture
     from stapes.papers.feature_coding.codec_training.fit import fit
-    from stapes.papers.feature_coding.codec_training.presets import PLANS
+    from stapes.papers.feature_coding.codec_training.presets import PRESETS
 
-    preset = PLANS[training.preset]
+    preset = PRESETS[training.preset]
     return CodecTrainer(
         training_picture,
         preset.sound_seconds,
@@ -40,9 +40,9 @@ def fcm_trainer(training: Training, inner: Standard, backbone: str | None) -> Co
 def twostage_trainer(training: Training) -> CodecTrainer:
     from stapes.papers.two_stage.codec_training.corpus import training_sound
     from stapes.papers.two_stage.codec_training.fit import fit
-    from stapes.papers.two_stage.codec_training.presets import PLANS
+    from stapes.papers.two_stage.codec_training.presets import PRESETS
 
-    preset = PLANS[training.preset]
+    preset = PRESETS[training.preset]
     return CodecTrainer(training_sound, preset.sound_seconds, lambda clips: fit(clips, preset, training))
 
 

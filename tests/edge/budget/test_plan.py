@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stapes.edge.budget.airtime import REGIONS, region, safe_spacing
+from stapes.edge.budget.lorawan import REGIONS, region, safe_spacing
 from stapes.edge.budget.plan import DataPlan, Packets, plan_data, plan_radio
 from stapes.errors import SettingError
 

@@ -7,12 +7,14 @@ import pytest
 from stapes.codecs.container import Record
 from stapes.edge.clock import Clock, moment
 from stapes.edge.outbox.database import DiskFullError, Store
-from stapes.edge.outbox.queue import ROW_BYTES, Entry, Tally
+from stapes.edge.outbox.queue import ROW_BYTES, QueuedClip, Tally
 from stapes.errors import OutputError
 
 
 def entries(sequences, at=None, size=20):
-    return [Entry(Record(bytes(size), 2**64 - 1, sequence, None, 0.0, 1.0), at) for sequence in sequences]
+    return [
+        QueuedClip(Record(bytes(size), 2**64 - 1, sequence, None, 0.0, 1.0), at) for sequence in sequences
+    ]
 
 
 def waiting(outbox):

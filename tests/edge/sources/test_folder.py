@@ -88,12 +88,12 @@ def test_a_file_that_is_open_for_writing_waits_and_holds_up_nothing(sensor, serv
 def test_a_file_is_complete_only_when_it_has_not_changed_for_a_while(
     open_outbox, record, folder, monkeypatch
 ):
-    watcher = folder_scan.Watcher(folder, FolderProgress(open_outbox().store, folder), 10, print)
+    scanner = folder_scan.FolderScanner(folder, FolderProgress(open_outbox().store, folder), 10, print)
 
     def complete_at(second):
         monkeypatch.setattr(folder_scan, "moment", lambda: second)
-        watcher.scan()
-        return [name for name, _ in watcher.complete()]
+        scanner.scan()
+        return [name for name, _ in scanner.complete()]
 
     os.utime(record("1.wav"), (0, 0))  # An old date proves nothing, since clocks differ.
     assert complete_at(0) == []

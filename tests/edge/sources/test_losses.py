@@ -4,13 +4,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import stapes
-from stapes.edge.sources.losses import Timeline, join, without_overruns
+from stapes.edge.sources.losses import LossDetector, join, without_overruns
 
 RATE, FRAME = 16_000, 0.02
 
 
 def losses(stamps):
-    timeline = Timeline()
+    timeline = LossDetector()
     return [at for at, stamp in enumerate(stamps) if timeline.follows_loss(stamp, FRAME)]
 
 

@@ -8,12 +8,12 @@ from stapes.edge.sources.segmenter import AudioBlock, Loudness, Segmenter
 RATE = 2_000
 
 
-def cut(cutter, samples, start=0.0, after_gap=False):
+def cut(segmenter, samples, start=0.0, after_gap=False):
     blocks = samples.reshape(-1, RATE // 10)
     return [
         clip
         for index, block in enumerate(blocks)
-        for clip in cutter.feed(AudioBlock(block, RATE, start + index / 10, after_gap and not index))
+        for clip in segmenter.feed(AudioBlock(block, RATE, start + index / 10, after_gap and not index))
     ]
 
 
@@ -35,9 +35,9 @@ def test_scheduled_clips_are_exactly_on_time(clip, pause):
 
 
 def test_no_clip_spans_a_gap_and_a_flapping_source_sends_no_more_clips():
-    cutter = Segmenter(1, 10)
-    assert cut(cutter, np.zeros(RATE // 2)) == []
-    clips = [clip for start in range(2, 26, 3) for clip in cut(cutter, np.ones(2 * RATE), start, True)]
+    segmenter = Segmenter(1, 10)
+    assert cut(segmenter, np.zeros(RATE // 2)) == []
+    clips = [clip for start in range(2, 26, 3) for clip in cut(segmenter, np.ones(2 * RATE), start, True)]
     assert [round(clip.moment, 6) for clip in clips] == [2, 12, 23]
     assert all(clip.samples.all() for clip in clips)
 
@@ -50,17 +50,17 @@ def test_a_loud_sound_starts_a_clip_that_holds_its_onset(level, rise):
 
 
 def test_whole_clips_are_sought_again_once_the_losses_end():
-    cutter, half = Segmenter(1, 1), np.ones(RATE // 2)
-    joined = [clip for start in range(20) for clip in cut(cutter, half, start, True)]
+    segmenter, half = Segmenter(1, 1), np.ones(RATE // 2)
+    joined = [clip for start in range(20) for clip in cut(segmenter, half, start, True)]
     assert len(joined) >= 6 and all(np.allclose(clip.samples, 1) for clip in joined)
-    cut(cutter, np.ones(3 * RATE), 19.5)
-    cut(cutter, half, 22.5)
-    assert [set(clip.samples) for clip in cut(cutter, np.zeros(RATE), 23.1, True)] == [{0}]
+    cut(segmenter, np.ones(3 * RATE), 19.5)
+    cut(segmenter, half, 22.5)
+    assert [set(clip.samples) for clip in cut(segmenter, np.zeros(RATE), 23.1, True)] == [{0}]
 
 
 def test_a_loss_does_not_cost_a_loud_event():
-    cutter, sound = Segmenter(4, 4, Loudness(-30, None)), street(9, bangs=[2])
-    (clip,) = cut(cutter, sound[: 3 * RATE]) + cut(cutter, sound[4 * RATE :], 4, True)
+    segmenter, sound = Segmenter(4, 4, Loudness(-30, None)), street(9, bangs=[2])
+    (clip,) = cut(segmenter, sound[: 3 * RATE]) + cut(segmenter, sound[4 * RATE :], 4, True)
     assert clip.samples.max() > 0.6
 
 

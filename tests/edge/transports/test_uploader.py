@@ -49,16 +49,19 @@ def test_a_clip_is_replayed_once_and_only_in_a_codec_that_the_owner_allows(senso
     assert isinstance(stapes.decode(replay.packet), stapes.Spectrogram)
 
 
-def test_the_ring_forgets_by_age_and_by_size(sensor, server, record, monkeypatch):
+def test_the_replay_buffer_forgets_by_age_and_by_size(sensor, server, record, monkeypatch):
     record("1.wav")
     sensor.once()
-    ring, sound = encoder.ReplayBuffer(["mel"], 60), stapes.Waveform.from_samples([0.1, -0.1] * 1_000, 2_000)
-    monkeypatch.setattr(encoder, "_RING_BYTES", 2_000)
+    replay_buffer, sound = (
+        encoder.ReplayBuffer(["mel"], 60),
+        stapes.Waveform.from_samples([0.1, -0.1] * 1_000, 2_000),
+    )
+    monkeypatch.setattr(encoder, "_REPLAY_BUFFER_BYTES", 2_000)
     for sequence in range(9):
-        ring.keep(sound, replace(server.records[0], stream=1, sequence=sequence))
-    assert ring.find(Wanted(1, 8, "mel")) and not ring.find(Wanted(1, 0, "mel"))
+        replay_buffer.keep(sound, replace(server.records[0], stream=1, sequence=sequence))
+    assert replay_buffer.find(Wanted(1, 8, "mel")) and not replay_buffer.find(Wanted(1, 0, "mel"))
     monkeypatch.setattr(encoder, "moment", lambda: 1e12)
-    assert len(ring) == 0
+    assert len(replay_buffer) == 0
 
 
 def test_a_wrong_token_loses_nothing_and_says_why(sensor, server, record, caplog):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support.bench_data import read_csv
 from support.labelled_sounds import RATE, simulated, write_backbone, write_classes, write_sound
-from support.twostage_weights import TINY_PLAN, tiny_weights
+from support.twostage_weights import TINY_PRESET, tiny_weights
 
 import stapes
 from stapes.cli.main import run
@@ -12,9 +12,9 @@ from stapes.codecs.anchors.raw import RawCodec
 from stapes.codecs.twostage import TwoStageCodec
 from stapes.lab.classify.clips import usable_clips
 from stapes.lab.classify.dataset import Dataset, for_task, make_dataset
-from stapes.lab.classify.results import Trial, in_groups, measures, recording_weights
+from stapes.lab.classify.results import ClassificationTrial, in_groups, measures, recording_weights
 from stapes.papers.two_stage.classifiers import three_mel_training, waveform_training
-from stapes.papers.two_stage.codec_training.presets import PLANS
+from stapes.papers.two_stage.codec_training.presets import PRESETS
 from stapes.tasks.classify.base import make_network
 from stapes.tasks.classify.datasets.discovery import find_labelled
 from stapes.tasks.classify.training_clips import gather
@@ -26,20 +26,20 @@ def bench(labelled, out, *options):
     return run([str(part) for part in ("bench", "classify", labelled, "-o", out, "--jobs", 1, *options)])
 
 
-def cells_in(out):
+def cached_jobs_in(out):
     return {path: path.stat().st_mtime_ns for path in (out / "cache" / "cells").iterdir()}
 
 
 @pytest.fixture
 def sheet(tmp_path, monkeypatch):
     """Six clips in two folds, for networks that hardly train."""
-    for plans, name in (
-        (three_mel_training.PLANS, "quick"),
+    for presets, name in (
+        (three_mel_training.PRESETS, "quick"),
         (waveform_training.QUICK, "cnn-waveform"),
         (waveform_training.QUICK, "cnn-compressed"),
     ):
-        plan = plans[name]
-        monkeypatch.setitem(plans, name, replace(plan, recipe=replace(plan.recipe, epochs=1), batch=2))
+        preset = presets[name]
+        monkeypatch.setitem(presets, name, replace(preset, recipe=replace(preset.recipe, epochs=1), batch=2))
     sounds = write_classes(tmp_path / "sounds", (2, 2, 2))
     groups = {"hiss": "noise", "ticks": "noise", "whistle": "tone"}
     lines = [f"{kind}/{n}.wav,{kind},{group},{n + 1}" for kind, group in groups.items() for n in range(2)]
@@ -81,10 +81,10 @@ def test_no_network_hears_its_test_fold_and_a_new_mel_row_trains_nothing(tmp_pat
     ]
     command += ["--network", str(write_backbone(tmp_path / "backbone")), "--codec", "mel:400"]
     assert run(command) == 0
-    cells = {path: path.stat().st_mtime_ns for path in (out / "cache" / "cells").iterdir()}
+    cached_jobs = {path: path.stat().st_mtime_ns for path in (out / "cache" / "cells").iterdir()}
     assert run([*command, "--codec", "mel:700"]) == 0
-    assert all(path.stat().st_mtime_ns == written for path, written in cells.items())
-    assert (len(cells), len(list((out / "cache" / "cells").iterdir()))) == (4, 6)
+    assert all(path.stat().st_mtime_ns == written for path, written in cached_jobs.items())
+    assert (len(cached_jobs), len(list((out / "cache" / "cells").iterdir()))) == (4, 6)
 
     rows = read_csv(out / "results.csv")
     assert [row["codec"] for row in rows] == ["mel:400", "mel:700"]
@@ -142,7 +142,7 @@ def test_the_pollution_task_has_two_classes_from_22_of_esc50(recordings):
 
 def test_a_derived_group_wins_by_the_sum_of_its_classes():
     dataset = Dataset("", [], [], ["car", "owl", "van"], np.array([2, 1]), [], {})
-    trial = Trial("", None, [], None, np.log([[0.3, 0.4, 0.3], [0.1, 0.8, 0.1]]))
+    trial = ClassificationTrial("", None, [], None, np.log([[0.3, 0.4, 0.3], [0.1, 0.8, 0.1]]))
     grouped, (summed,) = in_groups(dataset, [trial], {"car": "traffic", "owl": "bird", "van": "traffic"})
     assert (grouped.labels, grouped.classes.tolist()) == (["bird", "traffic"], [1, 0])
     np.testing.assert_allclose(np.exp(summed.logits), [[0.4, 0.6], [0.8, 0.2]])
@@ -151,9 +151,9 @@ def test_a_derived_group_wins_by_the_sum_of_its_classes():
 def test_derived_groups_come_from_the_network_that_learned_the_classes(sheet, tmp_path):
     out, options = tmp_path / "out", ["--codec", "raw", "--test-fold", 1, "--network", "cnn-waveform"]
     assert bench(sheet, out, *options) == 0
-    cells = cells_in(out)
+    cached_jobs = cached_jobs_in(out)
     assert bench(sheet, out, *options, "--task", "group", "--derived") == 0
-    assert cells_in(out) == cells
+    assert cached_jobs_in(out) == cached_jobs
     rows = read_csv(out / "predictions.csv")
     assert [row["label"] for row in rows] == ["noise", "noise", "tone"]
     assert {row["named"] for row in rows} <= {"noise", "tone"}
@@ -171,7 +171,7 @@ def test_a_task_with_one_readable_group_is_refused(sheet, tmp_path, capsys, opti
 
 
 def test_the_benches_tell_when_the_codec_learned_the_scored_files(sheet, tmp_path, capsys, monkeypatch):
-    monkeypatch.setitem(PLANS, "quick", replace(TINY_PLAN, steps=2))
+    monkeypatch.setitem(PRESETS, "quick", replace(TINY_PRESET, steps=2))
     assert run(["fit", "twostage", str(sheet), "--fold", "1", "-o", str(tmp_path / "weights")]) == 0
     codec = ["--codec", "twostage", "--weights", str(tmp_path / "weights")]
     told = "its weights learned from 3 of the scored files"
@@ -185,14 +185,14 @@ def test_the_benches_tell_when_the_codec_learned_the_scored_files(sheet, tmp_pat
     assert told in capsys.readouterr().err
 
 
-def test_an_ensemble_takes_its_members_cells_and_one_test_fold_scores_its_own_clips(sheet, tmp_path):
+def test_an_ensemble_takes_its_members_jobs_and_one_test_fold_scores_its_own_clips(sheet, tmp_path):
     out, (one, other) = tmp_path / "out", (write_backbone(tmp_path / name) for name in ("one", "other"))
     (other / "README.md").write_text("A folder counts by its content.")
     options = ["--codec", "raw", "--test-fold", 2, "--network", f"three-mel:{one}"]
     assert bench(sheet, out, *options, "--network", f"three-mel:{other}") == 0
-    cells = cells_in(out)
+    cached_jobs = cached_jobs_in(out)
     assert bench(sheet, out, *options, "--network", f"ensemble:{one},{other}") == 0
-    assert cells_in(out) == cells
+    assert cached_jobs_in(out) == cached_jobs
     member, ensemble = read_csv(out / "results.csv")
     assert (ensemble["network"], ensemble["clips"], ensemble["accuracy_sd"]) == (
         f"ensemble:{one},{other}",
@@ -224,7 +224,7 @@ def test_pooled_settings_share_a_network_and_networks_share_each_decoded_packet(
     ]
     assert float(rows[0]["majority"]) == pytest.approx(2 / 3)
     assert {row["label"] for row in read_csv(out / "predictions.csv")} == {"noise", "tone"}
-    assert len(cells_in(out)) == 3 + 5
+    assert len(cached_jobs_in(out)) == 3 + 5
     assert len(decoded) == len(set(decoded)) == 2 * 6 + 1  # And one on noise, to try the codec.
 
 

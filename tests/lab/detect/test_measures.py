@@ -5,7 +5,7 @@ import pytest
 
 from stapes.archive import Archive
 from stapes.lab.detect.datasets import Section
-from stapes.lab.detect.layouts import Entry
+from stapes.lab.detect.layouts import MachineFile
 from stapes.lab.detect.measures import decide
 from stapes.tasks.detect.base import detector_class
 
@@ -25,7 +25,7 @@ RESULT = Archive(
 
 
 def verdicts(detector, labels):
-    section = Section("", [], [None] * 20, [Entry(Path(), "", label, "", "") for label in labels])
+    section = Section("", [], [None] * 20, [MachineFile(Path(), "", label, "", "") for label in labels])
     return decide(section, detector_class(detector), RESULT, 0)
 
 

@@ -1,10 +1,10 @@
 import pytest
 
 from stapes.archive import Archive
-from stapes.lab.harness.result_cache import CachedJob, run_cells
+from stapes.lab.harness.result_cache import CachedJob, run_cached
 
 
-def test_an_interrupted_run_keeps_finished_cells_and_the_checkpoint_of_the_rest(tmp_path):
+def test_an_interrupted_run_keeps_finished_jobs_and_the_checkpoint_of_the_rest(tmp_path):
     calls = []
 
     def quick(checkpoint):
@@ -17,10 +17,10 @@ def test_an_interrupted_run_keeps_finished_cells_and_the_checkpoint_of_the_rest(
             raise KeyboardInterrupt
         return Archive("test", 1, {"from": checkpoint.read_text()})
 
-    cells = [CachedJob("a", quick), CachedJob("b", slow)]
+    cached_jobs = [CachedJob("a", quick), CachedJob("b", slow)]
     with pytest.raises(KeyboardInterrupt):
-        run_cells(cells, tmp_path, 1)
-    assert run_cells(cells, tmp_path, 1)["b"].facts == {"from": "epoch 3"}
+        run_cached(cached_jobs, tmp_path, 1)
+    assert run_cached(cached_jobs, tmp_path, 1)["b"].facts == {"from": "epoch 3"}
     assert calls == ["quick"]
     assert sorted(path.name for path in (tmp_path / "cells").iterdir()) == ["a", "b"]
 
@@ -28,4 +28,4 @@ def test_an_interrupted_run_keeps_finished_cells_and_the_checkpoint_of_the_rest(
 def test_a_damaged_result_is_computed_again(tmp_path):
     (tmp_path / "cells").mkdir()
     (tmp_path / "cells" / "a").write_bytes(b"PK")
-    assert run_cells([CachedJob("a", lambda _: Archive("test", 1))], tmp_path, 1)["a"].kind == "test"
+    assert run_cached([CachedJob("a", lambda _: Archive("test", 1))], tmp_path, 1)["a"].kind == "test"

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import soundfile
 import torch
-from support.twostage_weights import TINY_PLAN, rumble
+from support.twostage_weights import TINY_PRESET, rumble
 
 from stapes.archive import Archive
 from stapes.cli.main import run
@@ -16,13 +16,13 @@ from stapes.papers.two_stage.codec_training.corpus import HOP, Windows, training
 from stapes.papers.two_stage.codec_training.fit import fit
 from stapes.papers.two_stage.codec_training.loss import Objective
 from stapes.papers.two_stage.codec_training.network import Autoencoder
-from stapes.papers.two_stage.codec_training.presets import PLANS
+from stapes.papers.two_stage.codec_training.presets import PRESETS
 from stapes.signal.rungs import Waveform
 
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    monkeypatch.setitem(PLANS, "quick", replace(TINY_PLAN, steps=2))
+    monkeypatch.setitem(PRESETS, "quick", replace(TINY_PRESET, steps=2))
     lines = ["file,label,fold"]
     for number, (label, fold) in enumerate([("engine", 1), ("siren", 1), ("engine", 2), ("dog", 1)]):
         soundfile.write(tmp_path / f"{number}.wav", rumble(0.3, 16_000, number), 16_000)
@@ -67,7 +67,7 @@ def test_a_clips_level_sets_its_gain_unless_a_peak_needs_the_room():
 
 
 def test_the_papers_loss_is_the_squared_error_alone():
-    objective, windows = Objective(PLANS["paper"]).eval(), torch.from_numpy(rumble(0.1)[None, :554])
+    objective, windows = Objective(PRESETS["paper"]).eval(), torch.from_numpy(rumble(0.1)[None, :554])
     error = objective.autoencoder.decode(objective.autoencoder.encode(windows)) - windows
     torch.testing.assert_close(objective(windows), error[:, 40:-42].square().mean() / RMS**2)
 
@@ -75,7 +75,7 @@ def test_the_papers_loss_is_the_squared_error_alone():
 def test_the_band_levels_teach_the_encoder_and_leave_the_decoder_to_the_squared_error():
     def gradients(band_weight):
         torch.manual_seed(0)
-        objective = Objective(replace(TINY_PLAN, band_weight=band_weight))
+        objective = Objective(replace(TINY_PRESET, band_weight=band_weight))
         objective(torch.from_numpy(rumble(0.1)[None, :554])).backward()
         return objective.autoencoder.encoder[0].weight.grad, objective.autoencoder.decoder[0].weight.grad
 
@@ -89,8 +89,8 @@ def test_training_hears_the_sound_and_not_its_offset():
 
 
 def test_the_paper_preset_trains_and_the_same_seed_gives_the_same_weights():
-    plan = replace(PLANS["paper"], recipe=replace(PLANS["paper"].recipe, epochs=1))
-    first, second = (fit([rumble(1)], plan, Training("paper", "cpu")) for _ in range(2))
+    preset = replace(PRESETS["paper"], recipe=replace(PRESETS["paper"].recipe, epochs=1))
+    first, second = (fit([rumble(1)], preset, Training("paper", "cpu")) for _ in range(2))
     assert first.fingerprint == second.fingerprint
 
 

@@ -51,7 +51,7 @@ def plan(
 ) -> None:
     """Find the codec and the reporting interval that fit a LoRaWAN link or a data allowance."""
     from stapes.codecs.registry import spec_from
-    from stapes.edge.budget import airtime as lorawan
+    from stapes.edge.budget import lorawan
     from stapes.edge.budget.plan import Packets, plan_data, plan_radio
     from stapes.edge.settings import check_every
 
@@ -91,7 +91,7 @@ def plan(
 
 
 def _radio_report(plan: "RadioPlan", fair_use: bool) -> _Report:
-    from stapes.edge.budget.airtime import FAIR_USE_SECONDS
+    from stapes.edge.budget.lorawan import FAIR_USE_SECONDS
 
     region, rate, airtime = plan.region, plan.rate, plan.airtime
     duty, daily = airtime / plan.every, airtime * DAY / plan.every

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from stapes.codecs.digest import MIN_BYTES
 from stapes.codecs.registry import DEFAULT_SPEC, codec_class, split_spec
-from stapes.edge.budget import airtime as lorawan
+from stapes.edge.budget import lorawan
 from stapes.edge.transports.uploader import BATCH_BYTES, BATCH_CLIPS, RECORD_BYTES
 from stapes.errors import SettingError
 from stapes.util.units import DAY, HOUR, MINUTE, duration, size

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Entry:
+class QueuedClip:
     record: Record
     moment: float | None = None
     """When the clip began by the boot's clock, which dates a record that has no time."""
@@ -61,7 +61,7 @@ class Outbox:
         tally = self.tally
         return tally.waiting - tally.held
 
-    def add(self, entries: Sequence[Entry], along_with: Callable[[], None] = lambda: None) -> None:
+    def add(self, entries: Sequence[QueuedClip], along_with: Callable[[], None] = lambda: None) -> None:
         """Store clips, in one transaction with what `along_with` stores. The oldest make room."""
         with self._changing() as (database, tally):
             offset = self.clock.offset()

@@ -10,7 +10,7 @@ import av
 from av.container import InputContainer
 from cryptography import x509
 
-from stapes.edge.sources.losses import Timeline
+from stapes.edge.sources.losses import LossDetector
 from stapes.edge.sources.segmenter import BLOCK_SECONDS
 from stapes.errors import AudioError
 from stapes.signal.reading.demuxing import ANY_TAGS
@@ -51,7 +51,7 @@ def listen(
 
 
 def _blocks(container: InputContainer, channel: int | None) -> Iterator[tuple[Floats, int, bool]]:
-    track, timeline = container.streams.audio[0], Timeline()
+    track, timeline = container.streams.audio[0], LossDetector()
     if track.codec_context is None:
         raise AudioError("its sound is in a coding that FFmpeg cannot decode")
     settling = 0 if track.codec_context.name.startswith("pcm_") else _SETTLING_SECONDS

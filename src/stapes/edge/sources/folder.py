@@ -11,12 +11,12 @@ from threading import Event
 
 from stapes.codecs.container import Record
 from stapes.edge.clock import EARLIEST, moment
-from stapes.edge.encoder import Coder
+from stapes.edge.encoder import ClipEncoder
 from stapes.edge.health import Health
 from stapes.edge.outbox.database import DiskFullError
-from stapes.edge.outbox.queue import Entry, Outbox
-from stapes.edge.sources.folder_progress import FileStamp, FolderProgress, Progress, recorder_of
-from stapes.edge.sources.folder_scan import Watcher
+from stapes.edge.outbox.queue import Outbox, QueuedClip
+from stapes.edge.sources.folder_progress import FileProgress, FileStamp, FolderProgress, recorder_of
+from stapes.edge.sources.folder_scan import FolderScanner
 from stapes.edge.sources.segmenter import Loudness
 from stapes.errors import AudioError, OutputError, PacketError, RungError, SettingError
 from stapes.signal.reading import DEFAULT_OPTIONS, Clip, ReadOptions, read_clips
@@ -45,15 +45,15 @@ class Choice:
 
 class FolderSource:
     def __init__(
-        self, folder: Path, choice: Choice, coder: Coder, outbox: Outbox, settle: float, stall: float
+        self, folder: Path, choice: Choice, encoder: ClipEncoder, outbox: Outbox, settle: float, stall: float
     ) -> None:
         self.name = str(folder)
         self.health = Health(self.name, stall)
         self.failures = 0
-        self._folder, self._choice, self._coder, self._outbox = folder, choice, coder, outbox
+        self._folder, self._choice, self._encoder, self._outbox = folder, choice, encoder, outbox
         self._settle, self._stall = settle, stall
-        self._ledger = FolderProgress(outbox.store, folder)
-        self._watcher = Watcher(folder, self._ledger, settle, self._complain)
+        self._folder_progress = FolderProgress(outbox.store, folder)
+        self._scanner = FolderScanner(folder, self._folder_progress, settle, self._complain)
         self._slot: int | None = None
         self._reached = 0.0
         self._retries: dict[str, float] = {}
@@ -62,18 +62,18 @@ class FolderSource:
 
     def run(self, stop: Event, once: bool) -> None:
         """`once` takes the recordings that are there and complete, and ends."""
-        if self._watcher.finished:
-            taken = f"{len(self._watcher.finished):,}"
+        if self._scanner.finished:
+            taken = f"{len(self._scanner.finished):,}"
             log.info("%s recordings were taken before; a new --outbox would send them again", taken)
         missing, first = False, True
         while not stop.is_set():
             try:
                 self._outbox.clock.watch()
-                changed = self._watcher.scan()
-                if first and not (self._watcher.pending or self._watcher.finished):
+                changed = self._scanner.scan()
+                if first and not (self._scanner.pending or self._scanner.finished):
                     log.info("%s holds no audio recordings yet", self.name)
                 first = False
-                if once and self._watcher.pending:
+                if once and self._scanner.pending:
                     stop.wait(self._settle + 0.01)
                 self._take_complete(stop)
                 if changed or missing:
@@ -87,24 +87,24 @@ class FolderSource:
                 missing = True
                 stop.wait(min(self._settle, _RETRY_SECONDS))
             if once:
-                for name in self._watcher.pending.keys() - self._retries if not stop.is_set() else ():
+                for name in self._scanner.pending.keys() - self._retries if not stop.is_set() else ():
                     log.info("%s is still being written, and is left for the next run", self._folder / name)
                 return
             if self.health.overdue and not missing:
                 self.health.fails(f"no new sound for {duration(self._stall)}")
-            stop.wait(self._watcher.rest)
+            stop.wait(self._scanner.rest)
 
     def _take_complete(self, stop: Event) -> None:
-        for count, (name, look) in enumerate(self._watcher.complete()):
+        for count, (name, stamp) in enumerate(self._scanner.complete()):
             if stop.is_set():
                 return
             if not count:
                 self._successors = _successors(
-                    {key: seen for key, (seen, _) in self._watcher.pending.items()}
+                    {key: seen for key, (seen, _) in self._scanner.pending.items()}
                 )
             try:
-                if self._take(name, look, self._ledger.progress(name, look), stop):
-                    self._watcher.finish(name)
+                if self._take(name, stamp, self._folder_progress.progress(name, stamp), stop):
+                    self._scanner.finish(name)
                 self._retries.pop(name, None)
             except OutputError:
                 raise
@@ -115,12 +115,12 @@ class FolderSource:
                 # A disk may be back soon. A fault in the program would only burn time.
                 longer = 0 if isinstance(error, AudioError) else 2 * self._retries.get(name, 0)
                 self._retries[name] = min(max(_RETRY_SECONDS, longer), _LONGEST_RETRY_SECONDS)
-                self._watcher.postpone(name, self._retries[name])
+                self._scanner.postpone(name, self._retries[name])
 
-    def _take(self, name: str, look: FileStamp, progress: Progress, stop: Event) -> bool:
+    def _take(self, name: str, stamp: FileStamp, progress: FileProgress, stop: Event) -> bool:
         """Whether it is finished. Its clips and the note of how far they reach are stored together."""
         self._slot, self._reached = self._outbox.store.recall("schedule", (None, 0))
-        entries: list[Entry] = []
+        entries: list[QueuedClip] = []
         problems: list[str] = []
         for clip, entry in () if progress.done else self._entries(name, progress, problems):
             # If the file grows after all, its last clip is cut otherwise, but must not be taken again.
@@ -130,10 +130,10 @@ class FolderSource:
             if stop.is_set():
                 return False
             if len(entries) >= _CLIPS_A_COMMIT or sum(each.size for each in entries) > self._outbox.limit / 8:
-                if not self._commit(name, look, progress, entries, stop):
+                if not self._commit(name, stamp, progress, entries, stop):
                     return False
                 entries = []
-        if not self._commit(name, look, replace(progress, done=True), entries, stop):
+        if not self._commit(name, stamp, replace(progress, done=True), entries, stop):
             return False
         if problems:
             self._complain(problems[0])
@@ -141,10 +141,10 @@ class FolderSource:
         return True
 
     def _commit(
-        self, name: str, look: FileStamp, progress: Progress, entries: list[Entry], stop: Event
+        self, name: str, stamp: FileStamp, progress: FileProgress, entries: list[QueuedClip], stop: Event
     ) -> bool:
         def note_progress() -> None:
-            self._ledger.save(name, progress)
+            self._folder_progress.save(name, progress)
             if self._choice.every:
                 outbox.store.note("schedule", (self._slot, self._reached))
 
@@ -154,17 +154,17 @@ class FolderSource:
             self.health.works()
             if stop.wait(0.2):
                 return False
-        if not look.is_at(self._folder / name):
+        if not stamp.is_at(self._folder / name):
             return False
         outbox.add(entries, note_progress)
         self.health.works()
         return True
 
     def _entries(
-        self, name: str, taken: Progress, problems: list[str]
-    ) -> Iterator[tuple[Clip, Entry | None]]:
+        self, name: str, taken: FileProgress, problems: list[str]
+    ) -> Iterator[tuple[Clip, QueuedClip | None]]:
         """Faults of the content go to `problems`. Any other is raised."""
-        path, codec, choice = self._folder / name, self._coder.codec, self._choice
+        path, codec, choice = self._folder / name, self._encoder.codec, self._choice
         settings = f"{codec.spec} {codec.weights and codec.weights.fingerprint.hex()} {choice.seconds}"
         if choice.reading.channel:
             settings += f" channel {choice.reading.channel}"
@@ -180,7 +180,7 @@ class FolderSource:
                 if self._is_chosen(clip, stamp):
                     blank = Record(b"", stream, clip.index, None, clip.start, clip.sound.seconds)
                     try:
-                        record = self._coder.encode(clip.sound, blank)
+                        record = self._encoder.encode(clip.sound, blank)
                     except (AudioError, PacketError, RungError, SettingError) as error:
                         problems.append(f"{path}: the clip at {clip.start:g} s: {error}")
                     else:
@@ -191,14 +191,14 @@ class FolderSource:
                 raise
             problems.append(str(error))
 
-    def _was_copied(self, name: str, taken: Progress, seconds: float) -> bool:
+    def _was_copied(self, name: str, taken: FileProgress, seconds: float) -> bool:
         following = self._successors.get(name)
         if (
             following
             and (following.modified - taken.modified) / 1e9 < seconds * following.size / taken.size / 2
         ):
             return True
-        return self._ledger.was_copied(name, taken, seconds)
+        return self._folder_progress.was_copied(name, taken, seconds)
 
     def _is_chosen(self, clip: Clip, stamp: float | None) -> bool:
         """A clip without a stamp is taken to follow the one before."""
@@ -213,34 +213,34 @@ class FolderSource:
 
     def _dated(
         self, record: Record, stamp: float | None, ended: float, before_end: float, told: bool
-    ) -> Entry:
+    ) -> QueuedClip:
         """A stamp is `told` by the recorder, or else counted back from when the file was last written.
 
         If this computer's clock gave it, and that clock was wrong, it is corrected.
         """
         if stamp is None:
-            return Entry(record)
+            return QueuedClip(record)
         clock = self._outbox.clock
         if (
             abs(ended - before_end - stamp) < _SAME_CLOCK_SECONDS
             and (end := clock.moment_of(ended)) is not None
         ):
-            return Entry(record, end - (ended - stamp))
+            return QueuedClip(record, end - (ended - stamp))
         offset = clock.offset()
         in_future = offset is not None and (stamp if told else ended) > moment() + offset + _SKEW_SECONDS
         if in_future or (ended < EARLIEST and not told):
-            return Entry(record)
-        return Entry(replace(record, time=stamp))
+            return QueuedClip(record)
+        return QueuedClip(replace(record, time=stamp))
 
     def _complain(self, problem: object) -> None:
         self.failures += 1
         log.warning("%s", problem)
 
 
-def _successors(looks: dict[str, FileStamp]) -> dict[str, FileStamp]:
+def _successors(stamps: dict[str, FileStamp]) -> dict[str, FileStamp]:
     """For each file, the one that its recorder finished next."""
-    ordered = sorted((recorder_of(name), look.modified, name) for name, look in looks.items())
-    return {this[2]: looks[following[2]] for this, following in pairwise(ordered) if this[0] == following[0]}
+    ordered = sorted((recorder_of(name), stamp.modified, name) for name, stamp in stamps.items())
+    return {this[2]: stamps[following[2]] for this, following in pairwise(ordered) if this[0] == following[0]}
 
 
 def _length(path: Path) -> float:

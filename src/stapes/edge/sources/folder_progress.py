@@ -35,7 +35,7 @@ class FileStamp(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Progress:
+class FileProgress:
     size: int
     modified: int
     content: bytes
@@ -61,26 +61,26 @@ class FolderProgress:
             rows = database.execute("SELECT name, size, modified FROM files WHERE done")
             return {os.fsdecode(name): hash((size, modified)) for name, size, modified in rows}
 
-    def progress(self, name: str, look: FileStamp) -> Progress:
+    def progress(self, name: str, stamp: FileStamp) -> FileProgress:
         """Where to go on. A file that has only grown, or been touched or renamed, is the same recording."""
         path = self._folder / name
-        content = _content(path, look.size)
+        content = _content(path, stamp.size)
         with self._store.transaction() as database:
             own = database.execute("SELECT * FROM files WHERE name = ?", [os.fsencode(name)]).fetchone()
             twins = database.execute(
-                "SELECT * FROM files WHERE content = ? AND modified = ? LIMIT 8", [content, look.modified]
+                "SELECT * FROM files WHERE content = ? AND modified = ? LIMIT 8", [content, stamp.modified]
             ).fetchall()
-        if own and (known := Progress(*own[1:])).resume and known.size <= look.size:
-            if known.size == look.size and known.content == content:
-                return replace(known, modified=look.modified)
-            if known.size < look.size and known.content == _content(path, known.size):
-                return Progress(*look, content, known.origin, known.resume)
+        if own and (known := FileProgress(*own[1:])).resume and known.size <= stamp.size:
+            if known.size == stamp.size and known.content == content:
+                return replace(known, modified=stamp.modified)
+            if known.size < stamp.size and known.content == _content(path, known.size):
+                return FileProgress(*stamp, content, known.origin, known.resume)
         for other, *fields in twins:
-            if not look.is_at(self._folder / os.fsdecode(other)):
-                return Progress(*fields)
-        return Progress(*look, content, hashlib.sha256(os.fsencode(name) + content).digest()[:16])
+            if not stamp.is_at(self._folder / os.fsdecode(other)):
+                return FileProgress(*fields)
+        return FileProgress(*stamp, content, hashlib.sha256(os.fsencode(name) + content).digest()[:16])
 
-    def was_copied(self, name: str, progress: Progress, seconds: float) -> bool:
+    def was_copied(self, name: str, progress: FileProgress, seconds: float) -> bool:
         """Whether another file of its recorder was finished too near this one for both to have been live."""
         reach = round(min(seconds, 1e6) * 1e9 / 2)
         with self._store.transaction() as database:
@@ -90,7 +90,7 @@ class FolderProgress:
             )
             return any(recorder_of(os.fsdecode(other)) == recorder_of(name) for (other,) in near)
 
-    def save(self, name: str, progress: Progress) -> None:
+    def save(self, name: str, progress: FileProgress) -> None:
         with self._store.transaction() as database:
             database.execute(  # The row under its former name, if it was renamed.
                 "DELETE FROM files WHERE content = ? AND modified = ? AND origin = ?",

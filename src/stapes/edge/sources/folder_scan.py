@@ -17,16 +17,21 @@ _LISTING_REST, _EXAMINING_REST = 30, 100
 _LONGEST_REST = 60
 
 
-class Watcher:
+class FolderScanner:
     def __init__(
-        self, folder: Path, ledger: FolderProgress, settle: float, complain: Callable[[str], None]
+        self, folder: Path, folder_progress: FolderProgress, settle: float, complain: Callable[[str], None]
     ) -> None:
-        self.finished = ledger.finished()
+        self.finished = folder_progress.finished()
         self.pending: dict[str, tuple[FileStamp, float]] = {}
         """Files not yet taken: how they last looked, and from which moment they count as complete."""
         self.rest = 0.0
         """The seconds to wait before the next scan."""
-        self._folder, self._ledger, self._settle, self._complain = folder, ledger, settle, complain
+        self._folder, self._folder_progress, self._settle, self._complain = (
+            folder,
+            folder_progress,
+            settle,
+            complain,
+        )
         self._examine_at = 0.0
         self._unlistable: set[str] = set()
 
@@ -39,15 +44,15 @@ class Watcher:
             if name in self.finished and name not in self.pending and not thorough:
                 continue
             try:
-                look = FileStamp.at(f"{self._folder}/{name}")
+                stamp = FileStamp.at(f"{self._folder}/{name}")
             except OSError:  # A broken link, or deleted since it was listed.
                 continue
-            if name in self.pending and self.pending[name][0] == look:
+            if name in self.pending and self.pending[name][0] == stamp:
                 pending[name] = self.pending[name]
-            elif self.finished.get(name) != hash(look):
-                pending[name], changed = (look, moment() + self._settle), True
+            elif self.finished.get(name) != hash(stamp):
+                pending[name], changed = (stamp, moment() + self._settle), True
         self.pending = pending
-        for name in self._ledger.prune(present, len(self.finished)):
+        for name in self._folder_progress.prune(present, len(self.finished)):
             self.finished.pop(name, None)
         cost = time.thread_time() - began
         if thorough:
@@ -61,11 +66,11 @@ class Watcher:
         names = sorted((name for name, (_, due) in self.pending.items() if due <= now), key=natural_order)
         being_written = _open_for_writing() if names else set()
         for name in names:
-            path, look = self._folder / name, self.pending[name][0]
+            path, stamp = self._folder / name, self.pending[name][0]
             if os.path.realpath(path) in being_written:
                 self.postpone(name, self._settle)
-            elif look.is_at(path):
-                yield name, look
+            elif stamp.is_at(path):
+                yield name, stamp
 
     def finish(self, name: str) -> None:
         self.finished[name] = hash(self.pending.pop(name)[0])

@@ -9,9 +9,9 @@ from threading import Event
 
 from stapes.codecs.container import Record
 from stapes.edge.clock import moment
-from stapes.edge.encoder import Coder
+from stapes.edge.encoder import ClipEncoder
 from stapes.edge.health import Health
-from stapes.edge.outbox.queue import Entry, Outbox
+from stapes.edge.outbox.queue import Outbox, QueuedClip
 from stapes.edge.sources.capture_process import Input
 from stapes.edge.sources.segmenter import AudioBlock, Segmenter
 from stapes.errors import AudioError, StapesError
@@ -28,12 +28,14 @@ log = logging.getLogger(__name__)
 
 
 class LiveSource:
-    def __init__(self, wanted: Input, cutter: Segmenter, coder: Coder, outbox: Outbox, stall: float) -> None:
+    def __init__(
+        self, wanted: Input, segmenter: Segmenter, encoder: ClipEncoder, outbox: Outbox, stall: float
+    ) -> None:
         source = wanted.source
         self.name = str(source) if isinstance(source, Address) else f"the microphone {source}".strip()
         self.health = Health(self.name, stall + _OPENING_SECONDS)
         self.failures = 0
-        self._wanted, self._cutter, self._coder, self._outbox = wanted, cutter, coder, outbox
+        self._wanted, self._segmenter, self._encoder, self._outbox = wanted, segmenter, encoder, outbox
         self._stall = stall
         self._storing = Health("storing clips")
         self._stream, self._sequence, self._began = secrets.randbits(64), 0, moment()
@@ -46,7 +48,7 @@ class LiveSource:
                 with closing(self._blocks(stop)) as blocks:
                     for block in blocks:
                         self.health.works()
-                        for clip in self._cutter.feed(block):
+                        for clip in self._segmenter.feed(block):
                             self._keep(clip)
                             pause = 0.5
                             if once:
@@ -63,10 +65,10 @@ class LiveSource:
         try:
             sound = Waveform.from_samples(clip.samples, clip.rate)
             start = max(0, clip.moment - self._began)
-            record = self._coder.encode(
+            record = self._encoder.encode(
                 sound, Record(b"", self._stream, sequence, None, start, sound.seconds)
             )
-            self._outbox.add([Entry(record, clip.moment)])
+            self._outbox.add([QueuedClip(record, clip.moment)])
         except StapesError as error:
             self._storing.fails(error)
             self._outbox.count_lost()

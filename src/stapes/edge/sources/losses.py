@@ -13,7 +13,7 @@ _LEAP_SECONDS = 0.5
 _RECENT_FRAMES = 50
 
 
-class Timeline:
+class LossDetector:
     """Finds losses from a stream's timestamps, which on many cameras jitter or run at a wrong rate.
 
     The lead of the stamps over the sound that came wavers with jitter, but a loss raises it for good.

@@ -46,14 +46,14 @@ class Uploader:
         self,
         link: Link,
         outbox: Outbox,
-        ring: ReplayBuffer,
+        replay_buffer: ReplayBuffer,
         source: Health,
         heartbeat: Heartbeat,
         batch: float,
     ) -> None:
         self.name = str(link.address)
         self.sent = self.failures = 0
-        self._link, self._outbox, self._ring, self._source = link, outbox, ring, source
+        self._link, self._outbox, self._replay_buffer, self._source = link, outbox, replay_buffer, source
         self._heartbeat, self._batch = heartbeat, batch
         self._health = Health(self.name)
         self._told: Heartbeat | None = None
@@ -112,7 +112,7 @@ class Uploader:
                 self._replay()
             state = self._state(self._outbox.tally.held)
             overdue = moment() + self._batch - self._last_reply > state.interval
-            asks_may_wait = len(self._ring) and (last or self._last_reply < began)
+            asks_may_wait = len(self._replay_buffer) and (last or self._last_reply < began)
             if state != self._told or asks_may_wait or (overdue and self._last_reply < began):
                 self._beat(state)
             self._replay()
@@ -177,12 +177,12 @@ class Uploader:
     def _replay(self) -> None:
         """A copy gets few tries, so that neither a fault nor a server can run up the bill."""
         for wanted in self._wanted:
-            if record := self._ring.find(wanted):
+            if record := self._replay_buffer.find(wanted):
                 self._replay_strikes += 1
                 if self._replay_strikes >= STRIKES:
-                    self._ring.discard(wanted)
+                    self._replay_buffer.discard(wanted)
                 self._exchange("replay", to_bytes([record]))
-                self._ring.discard(wanted)
+                self._replay_buffer.discard(wanted)
                 self._replay_strikes = 0
                 log.info(
                     "sent clip %d of stream %016x again as %s", record.sequence, record.stream, wanted.codec

@@ -57,12 +57,12 @@ def bench_classify(
     if set(networks) - {HEAD}:
         require_extra("train", "the classification bench")
     run = BenchRun(codecs, out, weights, reference, channel, jobs, tell)
-    training, pathways, fail, notice = training or Training(), run.pathways, run.fail, run.notice
+    training, candidates, fail, notice = training or Training(), run.candidates, run.fail, run.notice
     everything = find_labelled(Path(labelled), fail).on_channel(run.channel)
     found = for_task(everything, task, notice, derived)
     folds = own_folds(found)
     _check_folds([*test_folds, *([] if tuned_on is None else [tuned_on])], folds)
-    pairs = _pairs(networks, pathways, notice)
+    pairs = _pairs(networks, candidates, notice)
     cache = run.cache
 
     clips = usable_clips(found.entries, cache.folder, jobs, fail, notice)
@@ -72,9 +72,11 @@ def bench_classify(
     if groups and len({groups[label] for label in dataset.labels}) < 2:
         raise SettingError(f"{labelled}: the task {task!r} needs readable clips of two groups")
     tested = dataset.within(test_folds or dataset.fold_names)
-    tell_of_learned_files(pathways, [clip.path for clip in tested.clips], notice)
-    lessons = {pathway: training_codecs_for(pathway, pathways if pooled else []) for pathway in pathways}
-    trials = run_trials(dataset, tested, pairs, lessons, cache, training, jobs, fail)
+    tell_of_learned_files(candidates, [clip.path for clip in tested.clips], notice)
+    training_codecs = {
+        candidate: training_codecs_for(candidate, candidates if pooled else []) for candidate in candidates
+    }
+    trials = run_trials(dataset, tested, pairs, training_codecs, cache, training, jobs, fail)
     if not trials:
         return run.without_results()
     if groups:
@@ -97,12 +99,12 @@ def _check_folds(wanted: Sequence[str], folds: Sequence[str]) -> None:
             raise SettingError(f"no fold is called {name!r}; there are {', '.join(folds)}")
 
 
-def _pairs(names: Sequence[str], pathways: Sequence[CodecUnderTest], notice: Report) -> list[Pair]:
+def _pairs(names: Sequence[str], candidates: Sequence[CodecUnderTest], notice: Report) -> list[Pair]:
     """Each network with each codec that it can hear. Every network and every codec must have a partner."""
     if not names:
         raise SettingError("name at least one network")
     networks = [make_network(name) for name in dict.fromkeys(names)]
-    codecs = {pathway.name: pathway.codec for pathway in pathways}
+    codecs = {candidate.name: candidate.codec for candidate in candidates}
     refused = {}
     for network in networks:
         for name, codec in codecs.items():
@@ -115,4 +117,6 @@ def _pairs(names: Sequence[str], pathways: Sequence[CodecUnderTest], notice: Rep
             raise refusal
     for network, name in refused:
         notice(f"{network.name} cannot hear {name}, so that pair has no row")
-    return [(n, pathway) for n in networks for pathway in pathways if (n, pathway.name) not in refused]
+    return [
+        (n, candidate) for n in networks for candidate in candidates if (n, candidate.name) not in refused
+    ]

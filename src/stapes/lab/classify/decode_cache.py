@@ -24,14 +24,14 @@ class DecodeCache:
     code: str
     cache: PacketCache
 
-    def heard(self, pathway: CodecUnderTest, recording: Recording) -> Heard:
+    def heard(self, candidate: CodecUnderTest, recording: Recording) -> Heard:
         if code_key(type(self.network)) != self.code:
             raise SettingError("a worker has other code for the network: start again")
         try:
-            codec, packet = pathway.codec, self.cache.packet(pathway, recording)
+            codec, packet = candidate.codec, self.cache.packet(candidate, recording)
             if not codec.learned:
                 return self.network.hear(codec, packet)
-            return self._heard_once(codec, packet, self.cache.folder / "decoded" / pathway.key)
+            return self._heard_once(codec, packet, self.cache.folder / "decoded" / candidate.key)
         except StapesError as error:
             raise ModelError(f"{recording.path}: {error}") from error
 

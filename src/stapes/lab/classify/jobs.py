@@ -1,4 +1,4 @@
-"""The two kinds of cell: a network learns the training folds; it scores the test fold through one codec."""
+"""The two kinds of job: a network learns the training folds; it scores the test fold through one codec."""
 
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -19,35 +19,37 @@ from stapes.nn.training import Training
 from stapes.tasks.classify.base import HEAD
 from stapes.util.arrays import Ints
 
-_VERSION = 1  # A change to what a cell computes needs a new version.
+_VERSION = 1  # A change to what a job computes needs a new version.
 
 
 @dataclass(frozen=True)
 class Learning:
     """It holds nothing of the test fold."""
 
-    hearing: DecodeCache
-    pathways: Sequence[CodecUnderTest]
+    decode_cache: DecodeCache
+    candidates: Sequence[CodecUnderTest]
     recordings: Sequence[Recording]
     labels: Ints
     classes: int
     training: Training
 
-    def cell(self, network_key: str) -> CachedJob:
+    def job(self, network_key: str) -> CachedJob:
         """Its result has the array `graph`."""
         options = [self.training.preset, self.training.device, self.training.seed]
-        data = [[each.key for each in some] for some in (self.pathways, self.recordings)]
-        facts = [self.hearing.code, network_key, options, data, self.labels.tolist(), self.classes]
+        data = [[each.key for each in some] for some in (self.candidates, self.recordings)]
+        facts = [self.decode_cache.code, network_key, options, data, self.labels.tolist(), self.classes]
         return CachedJob(key_of("classifier-graph", _VERSION, facts), self._run)
 
     def _run(self, checkpoint: Path) -> Archive:
         clips = []
         for recording in self.recordings:
-            heard = {pathway: self.hearing.heard(pathway, recording) for pathway in set(self.pathways)}
-            clips.append([heard[pathway] for pathway in self.pathways])
-        with nullcontext() if self.hearing.network.family == HEAD else one_torch_thread():
+            heard = {
+                candidate: self.decode_cache.heard(candidate, recording) for candidate in set(self.candidates)
+            }
+            clips.append([heard[candidate] for candidate in self.candidates])
+        with nullcontext() if self.decode_cache.network.family == HEAD else one_torch_thread():
             training = replace(self.training, checkpoint=checkpoint)
-            graph = self.hearing.network.fit(clips, self.labels, self.classes, training)
+            graph = self.decode_cache.network.fit(clips, self.labels, self.classes, training)
         return Archive("classifier-graph", _VERSION, arrays={"graph": graph})
 
 
@@ -55,22 +57,22 @@ class Learning:
 class Scoring:
     """It holds no labels."""
 
-    hearing: DecodeCache
+    decode_cache: DecodeCache
     learned: Archive
-    pathway: CodecUnderTest
+    candidate: CodecUnderTest
     recordings: Sequence[Recording]
 
-    def cell(self) -> CachedJob:
+    def job(self) -> CachedJob:
         """Its result has the array `logits`."""
-        facts = [self.hearing.code, self.learned.fingerprint.hex(), self.pathway.key]
+        facts = [self.decode_cache.code, self.learned.fingerprint.hex(), self.candidate.key]
         return CachedJob(
             key_of("class-logits", _VERSION, facts, [each.key for each in self.recordings]), self._run
         )
 
     def _run(self, checkpoint: Path) -> Archive:
-        network = self.hearing.network
+        network = self.decode_cache.network
         graph = network.opened(self.learned.arrays["graph"])
-        heard = (self.hearing.heard(self.pathway, recording) for recording in self.recordings)
+        heard = (self.decode_cache.heard(self.candidate, recording) for recording in self.recordings)
         logits = np.array([network.outputs(graph, each)[0] for each in heard])
         if not np.isfinite(logits).all():
             raise ModelError("the network gave scores that are not finite")

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from stapes.lab.classify.dataset import Dataset
-from stapes.lab.classify.results import MEASURES, Trial
+from stapes.lab.classify.results import MEASURES, ClassificationTrial
 from stapes.lab.harness.packet_cache import PacketCache
 from stapes.lab.reporting.bootstrap import CONFIDENCE, RESAMPLES
 from stapes.lab.reporting.gallery import after_each_codec
-from stapes.lab.reporting.html import Picture, Section, figure_text, write_report
+from stapes.lab.reporting.html import ReportFigure, ReportSection, figure_text, write_report
 from stapes.lab.reporting.plots import rate_plot, time_plot
 from stapes.lab.reporting.tables import Row, slug
 from stapes.tasks.classify.confusion import confusion_counts, confusion_picture
@@ -30,12 +30,12 @@ _PERCENT_COLUMNS = ("accuracy", "accuracy_low", "accuracy_high")
 def write_classification_report(
     out: Path,
     dataset: Dataset,
-    trials: Sequence[Trial],
+    trials: Sequence[ClassificationTrial],
     rows: Sequence[Row],
     remarks: Sequence[str],
     cache: PacketCache,
 ) -> None:
-    first, sections = rows[0], [Section("Method", _METHOD)]
+    first, sections = rows[0], [ReportSection("Method", _METHOD)]
     answers = f"{len(dataset.labels)} {'groups' if first['derived'] else 'classes'}"
     counts = (
         f"{len(dataset.classes):,} test clips of {answers}. Test folds: "
@@ -56,26 +56,26 @@ def write_classification_report(
         name = slug(dataset.name) if len(networks) == 1 else f"{slug(dataset.name)}-{slug(network)}"
         with replacing(out / "plots" / f"{name}-accuracy.png") as file:
             file.write(plot)
-        plots.append(Picture(plot, f"Accuracy against bitrate: {network}"))
+        plots.append(ReportFigure(plot, f"Accuracy against bitrate: {network}"))
     table = [_line(row, max(rows, key=len), dataset) for row in rows]
-    times = Picture(time_plot(rows, dataset.name), "The median over the clips, on one core")
-    gallery = after_each_codec(dataset.clips[0], dict.fromkeys(trial.pathway for trial in trials), cache)
+    times = ReportFigure(time_plot(rows, dataset.name), "The median over the clips, on one core")
+    gallery = after_each_codec(dataset.clips[0], dict.fromkeys(trial.candidate for trial in trials), cache)
     about = [f"The clip is from {dataset.clips[0].path.name}."]
     sections += [
-        Section(dataset.name, [counts], plots, table),
-        Section("Confusion", pictures=[_confusion(dataset, trial) for trial in trials], level=3),
-        Section("Encode time", pictures=[times], level=3),
-        Section("After each codec", about, gallery, level=3, small_pictures=True),
+        ReportSection(dataset.name, [counts], plots, table),
+        ReportSection("Confusion", pictures=[_confusion(dataset, trial) for trial in trials], level=3),
+        ReportSection("Encode time", pictures=[times], level=3),
+        ReportSection("After each codec", about, gallery, level=3, small_pictures=True),
     ]
     if remarks:
-        sections.append(Section("Remarks", remarks))
+        sections.append(ReportSection("Remarks", remarks))
     write_report(out / "report.html", "Naming sounds against bitrate", sections)
 
 
-def _confusion(dataset: Dataset, trial: Trial) -> Picture:
+def _confusion(dataset: Dataset, trial: ClassificationTrial) -> ReportFigure:
     counts = confusion_counts(dataset.classes, trial.named, len(dataset.labels))
-    picture = confusion_picture(counts, dataset.labels, trial.pathway.typed)
-    return Picture(picture, f"{trial.network}: {trial.pathway.description}")
+    picture = confusion_picture(counts, dataset.labels, trial.candidate.typed)
+    return ReportFigure(picture, f"{trial.network}: {trial.candidate.description}")
 
 
 def measure_text(row: Row, measure: str) -> str:

@@ -19,9 +19,9 @@ MEASURES = ("accuracy", "precision", "recall", "f1")
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class ClassificationTrial:
     network: str
-    pathway: CodecUnderTest
+    candidate: CodecUnderTest
     learned_from: Sequence[str]
     """The codings that the network heard in training."""
     cost: Cost
@@ -35,8 +35,8 @@ class Trial:
 
 
 def in_groups(
-    dataset: Dataset, trials: Sequence[Trial], groups: Mapping[str, str]
-) -> tuple[Dataset, list[Trial]]:
+    dataset: Dataset, trials: Sequence[ClassificationTrial], groups: Mapping[str, str]
+) -> tuple[Dataset, list[ClassificationTrial]]:
     """Groups take the place of classes. A group's probability is the sum of its classes'."""
     names, group_of = np.unique([groups[label] for label in dataset.labels], return_inverse=True)
 
@@ -55,13 +55,13 @@ def measures(true: Ints, named: Ints) -> dict[str, float]:
     return dict(zip(MEASURES, map(float, [np.mean(true == named), *means[:3]]), strict=True))
 
 
-def fold_rows(dataset: Dataset, trial: Trial) -> list[dict[str, Any]]:
+def fold_rows(dataset: Dataset, trial: ClassificationTrial) -> list[dict[str, Any]]:
     rows = []
     for name in dataset.fold_names:
         chosen = np.array(dataset.folds) == name
         row = {
             "network": trial.network,
-            "codec": trial.pathway.typed,
+            "codec": trial.candidate.typed,
             "fold": name,
             "clips": int(chosen.sum()),
         }
@@ -81,23 +81,27 @@ def recording_weights(folds: Sequence[str], recordings: Sequence[str], seed: int
 
 
 def result_rows(
-    dataset: Dataset, trials: Sequence[Trial], reference: CodecUnderTest, tuned_on: str | None, seed: int
+    dataset: Dataset,
+    trials: Sequence[ClassificationTrial],
+    reference: CodecUnderTest,
+    tuned_on: str | None,
+    seed: int,
 ) -> Iterator[dict[str, Any]]:
     """Means over folds, with their standard deviations if there are several. Accuracies get intervals."""
     weights = recording_weights(dataset.folds, dataset.recordings, seed)
-    resampled = {(t.network, t.pathway): weights @ (t.named == dataset.classes) for t in trials}
+    resampled = {(t.network, t.candidate): weights @ (t.named == dataset.classes) for t in trials}
     majority = float(np.bincount(dataset.classes, weights[0]).max())
     for trial in trials:
-        pathway, folds = trial.pathway, fold_rows(dataset, trial)
+        candidate, folds = trial.candidate, fold_rows(dataset, trial)
         row: dict[str, Any] = {
             "dataset": dataset.name,
             "network": trial.network,
-            "codec": pathway.typed,
-            "description": pathway.description,
+            "codec": candidate.typed,
+            "description": candidate.description,
             "learned_from": " ".join(trial.learned_from),
         }
         row |= {"clips": len(dataset.classes), "folds": len(folds), **vars(trial.cost), "majority": majority}
-        accuracy = resampled[trial.network, pathway]
+        accuracy = resampled[trial.network, candidate]
         row |= with_interval("accuracy", accuracy)
         for measure in MEASURES:
             values = [fold[measure] for fold in folds]
@@ -118,7 +122,9 @@ def result_rows(
         yield row
 
 
-def _in_right_group(dataset: Dataset, trial: Trial, groups: Sequence[str | None]) -> tuple[Bools, Bools]:
+def _in_right_group(
+    dataset: Dataset, trial: ClassificationTrial, groups: Sequence[str | None]
+) -> tuple[Bools, Bools]:
     """Which clips have a group, and for which of them the best class that has one is in the same."""
     covered, names = np.array([group is not None for group in groups]), np.array(groups, str)
     best = np.where(covered, trial.logits, -np.inf).argmax(axis=1)
@@ -126,7 +132,9 @@ def _in_right_group(dataset: Dataset, trial: Trial, groups: Sequence[str | None]
     return counts, counts & (names[best] == names[dataset.classes])
 
 
-def write_tables(out: Path, dataset: Dataset, trials: Sequence[Trial], rows: Sequence[Row]) -> None:
+def write_tables(
+    out: Path, dataset: Dataset, trials: Sequence[ClassificationTrial], rows: Sequence[Row]
+) -> None:
     fullest = max(rows, key=len)
     write_csv(out / "results.csv", list(fullest), rows)
     folds = [row for trial in trials for row in fold_rows(dataset, trial)]
@@ -134,7 +142,7 @@ def write_tables(out: Path, dataset: Dataset, trials: Sequence[Trial], rows: Seq
     predictions = (
         {
             "network": trial.network,
-            "codec": trial.pathway.typed,
+            "codec": trial.candidate.typed,
             "file": str(clip.path),
             "start": clip.start,
             "fold": fold,

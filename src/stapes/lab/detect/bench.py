@@ -13,14 +13,14 @@ from stapes.errors import SettingError
 from stapes.lab.bench_run import BenchRun, require_lists
 from stapes.lab.detect.controls import control_rows
 from stapes.lab.detect.datasets import Dataset, make_dataset
-from stapes.lab.detect.job import detection_cell
+from stapes.lab.detect.job import detection_job
 from stapes.lab.detect.layouts import find_machines
 from stapes.lab.detect.measures import decide, measure
 from stapes.lab.detect.report import write_detection_report
-from stapes.lab.detect.results import Trial, remove_earlier_outputs, result_rows, write_tables
+from stapes.lab.detect.results import DetectionTrial, remove_earlier_outputs, result_rows, write_tables
 from stapes.lab.harness.codec_under_test import CodecUnderTest
 from stapes.lab.harness.recordings import survey
-from stapes.lab.harness.result_cache import CachedJob, run_cells
+from stapes.lab.harness.result_cache import CachedJob, run_cached
 from stapes.lab.harness.runner import Failure, check_device
 from stapes.nn.training import Training
 from stapes.tasks.detect.base import DEFAULT_DETECTOR, Detector, detector_class
@@ -48,8 +48,8 @@ def bench_detect(
     """
     require_lists(folders=folders, codecs=codecs, detectors=detectors, weights=weights)
     run = BenchRun(codecs, out, weights, reference, channel, jobs, tell)
-    training, pathways, fail, notice = training or Training(), run.pathways, run.fail, run.notice
-    pairs = _pairs(pathways, detectors, notice)
+    training, candidates, fail, notice = training or Training(), run.candidates, run.fail, run.notice
+    pairs = _pairs(candidates, detectors, notice)
     if neural := [detector.name for _, detector in pairs if detector.neural]:
         require_extra("train", f"the {neural[0]} detector")
         check_device(training.device, jobs)
@@ -79,16 +79,16 @@ def bench_detect(
 
 
 def _pairs(
-    pathways: Sequence[CodecUnderTest], names: Sequence[str], notice: Callable[[str], None]
+    candidates: Sequence[CodecUnderTest], names: Sequence[str], notice: Callable[[str], None]
 ) -> list[_Pair]:
     detectors = [detector_class(name) for name in dict.fromkeys(name.strip().lower() for name in names)]
     pairs, skipped = [], []
     for detector in detectors:
-        for pathway in pathways:
-            if detector.accepts(pathway.codec):
-                pairs.append((pathway, detector))
+        for candidate in candidates:
+            if detector.accepts(candidate.codec):
+                pairs.append((candidate, detector))
             else:
-                skipped.append(f"the {detector.name} detector needs more than {pathway.typed} delivers")
+                skipped.append(f"the {detector.name} detector needs more than {candidate.typed} delivers")
     if not pairs:
         raise SettingError(f"nothing to run: {'; '.join(skipped) or 'no detector is named'}")
     for reason in skipped:
@@ -101,37 +101,37 @@ def _trials(
     pairs: Sequence[_Pair],
     training: Training,
     run: BenchRun,
-) -> Iterator[Trial]:
+) -> Iterator[DetectionTrial]:
     cache, jobs, fail = run.cache, run.jobs, run.fail
-    pathways = list(dict.fromkeys(pathway for pathway, _ in pairs))
-    uncoded = cache.fill(pathways, [clip for dataset in datasets for clip in dataset.recordings], jobs)
+    candidates = list(dict.fromkeys(candidate for candidate, _ in pairs))
+    uncoded = cache.fill(candidates, [clip for dataset in datasets for clip in dataset.recordings], jobs)
     planned: dict[tuple[Dataset, CodecUnderTest, type[Detector[Any]]], list[CachedJob]] = {}
     for dataset in datasets:
         clips = dataset.recordings
-        refused = {each: [clip for clip in clips if (each, clip) in uncoded] for each in pathways}
-        for pathway, lost in refused.items():
+        refused = {each: [clip for clip in clips if (each, clip) in uncoded] for each in candidates}
+        for candidate, lost in refused.items():
             if lost:
                 fail(
-                    f"{dataset.name}, {pathway.typed}: cannot code {len(lost)} of {len(clips)} clips, "
-                    f"such as {lost[0].path}: {uncoded[pathway, lost[0]].message}"
+                    f"{dataset.name}, {candidate.typed}: cannot code {len(lost)} of {len(clips)} clips, "
+                    f"such as {lost[0].path}: {uncoded[candidate, lost[0]].message}"
                 )
-        for pathway, detector in pairs:
-            if not refused[pathway]:
-                planned[dataset, pathway, detector] = [
-                    detection_cell(part, pathway, detector, training, cache) for part in dataset.sections
+        for candidate, detector in pairs:
+            if not refused[candidate]:
+                planned[dataset, candidate, detector] = [
+                    detection_job(part, candidate, detector, training, cache) for part in dataset.sections
                 ]
 
-    results = run_cells((cell for cells in planned.values() for cell in cells), cache.folder, jobs)
-    for (dataset, pathway, detector), cells in planned.items():
+    results = run_cached((job for cached_jobs in planned.values() for job in cached_jobs), cache.folder, jobs)
+    for (dataset, candidate, detector), cached_jobs in planned.items():
         verdicts = []
-        for section, cell in zip(dataset.sections, cells, strict=True):
-            result = results[cell.key]
+        for section, job in zip(dataset.sections, cached_jobs, strict=True):
+            result = results[job.key]
             if isinstance(result, Failure):
                 where = f"{dataset.name} {section.name}".rstrip()
-                fail(f"{where}, {pathway.typed}, {detector.name}: {result.message}")
+                fail(f"{where}, {candidate.typed}, {detector.name}: {result.message}")
             else:
                 verdicts.append(decide(section, detector, result, training.seed))
-        if len(verdicts) == len(cells):
-            cost = cache.cost(pathway, dataset.test)
+        if len(verdicts) == len(cached_jobs):
+            cost = cache.cost(candidate, dataset.test)
             measures = measure(dataset, verdicts, training.seed)
-            yield Trial(dataset, pathway, detector.name, cost, verdicts, measures)
+            yield DetectionTrial(dataset, candidate, detector.name, cost, verdicts, measures)

@@ -1,4 +1,4 @@
-"""What needs no codec and no detector. A pathway has shown something only where it beats these."""
+"""What needs no codec and no detector. A codec has shown something only where it beats these."""
 
 from collections.abc import Callable
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from stapes.lab.detect.layouts import Entry, Machine
+from stapes.lab.detect.layouts import Machine, MachineFile
 from stapes.lab.harness.recordings import Recording
 from stapes.util.arrays import Bools
 
@@ -17,7 +17,7 @@ class Section:
     name: str
     train: list[Recording]
     test: list[Recording]
-    entries: list[Entry]
+    entries: list[MachineFile]
     """What the name of each test clip says."""
 
     @cached_property

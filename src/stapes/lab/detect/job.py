@@ -1,4 +1,4 @@
-"""One cell of the table: a detector learns a section through one codec, and scores its test clips."""
+"""One job: a detector learns a section through one codec, and scores its test clips."""
 
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -25,9 +25,9 @@ _KIND, _VERSION = "detection-scores", 1  # A change to what `_Job` computes need
 _CLIPS_AT_ONCE = 64
 
 
-def detection_cell(
+def detection_job(
     section: Section,
-    pathway: CodecUnderTest,
+    candidate: CodecUnderTest,
     detector: type[Detector[Any]],
     training: Training,
     cache: PacketCache,
@@ -36,8 +36,10 @@ def detection_cell(
     code = code_key(detector)
     clips = [[clip.key for clip in part] for part in (section.train, section.test)]
     options = [training.preset, training.device, training.seed]
-    job = _Job(section.train, section.test, pathway, detector, code, cache)
-    return CachedJob(key_of(_KIND, _VERSION, pathway.key, code, options, clips), partial(job.run, training))
+    work = _Job(section.train, section.test, candidate, detector, code, cache)
+    return CachedJob(
+        key_of(_KIND, _VERSION, candidate.key, code, options, clips), partial(work.run, training)
+    )
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class _Job:
 
     train: Sequence[Recording]
     test: Sequence[Recording]
-    pathway: CodecUnderTest
+    candidate: CodecUnderTest
     detector: type[Detector[Any]]
     code: str
     cache: PacketCache
@@ -74,7 +76,7 @@ class _Job:
         for recording in recordings:
             try:
                 heard.append(
-                    self.detector.hear(self.pathway.codec, self.cache.packet(self.pathway, recording))
+                    self.detector.hear(self.candidate.codec, self.cache.packet(self.candidate, recording))
                 )
             except StapesError as error:
                 raise ModelError(f"{recording.path}: {error}") from error

@@ -25,7 +25,7 @@ _Parts = dict[str, Path]
 
 
 @dataclass(frozen=True)
-class Entry:
+class MachineFile:
     path: Path
     name: str
     """The path inside its train or test folder."""
@@ -41,8 +41,8 @@ class Entry:
 class Machine:
     name: str
     """Its folder's name, with as many parents as set it apart from the others."""
-    train: list[Entry]
-    test: list[Entry]
+    train: list[MachineFile]
+    test: list[MachineFile]
     domains_apart: bool
     """As in 2021, which keeps, scores and submits each domain's test clips on their own."""
 
@@ -129,7 +129,7 @@ def _machine(children: _Parts, name: str, fail: Callable[[str], None]) -> Machin
     )
 
 
-def _entries(folder: Path, domain: str, fail: Callable[[str], None]) -> list[Entry]:
+def _entries(folder: Path, domain: str, fail: Callable[[str], None]) -> list[MachineFile]:
     entries = []
     for path in find_files(folder, AUDIO_SUFFIXES, lambda error: fail(str(error))):
         inside = path.relative_to(folder)
@@ -142,7 +142,9 @@ def _entries(folder: Path, domain: str, fail: Callable[[str], None]) -> list[Ent
             fail(f"{path} is left out: {error}")
         else:
             section = fields.get("section", "")
-            entries.append(Entry(path, inside.as_posix(), faulty, section, fields.get("domain") or domain))
+            entries.append(
+                MachineFile(path, inside.as_posix(), faulty, section, fields.get("domain") or domain)
+            )
     return entries
 
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from stapes.lab.detect.controls import ALWAYS_FAULTY
-from stapes.lab.detect.results import Trial
+from stapes.lab.detect.results import DetectionTrial
 from stapes.lab.harness.packet_cache import PacketCache
 from stapes.lab.reporting.bootstrap import CONFIDENCE, RESAMPLES
 from stapes.lab.reporting.gallery import after_each_codec
-from stapes.lab.reporting.html import Picture, Section, figure_text, write_report
+from stapes.lab.reporting.html import ReportFigure, ReportSection, figure_text, write_report
 from stapes.lab.reporting.plots import rate_plot, time_plot
 from stapes.lab.reporting.tables import Row, slug
 from stapes.util.atomic_write import replacing
@@ -29,13 +29,13 @@ _TUNED = (
 
 def write_detection_report(
     out: Path,
-    trials: Sequence[Trial],
+    trials: Sequence[DetectionTrial],
     rows: Sequence[Row],
     controls: Sequence[Row],
     remarks: Sequence[str],
     cache: PacketCache,
 ) -> None:
-    sections = [Section("Method", _METHOD)]
+    sections = [ReportSection("Method", _METHOD)]
     overall = {(row["codec"], row["detector"]): row for row in rows if "dcase_score_overall" in row}
     if len({row["dataset"] for row in rows if "dcase_score_overall" in row}) > 1:
         table = [
@@ -46,26 +46,26 @@ def write_detection_report(
             }
             for (codec, detector), row in overall.items()
         ]
-        sections.append(Section("All machines", table=table))
+        sections.append(ReportSection("All machines", table=table))
     for dataset in dict.fromkeys(trial.dataset for trial in trials):
         own_rows, own_controls = (
             [r for r in some if r["dataset"] == dataset.name] for some in (rows, controls)
         )
         sections += _accuracy(out, dataset.name, own_rows, own_controls)
-        times = Picture(time_plot(own_rows, dataset.name), "The median over the test clips")
-        sections.append(Section("Encode time", pictures=[times], level=3))
-        pathways = dict.fromkeys(trial.pathway for trial in trials if trial.dataset is dataset)
+        times = ReportFigure(time_plot(own_rows, dataset.name), "The median over the test clips")
+        sections.append(ReportSection("Encode time", pictures=[times], level=3))
+        candidates = dict.fromkeys(trial.candidate for trial in trials if trial.dataset is dataset)
         first = dataset.sections[0]
         example = int(first.faulty.argmax())
-        pictures = after_each_codec(first.test[example], pathways, cache)
+        pictures = after_each_codec(first.test[example], candidates, cache)
         about = [f"The clip is {first.entries[example].name}."]
-        sections.append(Section("After each codec", about, pictures, level=3, small_pictures=True))
+        sections.append(ReportSection("After each codec", about, pictures, level=3, small_pictures=True))
     if remarks:
-        sections.append(Section("Remarks", remarks))
+        sections.append(ReportSection("Remarks", remarks))
     write_report(out / "report.html", "Fault detection against bitrate", sections)
 
 
-def _accuracy(out: Path, name: str, rows: Sequence[Row], controls: Sequence[Row]) -> Iterator[Section]:
+def _accuracy(out: Path, name: str, rows: Sequence[Row], controls: Sequence[Row]) -> Iterator[ReportSection]:
     counts = (
         f"{rows[0]['train_clips']:,} training clips; {rows[0]['healthy_clips']:,} healthy and "
         f"{rows[0]['faulty_clips']:,} faulty test clips. Preset {rows[0]['preset']}, seed {rows[0]['seed']}."
@@ -73,7 +73,7 @@ def _accuracy(out: Path, name: str, rows: Sequence[Row], controls: Sequence[Row]
     unmeasured = (
         [] if controls else ["Accuracy needs test clips of both labels. The scores are in scores.csv."]
     )
-    yield Section(name, [counts, *unmeasured])
+    yield ReportSection(name, [counts, *unmeasured])
     loudness = {row["control"].partition(" (")[0]: row["auc"] for row in controls[:-1]}
     floor = {row["control"]: row["f1"] for row in controls if row["control"] == ALWAYS_FAULTY}
     for detector in dict.fromkeys(row["detector"] for row in rows):
@@ -88,16 +88,16 @@ def _accuracy(out: Path, name: str, rows: Sequence[Row], controls: Sequence[Row]
             plot = rate_plot(own, column, label, f"{name}: {detector} detector", levels)
             with replacing(out / "plots" / f"{slug(name)}-{detector}-{column}.png") as file:
                 file.write(plot)
-            pictures.append(Picture(plot, f"{label} against bitrate"))
+            pictures.append(ReportFigure(plot, f"{label} against bitrate"))
         rule = [f"Threshold: {own[0]['threshold']}.", *[_TUNED] * ("f1_tuned" in own[0])]
-        yield Section(f"The {detector} detector", rule, pictures, [_line(row) for row in own], level=3)
+        yield ReportSection(f"The {detector} detector", rule, pictures, [_line(row) for row in own], level=3)
     if controls:
         about = (
             "These need no codec and no detector. Two-sided loudness is a clip's distance from the mean "
             "healthy level. The one-sided direction is chosen with the test labels, which flatters it."
         )
         table = [{"Control": row["control"].partition(" (")[0], **_measures(row)} for row in controls]
-        yield Section("Controls", [about], table=table, level=3)
+        yield ReportSection("Controls", [about], table=table, level=3)
 
 
 def _line(row: Row) -> dict[str, str]:

@@ -60,11 +60,11 @@ _OUTPUT_PATTERNS = [
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class DetectionTrial:
     """One dataset through one codec to one detector."""
 
     dataset: Dataset
-    pathway: CodecUnderTest
+    candidate: CodecUnderTest
     detector: str
     cost: Cost
     verdicts: Sequence[Verdicts]
@@ -73,22 +73,24 @@ class Trial:
 
     @property
     def names(self) -> dict[str, str]:
-        return {"dataset": self.dataset.name, "codec": self.pathway.typed, "detector": self.detector}
+        return {"dataset": self.dataset.name, "codec": self.candidate.typed, "detector": self.detector}
 
 
-def result_rows(trials: Sequence[Trial], reference: CodecUnderTest, training: Training) -> list[Row]:
-    references = {(trial.dataset, trial.detector): trial for trial in trials if trial.pathway == reference}
+def result_rows(trials: Sequence[DetectionTrial], reference: CodecUnderTest, training: Training) -> list[Row]:
+    references = {(trial.dataset, trial.detector): trial for trial in trials if trial.candidate == reference}
     labelled = {trial.dataset for trial in trials if trial.measures.dcase_terms}
     rows: list[Row] = []
     for trial in trials:
         row = trial.names | asdict(trial.cost) | trial.measures.columns
-        row |= {"description": trial.pathway.description, "preset": training.preset, "seed": training.seed}
+        row |= {"description": trial.candidate.description, "preset": training.preset, "seed": training.seed}
         row["train_clips"] = len({clip for section in trial.dataset.sections for clip in section.train})
         other = references.get((trial.dataset, trial.detector))
         if other and trial.measures.auc is not None and other.measures.auc is not None:
             row["reference"] = reference.typed
             row |= with_interval("auc_difference", trial.measures.auc - other.measures.auc)
-        alike = [each for each in trials if (each.pathway, each.detector) == (trial.pathway, trial.detector)]
+        alike = [
+            each for each in trials if (each.candidate, each.detector) == (trial.candidate, trial.detector)
+        ]
         if trial.dataset in labelled and labelled <= {each.dataset for each in alike}:
             terms = [term for each in alike for term in each.measures.dcase_terms]
             row |= with_interval("dcase_score_overall", harmonic_mean(terms))
@@ -105,17 +107,19 @@ def remove_earlier_outputs(out: Path) -> None:
                 os.removedirs(path.parent)
 
 
-def write_tables(out: Path, trials: Sequence[Trial], rows: Sequence[Row], controls: Sequence[Row]) -> None:
+def write_tables(
+    out: Path, trials: Sequence[DetectionTrial], rows: Sequence[Row], controls: Sequence[Row]
+) -> None:
     write_csv(out / "results.csv", _RESULT_COLUMNS, rows)
     write_csv(out / "controls.csv", ["dataset", "control", *_MEASURES], controls)
     sections = ({**trial.names, **section} for trial in trials for section in trial.measures.sections)
     write_csv(out / "sections.csv", _SECTION_COLUMNS, sections)
     write_csv(out / "scores.csv", _SCORE_COLUMNS, (row for trial in trials for row in _clip_rows(trial)))
     for trial in trials:
-        _write_submission(out / "submission" / slug(trial.pathway.spec.replace(":", "-")), trial)
+        _write_submission(out / "submission" / slug(trial.candidate.spec.replace(":", "-")), trial)
 
 
-def _clip_rows(trial: Trial) -> Iterator[Row]:
+def _clip_rows(trial: DetectionTrial) -> Iterator[Row]:
     for section, verdicts in zip(trial.dataset.sections, trial.verdicts, strict=True):
         for index, entry in enumerate(section.entries):
             tuned = None if entry.faulty is None else verdicts.tuned
@@ -131,7 +135,7 @@ def _clip_rows(trial: Trial) -> Iterator[Row]:
             }
 
 
-def _write_submission(folder: Path, trial: Trial) -> None:
+def _write_submission(folder: Path, trial: DetectionTrial) -> None:
     """The challenge's files, named as in the dataset's own year."""
     parts: dict[str, list[Row]] = {}
     for row in _clip_rows(trial):

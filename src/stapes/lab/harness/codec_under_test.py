@@ -37,7 +37,7 @@ class CodecUnderTest:
         return _opened(self)
 
 
-def make_pathways(specs: Sequence[str], weights: Sequence[Path] = ()) -> list[CodecUnderTest]:
+def make_candidates(specs: Sequence[str], weights: Sequence[Path] = ()) -> list[CodecUnderTest]:
     """Hand each weights file to the codecs of its kind, and try each codec on a moment of noise."""
     if not specs:
         raise SettingError("name at least one codec with --codec")
@@ -52,35 +52,35 @@ def make_pathways(specs: Sequence[str], weights: Sequence[Path] = ()) -> list[Co
         if kind not in learned:
             raise SettingError(f"{path} is of kind {kind!r}, and no --codec takes such weights")
 
-    pathways = []
+    candidates = []
     for typed in dict.fromkeys(specs):
         file, trained = archives.get(split_spec(typed)[0], (None, None))
         codec = make_codec(typed, trained)
-        pathways.append(CodecUnderTest(typed, codec.spec, codec.description, file, _key(codec)))
-    for pathway in {pathway.name: pathway for pathway in pathways}.values():
-        _probe(pathway)
-    return pathways
+        candidates.append(CodecUnderTest(typed, codec.spec, codec.description, file, _key(codec)))
+    for candidate in {candidate.name: candidate for candidate in candidates}.values():
+        _probe(candidate)
+    return candidates
 
 
-def choose_reference(pathways: Sequence[CodecUnderTest], spec: str | None) -> CodecUnderTest:
+def choose_reference(candidates: Sequence[CodecUnderTest], spec: str | None) -> CodecUnderTest:
     """What the others are compared with: the one named, else the default codec, else the first."""
     name, value = split_spec(spec or DEFAULT_SPEC)
     setting = _loaded(name).setting if spec else None
     wanted = (name, setting.default if setting and value is None else value)
     options = set(spec_options(spec or DEFAULT_SPEC))
-    for pathway in pathways:
-        spellings = (set(spec_options(each)) for each in (pathway.spec, pathway.typed))
-        if split_spec(pathway.spec) == wanted and options in spellings:
-            return pathway
+    for candidate in candidates:
+        spellings = (set(spec_options(each)) for each in (candidate.spec, candidate.typed))
+        if split_spec(candidate.spec) == wanted and options in spellings:
+            return candidate
     if spec:
         raise SettingError(f"the reference {spec!r} must also be given as a --codec")
-    return pathways[0]
+    return candidates[0]
 
 
 def tell_of_learned_files(
-    pathways: Sequence[CodecUnderTest], scored: Sequence[Path], notice: Callable[[str], None]
+    candidates: Sequence[CodecUnderTest], scored: Sequence[Path], notice: Callable[[str], None]
 ) -> None:
-    for name, weights in {pathway.name: pathway.codec.weights for pathway in pathways}.items():
+    for name, weights in {candidate.name: candidate.codec.weights for candidate in candidates}.items():
         if weights and (count := learned_count(weights, scored)):
             notice(f"{name}'s rows are no clean test: its weights learned from {count} of the scored files")
 
@@ -92,10 +92,10 @@ def _loaded(name: str) -> type[Codec]:
         raise SettingError(f"the {name} codec cannot be loaded: {Failure.of(error).message}") from error
 
 
-def _probe(pathway: CodecUnderTest) -> None:
+def _probe(candidate: CodecUnderTest) -> None:
     noise = np.random.default_rng(0).normal(0, 0.05, 32_000)
     try:
-        pathway.codec.decode(pathway.codec.encode(Waveform.from_samples(noise, 16_000)))
+        candidate.codec.decode(candidate.codec.encode(Waveform.from_samples(noise, 16_000)))
     except (MissingDependencyError, ModelError, SettingError):
         raise
     except Exception:  # It may still cope with the real clips. If not, only its own rows are lost.
@@ -109,9 +109,9 @@ def _key(codec: Codec) -> str:
 
 
 @lru_cache(maxsize=4)
-def _opened(pathway: CodecUnderTest) -> Codec:
-    codec = make_codec(pathway.spec, Archive.load(pathway.weights) if pathway.weights else None)
-    if _key(codec) != pathway.key:
+def _opened(candidate: CodecUnderTest) -> Codec:
+    codec = make_codec(candidate.spec, Archive.load(candidate.weights) if candidate.weights else None)
+    if _key(codec) != candidate.key:
         raise SettingError(
             "the codec or its weights changed during the run, or differ on a worker: run again"
         )

@@ -1,4 +1,4 @@
-"""The cache of coded clips: one file for each sound and pathway."""
+"""The cache of coded clips: one file for each sound and candidate."""
 
 import os
 import struct
@@ -42,16 +42,16 @@ class PacketCache:
         return cls(out / "cache")
 
     def fill(
-        self, pathways: Iterable[CodecUnderTest], recordings: Sequence[Recording], jobs: int | None
+        self, candidates: Iterable[CodecUnderTest], recordings: Sequence[Recording], jobs: int | None
     ) -> dict[tuple[CodecUnderTest, Recording], Failure]:
         """Code what is missing, spread over the workers. Returns what could not be coded."""
-        pathways = list(pathways)
+        candidates = list(candidates)
         sounds = {recording.key: recording for recording in recordings}.values()
         batches = {}
-        for pathway in {pathway.key: pathway for pathway in pathways}.values():
-            missing = [recording for recording in sounds if self._load(pathway, recording) is None]
+        for candidate in {candidate.key: candidate for candidate in candidates}.values():
+            missing = [recording for recording in sounds if self._load(candidate, recording) is None]
             for at in range(0, len(missing), _CLIPS_A_JOB):
-                batches[pathway, at] = missing[at : at + _CLIPS_A_JOB]
+                batches[candidate, at] = missing[at : at + _CLIPS_A_JOB]
         work = {job: partial(self._code, job[0], batch) for job, batch in batches.items()}
         failed: dict[tuple[str, str], Failure] = {}
         for job, outcome in run_jobs(work, "Coding", jobs).items():
@@ -59,52 +59,52 @@ class PacketCache:
                 outcome = {recording.key: outcome for recording in batches[job]}
             failed |= {(job[0].key, sound): failure for sound, failure in outcome.items()}
         return {
-            (pathway, recording): failed[pathway.key, recording.key]
-            for pathway in pathways
+            (candidate, recording): failed[candidate.key, recording.key]
+            for candidate in candidates
             for recording in recordings
-            if (pathway.key, recording.key) in failed
+            if (candidate.key, recording.key) in failed
         }
 
-    def packet(self, pathway: CodecUnderTest, recording: Recording) -> bytes:
-        return self._entry(pathway, recording)[0]
+    def packet(self, candidate: CodecUnderTest, recording: Recording) -> bytes:
+        return self._entry(candidate, recording)[0]
 
-    def cost(self, pathway: CodecUnderTest, recordings: Sequence[Recording]) -> Cost:
-        entries = (self._entry(pathway, recording) for recording in recordings)
+    def cost(self, candidate: CodecUnderTest, recordings: Sequence[Recording]) -> Cost:
+        entries = (self._entry(candidate, recording) for recording in recordings)
         sizes, times = np.array([(len(packet), spent) for packet, spent in entries]).T
         seconds = sum(recording.seconds for recording in recordings)
         return Cost(float(sizes.mean()), float(8 * sizes.sum() / seconds), float(1000 * np.median(times)))
 
-    def _code(self, pathway: CodecUnderTest, recordings: list[Recording]) -> dict[str, Failure]:
+    def _code(self, candidate: CodecUnderTest, recordings: list[Recording]) -> dict[str, Failure]:
         failed = {}
         for recording in recordings:
             try:
-                self._entry(pathway, recording)
+                self._entry(candidate, recording)
             except Exception as error:  # Other people's codecs run here.
                 failed[recording.key] = Failure.of(error)
         return failed
 
-    def _entry(self, pathway: CodecUnderTest, recording: Recording) -> tuple[bytes, float]:
-        if entry := self._load(pathway, recording):
+    def _entry(self, candidate: CodecUnderTest, recording: Recording) -> tuple[bytes, float]:
+        if entry := self._load(candidate, recording):
             return entry
-        codec, sound = pathway.codec, recording.read()
+        codec, sound = candidate.codec, recording.read()
         before = _cpu_seconds()
         packet = codec.encode(sound)
         spent = _cpu_seconds() - before
-        with replacing(self._path(pathway, recording)) as file:
+        with replacing(self._path(candidate, recording)) as file:
             file.write(_HEAD.pack(spent, zlib.crc32(packet)) + packet)
         return packet, spent
 
-    def _load(self, pathway: CodecUnderTest, recording: Recording) -> tuple[bytes, float] | None:
+    def _load(self, candidate: CodecUnderTest, recording: Recording) -> tuple[bytes, float] | None:
         try:
-            stored = self._path(pathway, recording).read_bytes()
+            stored = self._path(candidate, recording).read_bytes()
             spent, checksum = _HEAD.unpack_from(stored)
         except (OSError, struct.error):
             return None
         packet = stored[_HEAD.size :]
         return (packet, spent) if packet and zlib.crc32(packet) == checksum else None
 
-    def _path(self, pathway: CodecUnderTest, recording: Recording) -> Path:
-        return self.folder / "packets" / pathway.key / recording.key
+    def _path(self, candidate: CodecUnderTest, recording: Recording) -> Path:
+        return self.folder / "packets" / candidate.key / recording.key
 
 
 def _cpu_seconds() -> float:

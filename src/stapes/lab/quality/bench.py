@@ -15,7 +15,7 @@ from stapes.lab.harness.codec_under_test import (
     tell_of_learned_files,
 )
 from stapes.lab.harness.recordings import Recording, survey
-from stapes.lab.harness.result_cache import run_cells
+from stapes.lab.harness.result_cache import run_cached
 from stapes.lab.harness.runner import Failure
 from stapes.lab.quality.job import Measuring
 from stapes.lab.quality.metrics import Quality
@@ -26,7 +26,7 @@ from stapes.signal.reading.folders import find_files
 from stapes.signal.rungs import DEAD_DB, Digest, Spectrogram, Tags
 from stapes.tasks.classify.datasets.selection import ALL, select_groups
 
-_CLIPS_A_CELL = 16
+_CLIPS_A_JOB = 16
 
 
 def bench_quality(
@@ -49,22 +49,22 @@ def bench_quality(
     """
     require_lists(codecs=codecs, classes=classes, folds=folds, weights=weights)
     run = BenchRun(codecs, out, weights, reference, channel, jobs, tell)
-    folder, pathways = Path(folder), run.pathways
-    for pathway in pathways:
-        if pathway.codec.rung is Digest:
-            raise SettingError(f"{pathway.typed} decodes to a digest, which holds no sound to measure")
-        if pathway.codec.rung is Tags:
-            raise SettingError(f"{pathway.typed} decodes to tags, which hold no sound to measure")
-        if pathway.codec.rung is Spectrogram:
-            run.notice(f"{pathway.typed} keeps no phase, so its PSNR and SSIM say little: read its PESQ")
+    folder, candidates = Path(folder), run.candidates
+    for candidate in candidates:
+        if candidate.codec.rung is Digest:
+            raise SettingError(f"{candidate.typed} decodes to a digest, which holds no sound to measure")
+        if candidate.codec.rung is Tags:
+            raise SettingError(f"{candidate.typed} decodes to tags, which hold no sound to measure")
+        if candidate.codec.rung is Spectrogram:
+            run.notice(f"{candidate.typed} keeps no phase, so its PSNR and SSIM say little: read its PESQ")
     paths = _paths(folder, classes, folds, run)
     cache = run.cache
 
     groups = _usable(paths, run)
     clips = list(dict.fromkeys(clip for members in groups.values() for clip in members))
-    tell_of_learned_files(pathways, [clip.path for clip in clips], run.notice)
+    tell_of_learned_files(candidates, [clip.path for clip in clips], run.notice)
     measured = dict(_measured(clips, run)) if clips else {}
-    trials = {pathway: measured[pathway] for pathway in pathways if pathway in measured}
+    trials = {candidate: measured[candidate] for candidate in candidates if candidate in measured}
     if not trials or None not in measured:
         return run.without_results()
     results = Results(groups, trials, measured[None], cache)
@@ -96,25 +96,25 @@ def _usable(paths: Mapping[str, Sequence[Path]], run: BenchRun) -> Groups:
 
 
 def _measured(clips: Sequence[Recording], run: BenchRun) -> Iterator[tuple[CodecUnderTest | None, Measures]]:
-    """The control, and each pathway that copes with every clip: rows compare only on the same clips."""
-    pathways, cache, jobs = run.pathways, run.cache, run.jobs
+    """The control, and each candidate that copes with every clip: rows compare only on the same clips."""
+    candidates, cache, jobs = run.candidates, run.cache, run.jobs
     failed = {
-        pathway: f"cannot code every clip, such as {clip.path}: {why.message}"
-        for (pathway, clip), why in cache.fill(pathways, clips, jobs).items()
+        candidate: f"cannot code every clip, such as {clip.path}: {why.message}"
+        for (candidate, clip), why in cache.fill(candidates, clips, jobs).items()
     }
-    for pathway, why in failed.items():
-        run.fail(f"{pathway.typed}: {why}")
-    batches = [clips[at : at + _CLIPS_A_CELL] for at in range(0, len(clips), _CLIPS_A_CELL)]
-    cells = {
-        each: [Measuring(cache, each, batch).cell() for batch in batches]
-        for each in (None, *pathways)
+    for candidate, why in failed.items():
+        run.fail(f"{candidate.typed}: {why}")
+    batches = [clips[at : at + _CLIPS_A_JOB] for at in range(0, len(clips), _CLIPS_A_JOB)]
+    cached_jobs = {
+        each: [Measuring(cache, each, batch).job() for batch in batches]
+        for each in (None, *candidates)
         if each not in failed
     }
-    done = run_cells((cell for some in cells.values() for cell in some), cache.folder, jobs)
-    for each, some in cells.items():
+    done = run_cached((job for some in cached_jobs.values() for job in some), cache.folder, jobs)
+    for each, some in cached_jobs.items():
         rows: list[Quality] = []
-        for cell in some:
-            if isinstance(result := done[cell.key], Failure):
+        for job in some:
+            if isinstance(result := done[job.key], Failure):
                 run.fail(f"{each.typed if each else 'the control'}: {result.message}")
                 break
             rows += map(Quality._make, result.arrays["measures"].tolist())

@@ -1,4 +1,4 @@
-"""The bench's one kind of cell: the measures of a few clips through one codec."""
+"""The bench's one kind of job: the measures of a few clips through one codec."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,23 +21,23 @@ from stapes.signal.synthesis import audible
 @dataclass(frozen=True)
 class Measuring:
     cache: PacketCache
-    pathway: CodecUnderTest | None
+    candidate: CodecUnderTest | None
     """None is the control, which delivers silence."""
     recordings: Sequence[Recording]
 
-    def cell(self) -> CachedJob:
+    def job(self) -> CachedJob:
         """Its result has the array `measures`: clips by the fields of `Quality`."""
         clips = [recording.key for recording in self.recordings]
-        return CachedJob(key_of(code_key(Measuring), self.pathway and self.pathway.key, clips), self._run)
+        return CachedJob(key_of(code_key(Measuring), self.candidate and self.candidate.key, clips), self._run)
 
     def _run(self, checkpoint: Path) -> Archive:
         measures = [Quality.of(recording.read(), self._heard(recording)) for recording in self.recordings]
         return Archive("quality", 1, arrays={"measures": np.array(measures)})
 
     def _heard(self, recording: Recording) -> Waveform:
-        if self.pathway is None:
+        if self.candidate is None:
             return Waveform(np.zeros(16, np.float32), 16_000)
-        heard = self.pathway.codec.decode(self.cache.packet(self.pathway, recording))
+        heard = self.candidate.codec.decode(self.cache.packet(self.candidate, recording))
         if isinstance(heard, Spectrogram):
             heard = audible(heard)
         if not isinstance(heard, Waveform) or not np.isfinite(heard.samples).all():

@@ -8,7 +8,7 @@ from stapes.lab.quality.results import Results
 from stapes.lab.quality.twostage_filters import filter_pictures
 from stapes.lab.reporting.bootstrap import CONFIDENCE, RESAMPLES
 from stapes.lab.reporting.gallery import after_each_codec
-from stapes.lab.reporting.html import Picture, Section, figure_text, write_report
+from stapes.lab.reporting.html import ReportFigure, ReportSection, figure_text, write_report
 from stapes.lab.reporting.plots import rate_plot, time_plot
 from stapes.lab.reporting.tables import Row, slug
 from stapes.util.atomic_write import replacing
@@ -27,35 +27,35 @@ _MEASURES = {"psnr": ("PSNR (dB)", ".2f"), "ssim": ("SSIM", ".3f"), "pesq": ("PE
 
 
 def write_quality_report(results: Results, run: BenchRun) -> None:
-    sections = [Section("Method", _METHOD)]
+    sections = [ReportSection("Method", _METHOD)]
     for (group, clips), silence in zip(results.groups.items(), run.controls, strict=True):
         rows = [row for row in run.rows if row["group"] == group]
         pictures = [
             *_plots(run.out, rows, silence),
-            Picture(time_plot(rows, group), "The median over the clips, on one core"),
+            ReportFigure(time_plot(rows, group), "The median over the clips, on one core"),
         ]
         gallery = after_each_codec(clips[0], results.trials, results.cache)
         about = [f"The clip is {clips[0].path.name}."]
         sections += [
-            Section(group, [f"{len(clips):,} clips."], pictures, [_line(row) for row in rows]),
-            Section("Before and after each codec", about, gallery, level=3, small_pictures=True),
+            ReportSection(group, [f"{len(clips):,} clips."], pictures, [_line(row) for row in rows]),
+            ReportSection("Before and after each codec", about, gallery, level=3, small_pictures=True),
         ]
     if filters := filter_pictures(results.trials):
         about = ["The strongest filters of each layer of the twostage encoder, as means over their inputs."]
-        sections.append(Section("Learned filters", about, filters, small_pictures=True))
+        sections.append(ReportSection("Learned filters", about, filters, small_pictures=True))
     if remarks := run.remarks:
-        sections.append(Section("Remarks", remarks))
+        sections.append(ReportSection("Remarks", remarks))
     write_report(run.out / "report.html", "Sound quality against bitrate", sections)
 
 
-def _plots(out: Path, rows: Sequence[Row], silence: Row) -> Iterator[Picture]:
+def _plots(out: Path, rows: Sequence[Row], silence: Row) -> Iterator[ReportFigure]:
     for column, (label, _) in _MEASURES.items():
         if known := [row for row in rows if column in row]:
             levels = {"silence": silence[column]} if column in silence else {}
             plot = rate_plot(known, column, label, silence["group"], levels)
             with replacing(out / "plots" / f"{slug(silence['group'])}-{column}.png") as file:
                 file.write(plot)
-            yield Picture(plot, f"{label} against bitrate")
+            yield ReportFigure(plot, f"{label} against bitrate")
 
 
 def _line(row: Row) -> dict[str, str]:

@@ -39,10 +39,10 @@ class Results:
         for group, clips in self.groups.items():
             weights = resample_weights([0] * len(clips), np.random.default_rng(0))
             tables = {each: np.array([found[clip] for clip in clips]) for each, found in self.trials.items()}
-            for pathway, table in tables.items():
-                row: dict[str, Any] = {"group": group, "codec": pathway.typed, "clips": len(clips)}
-                row |= vars(self.cache.cost(pathway, clips)) | _means(table, weights, "")
-                row |= {"pesq_refused": int(np.isnan(table).sum()), "description": pathway.description}
+            for candidate, table in tables.items():
+                row: dict[str, Any] = {"group": group, "codec": candidate.typed, "clips": len(clips)}
+                row |= vars(self.cache.cost(candidate, clips)) | _means(table, weights, "")
+                row |= {"pesq_refused": int(np.isnan(table).sum()), "description": candidate.description}
                 if reference in tables:
                     row["reference"] = reference.typed
                     row |= _means(table - tables[reference], weights, "_difference")
@@ -60,13 +60,13 @@ class Results:
 
     def _by_clip(self) -> Iterator[Row]:
         for group, clips in self.groups.items():
-            for pathway, found in self.trials.items():
+            for candidate, found in self.trials.items():
                 for clip in clips:
-                    row = {"group": group, "codec": pathway.typed, "file": str(clip.path)}
+                    row = {"group": group, "codec": candidate.typed, "file": str(clip.path)}
                     known = {
                         name: value for name, value in found[clip]._asdict().items() if not np.isnan(value)
                     }
-                    yield {**row, "bytes": len(self.cache.packet(pathway, clip)), **known}
+                    yield {**row, "bytes": len(self.cache.packet(candidate, clip)), **known}
 
 
 def _means(table: Floats, weights: Floats, suffix: str) -> dict[str, float]:

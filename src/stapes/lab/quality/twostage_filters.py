@@ -7,15 +7,15 @@ import numpy as np
 from stapes.codecs.twostage.geometry import ENCODER_WIDTHS, KERNEL
 from stapes.codecs.twostage.weights import FILTERS, KIND
 from stapes.lab.harness.codec_under_test import CodecUnderTest
-from stapes.lab.reporting.html import Picture
+from stapes.lab.reporting.html import ReportFigure
 from stapes.lab.reporting.plots import drawing, png
 
 _ROWS, _COLUMNS = 4, 4
 
 
-def filter_pictures(pathways: Iterable[CodecUnderTest]) -> list[Picture]:
-    """One a layer, or none if no pathway has such filters."""
-    weights = next((pathway.codec.weights for pathway in pathways if pathway.name == KIND), None)
+def filter_pictures(candidates: Iterable[CodecUnderTest]) -> list[ReportFigure]:
+    """One a layer, or none if no candidate has such filters."""
+    weights = next((candidate.codec.weights for candidate in candidates if candidate.name == KIND), None)
     filters = weights.arrays.get(FILTERS) if weights else None
     if filters is None or filters.shape != (sum(ENCODER_WIDTHS[1:]), KERNEL):
         return []
@@ -30,5 +30,5 @@ def filter_pictures(pathways: Iterable[CodecUnderTest]) -> list[Picture]:
                 axes.set_xticks(range(1, KERNEL + 1, 3))
             figure.supxlabel("Tap", fontsize="medium")
             caption = f"Layer {number}: {_ROWS * _COLUMNS} of {len(layer)} filters"
-            pictures.append(Picture(png(figure, dpi=90), caption))
+            pictures.append(ReportFigure(png(figure, dpi=90), caption))
     return pictures

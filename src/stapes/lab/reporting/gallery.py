@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from stapes.lab.harness.codec_under_test import CodecUnderTest
 from stapes.lab.harness.packet_cache import PacketCache
 from stapes.lab.harness.recordings import Recording
-from stapes.lab.reporting.html import Picture
+from stapes.lab.reporting.html import ReportFigure
 from stapes.lab.reporting.plots import drawing, png
 from stapes.signal.plots import draw_digest, draw_spectrogram, picture_grid
 from stapes.signal.rungs import Digest, Rung, Tags
@@ -16,15 +16,15 @@ _RANGE_DB = 60
 
 
 def after_each_codec(
-    recording: Recording, pathways: Iterable[CodecUnderTest], cache: PacketCache
-) -> list[Picture]:
-    """The original and then each pathway, all on one grid and colour scale. A digest shows as its spectra."""
+    recording: Recording, candidates: Iterable[CodecUnderTest], cache: PacketCache
+) -> list[ReportFigure]:
+    """The original and then each codec, all on one grid and colour scale. A digest shows as its spectra."""
     sound = recording.read()
     grid = picture_grid(sound.rate)
     original = log_mel(sound, grid)
     top = float(original.db.max())
 
-    def picture(heard: Rung, caption: str) -> Picture:
+    def picture(heard: Rung, caption: str) -> ReportFigure:
         with drawing(5.2, 3.2) as figure:
             if isinstance(heard, Tags):
                 strongest = report(heard).tags[:8][::-1]
@@ -35,12 +35,12 @@ def after_each_codec(
                 draw_digest(figure.subplots(), heard)
             else:
                 draw_spectrogram(figure.subplots(), as_spectrogram(heard, grid), (top - _RANGE_DB, top))
-            return Picture(png(figure, dpi=90), caption)
+            return ReportFigure(png(figure, dpi=90), caption)
 
     pictures = [picture(original, "The original")]
-    for pathway in pathways:
-        packet = cache.packet(pathway, recording)
+    for candidate in candidates:
+        packet = cache.packet(candidate, recording)
         pictures.append(
-            picture(pathway.codec.decode(packet), f"{pathway.description}: {len(packet):,} bytes")
+            picture(candidate.codec.decode(packet), f"{candidate.description}: {len(packet):,} bytes")
         )
     return pictures

@@ -12,7 +12,7 @@ from stapes.util.atomic_write import replacing
 
 
 @dataclass(frozen=True)
-class Picture:
+class ReportFigure:
     png: bytes
     caption: str
 
@@ -22,10 +22,10 @@ class Picture:
 
 
 @dataclass(frozen=True)
-class Section:
+class ReportSection:
     title: str
     paragraphs: Sequence[str] = ()
-    pictures: Sequence[Picture] = ()
+    pictures: Sequence[ReportFigure] = ()
     table: Sequence[dict[str, str]] = ()
     """Rows of text by heading."""
     level: int = 2
@@ -41,7 +41,7 @@ def figure_text(row: Row, column: str, form: str = ".3f", interval: bool = False
     return f"{row[column]:{form}} [{row[f'{column}_low']:{form}}, {row[f'{column}_high']:{form}}]"
 
 
-def write_report(path: Path, title: str, sections: Sequence[Section]) -> None:
+def write_report(path: Path, title: str, sections: Sequence[ReportSection]) -> None:
     pages = Environment(
         loader=PackageLoader("stapes.lab.reporting", ""), autoescape=True, undefined=StrictUndefined
     )

@@ -6,7 +6,7 @@ import pytest
 
 from stapes.codecs.fcm.geometry import unit_scaled
 from stapes.nn.training import Training
-from stapes.papers.feature_coding.codec_training.presets import PLANS, Widths
+from stapes.papers.feature_coding.codec_training.presets import PRESETS, Widths
 from stapes.signal.grid import PAPER_GRID
 from stapes.signal.rungs import Waveform
 from stapes.signal.spectrum import log_mel
@@ -43,9 +43,9 @@ def backbone_folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def tiny_plan():
+def tiny_preset():
     return replace(
-        PLANS["quick"],
+        PRESETS["quick"],
         widths=Widths(pyramid=12, inner=24, latent=48, blocks=1),
         start_batches=4,
         epochs=2,
@@ -60,9 +60,9 @@ def pictures(machine):
 
 
 @pytest.fixture(scope="session")
-def weights(pictures, backbone_folder, tiny_plan):
+def weights(pictures, backbone_folder, tiny_preset):
     from stapes.papers.feature_coding.codec_training.backbone import load_backbone
     from stapes.papers.feature_coding.codec_training.fit import fit
 
-    plan = replace(tiny_plan, start_batches=12)
-    return fit(pictures, load_backbone(str(backbone_folder)), "hevc", plan, Training())
+    preset = replace(tiny_preset, start_batches=12)
+    return fit(pictures, load_backbone(str(backbone_folder)), "hevc", preset, Training())

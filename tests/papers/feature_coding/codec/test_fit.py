@@ -13,9 +13,9 @@ from stapes.nn.loop import train
 from stapes.nn.training import Recipe, Training
 from stapes.papers.feature_coding.codec_training.backbone import PartOne, load_backbone
 from stapes.papers.feature_coding.codec_training.corpus import crops, training_picture
-from stapes.papers.feature_coding.codec_training.loss import Coder
+from stapes.papers.feature_coding.codec_training.loss import FeatureAutoencoder
 from stapes.papers.feature_coding.codec_training.networks import FeNet
-from stapes.papers.feature_coding.codec_training.presets import PLANS
+from stapes.papers.feature_coding.codec_training.presets import PRESETS
 from stapes.papers.training_sample import is_held_out, sample_clips
 
 
@@ -29,9 +29,9 @@ def folder(tmp_path, machine):
 
 
 def test_the_command_passes_over_test_clips_and_a_bad_file_and_is_repeatable(
-    folder, backbone_folder, tiny_plan, tmp_path, monkeypatch, capsys
+    folder, backbone_folder, tiny_preset, tmp_path, monkeypatch, capsys
 ):
-    monkeypatch.setitem(PLANS, "quick", tiny_plan)
+    monkeypatch.setitem(PRESETS, "quick", tiny_preset)
     monkeypatch.setenv("PATH", "")
 
     def fitted(name):
@@ -102,22 +102,22 @@ def test_reading_stops_at_its_limit_and_shares_it_between_files(tmp_path, machin
     assert len({int(picture.mean(1).argmax()) for picture in pictures}) == 3
 
 
-def test_training_lowers_the_cost_and_the_pyramid_keeps_its_energy(pictures, backbone_folder, tiny_plan):
+def test_training_lowers_the_cost_and_the_pyramid_keeps_its_energy(pictures, backbone_folder, tiny_preset):
     batch = torch.from_numpy(crops(pictures, 4, 64, np.random.default_rng(0)))
-    part_one = PartOne(load_backbone(str(backbone_folder)), tiny_plan.zoom, 12, [batch])
+    part_one = PartOne(load_backbone(str(backbone_folder)), tiny_preset.zoom, 12, [batch])
     assert not any(parameter.requires_grad for parameter in part_one.parameters())
     pyramid = part_one(batch)
     assert [level.shape[1:] for level in pyramid] == [(12, 64, 16), (12, 32, 8), (12, 16, 4), (12, 8, 2)]
     assert min(level.var() for level in pyramid) > 0.01
     costs = []
 
-    def loss(coder, *tensors):
-        cost = coder.loss(*tensors)
+    def loss(autoencoder, *tensors):
+        cost = autoencoder.loss(*tensors)
         costs.append(cost.item())
         return cost
 
     train(
-        lambda: Coder(tiny_plan.widths, tiny_plan.zoom, [pyramid]),
+        lambda: FeatureAutoencoder(tiny_preset.widths, tiny_preset.zoom, [pyramid]),
         Recipe(1, 2e-6),
         Training(),
         batches=lambda rng: [(np.float32([20, 25, 30, 35]), np.arange(4), batch, *pyramid)] * 12,
@@ -130,5 +130,5 @@ def test_training_lowers_the_cost_and_the_pyramid_keeps_its_energy(pictures, bac
 
 def test_fenet_has_the_published_size_at_full_width():
     with torch.device("meta"):
-        parameters = FeNet(PLANS["paper"].widths).parameters()
+        parameters = FeNet(PRESETS["paper"].widths).parameters()
     assert round(sum(parameter.numel() for parameter in parameters) / 1e6) == 13

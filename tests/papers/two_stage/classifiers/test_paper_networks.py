@@ -25,8 +25,8 @@ from stapes.signal.rungs import Waveform
 from stapes.tasks.classify.base import make_network, mean_opinion
 
 
-def shortened(plan, epochs, batch):
-    return replace(plan, recipe=replace(plan.recipe, epochs=epochs), batch=batch)
+def shortened(preset, epochs, batch):
+    return replace(preset, recipe=replace(preset.recipe, epochs=epochs), batch=batch)
 
 
 def envelopes_of(hertz, spectrum):
@@ -56,7 +56,9 @@ def heard_by(network, seed):
 
 
 def test_the_small_networks_and_an_ensemble_name_new_sounds_without_pytorch(files, tmp_path, monkeypatch):
-    monkeypatch.setitem(three_mel_training.PLANS, "quick", shortened(three_mel_training.PLANS["quick"], 4, 6))
+    monkeypatch.setitem(
+        three_mel_training.PRESETS, "quick", shortened(three_mel_training.PRESETS["quick"], 4, 6)
+    )
     for family in ("cnn-waveform", "cnn-compressed"):
         monkeypatch.setitem(
             waveform_training.QUICK, family, shortened(waveform_training.QUICK[family], 12, 6)
@@ -155,7 +157,9 @@ def test_a_widened_acdnet_answers_as_the_narrow_one_and_its_new_channels_can_lea
 def test_an_ensemble_gives_the_mean_opinion_of_its_members_trained_alone(files, monkeypatch):
     """The bench counts on it. The published recipe runs here too."""
     monkeypatch.setattr(three_mel_training, "_FEWEST_STEPS_AN_EPOCH", 1)
-    monkeypatch.setitem(three_mel_training.PLANS, "paper", shortened(three_mel_training.PLANS["paper"], 1, 3))
+    monkeypatch.setitem(
+        three_mel_training.PRESETS, "paper", shortened(three_mel_training.PRESETS["paper"], 1, 3)
+    )
     ensemble = make_network(f"ensemble:{files.backbones[0]},{write_backbone(files.root / 'third')}")
     weights = next((files.root / "third").glob("*.safetensors"))
     save_file(

@@ -34,7 +34,7 @@ class PerChannel(nn.Module):
         return self.table[levels][..., None, None]
 
 
-class Coder(nn.Module):
+class FeatureAutoencoder(nn.Module):
     def __init__(self, widths: Widths, zoom: Zoom, pyramids: Sequence[Sequence[Tensor]]) -> None:
         super().__init__()
         self.fenet, self.drnet, self.head = FeNet(widths), DrNet(widths), PictureHead(widths, zoom)

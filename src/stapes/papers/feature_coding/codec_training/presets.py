@@ -34,7 +34,7 @@ class FcmPreset:
     learning_rate: float
 
 
-PLANS: dict[Preset, FcmPreset] = {
+PRESETS: dict[Preset, FcmPreset] = {
     "quick": FcmPreset(
         backbone="resnet18.tv_in1k",
         zoom=Zoom(bands=2, frames=1),

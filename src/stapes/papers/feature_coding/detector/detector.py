@@ -13,7 +13,7 @@ from stapes.codecs.base import Codec
 from stapes.errors import ModelError
 from stapes.nn.runtime import Graph
 from stapes.nn.training import Training
-from stapes.papers.feature_coding.detector.inputs import Picture, all_values, padded, picture_of
+from stapes.papers.feature_coding.detector.inputs import DetectorInput, all_values, padded, picture_of
 from stapes.papers.feature_coding.detector.mahalanobis import LATENT_SIZE, Mahalanobis
 from stapes.papers.validation_split import split_in_time, validation_count
 from stapes.signal.rungs import Digest
@@ -31,14 +31,14 @@ _VERSION = 1
 
 
 @dataclass(eq=False)
-class PaperDetector(StoredDetector[Picture]):
+class PaperDetector(StoredDetector[DetectorInput]):
     name = "paper"
     neural = True
     fused_terms: ClassVar[tuple[str, str]] = ("error", "distance")
 
     exported: NDArray[np.uint8]
     weights: str | None
-    """As in `Picture`."""
+    """As in `DetectorInput`."""
     healthy: Mahalanobis
     validation: Floats
     """Validation clips by `TERMS`, unscaled."""
@@ -52,7 +52,7 @@ class PaperDetector(StoredDetector[Picture]):
         return codec.rung is not Digest
 
     @classmethod
-    def hear(cls, codec: Codec, packet: bytes) -> Picture:
+    def hear(cls, codec: Codec, packet: bytes) -> DetectorInput:
         return picture_of(codec, packet)
 
     @classmethod
@@ -60,7 +60,7 @@ class PaperDetector(StoredDetector[Picture]):
         return validation_count(clips)
 
     @classmethod
-    def fit(cls, healthy: Sequence[Picture], training: Training) -> Self:
+    def fit(cls, healthy: Sequence[DetectorInput], training: Training) -> Self:
         require_extra("train", f"learning the {cls.name} detector")
         fitted, validation = split_in_time(all_values(healthy), cls.name)
         weights = healthy[0].weights
@@ -79,11 +79,11 @@ class PaperDetector(StoredDetector[Picture]):
             [self._fused(_scaled(terms[[clip]], np.delete(terms, clip, 0))) for clip in range(len(terms))]
         )
 
-    def score(self, clips: Sequence[Picture]) -> Floats:
+    def score(self, clips: Sequence[DetectorInput]) -> Floats:
         """Unclipped: the published score ties the worst healthy clips with every fault."""
         return self._fused(self.parts(clips))
 
-    def parts(self, clips: Sequence[Picture]) -> dict[str, Floats]:
+    def parts(self, clips: Sequence[DetectorInput]) -> dict[str, Floats]:
         """Each term, scaled so that the validation clips' 5th percentile is 0 and their 95th is 1."""
         _require_kind(clips, self.weights)
         return _scaled(_terms(self._graph, self.healthy, (clip.values() for clip in clips)), self.validation)
@@ -117,7 +117,7 @@ class PaperTopDetector(PaperDetector):
     fused_terms = ("top_error", "distance")
 
 
-def _require_kind(clips: Iterable[Picture], weights: str | None) -> None:
+def _require_kind(clips: Iterable[DetectorInput], weights: str | None) -> None:
     if any(clip.weights != weights for clip in clips):
         kind = "spectrograms" if weights is None else "the feature maps of one codec's weights"
         raise ModelError(f"this detector works on {kind}, and a clip came through another codec or weights")

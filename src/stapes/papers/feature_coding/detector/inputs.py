@@ -22,7 +22,7 @@ _HALF_MAX = float(np.finfo(np.float16).max)
 
 
 @dataclass(frozen=True, eq=False)
-class Picture:
+class DetectorInput:
     source: Floats | Callable[[], Floats]
     """A large feature map (5 MB a clip at the published width) is not kept, but decoded again."""
     weights: str | None = None
@@ -33,19 +33,19 @@ class Picture:
         return self.source() if callable(self.source) else self.source
 
 
-def picture_of(codec: Codec, packet: bytes) -> Picture:
+def picture_of(codec: Codec, packet: bytes) -> DetectorInput:
     if codec.learned:
         with suppress(RungError):
             features = codec.features(packet)
             if features.values.ndim == 3:
                 large = features.values.size > _MOST_KEPT_VALUES
                 source = partial(_feature_map, codec, packet) if large else _halved(features.values)
-                return Picture(source, features.fingerprint.hex())
+                return DetectorInput(source, features.fingerprint.hex())
     db = as_spectrogram(codec.decode(packet), PAPER_GRID).db
-    return Picture(_halved((db[None] - db.min()) / (np.ptp(db) or 1.0)))
+    return DetectorInput(_halved((db[None] - db.min()) / (np.ptp(db) or 1.0)))
 
 
-def all_values(pictures: Sequence[Picture]) -> list[Floats]:
+def all_values(pictures: Sequence[DetectorInput]) -> list[Floats]:
     """Every picture, decoded once. Those too large to keep are mapped from a temporary file."""
     if not any(callable(picture.source) for picture in pictures):
         return [picture.values() for picture in pictures]

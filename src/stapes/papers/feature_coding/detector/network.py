@@ -31,7 +31,7 @@ class DetectorPreset:
     """Crops an epoch, whatever the number of clips. `None` takes each clip once."""
 
 
-PLANS: dict[Preset, DetectorPreset] = {
+PRESETS: dict[Preset, DetectorPreset] = {
     "quick": DetectorPreset(
         (16, 32, 64), Recipe(20, 3e-3, schedule=OneCycle(0.15), max_gradient_norm=1.0), 8, 48, 320
     ),
@@ -67,14 +67,14 @@ def _chain(layers: Sequence[nn.Module]) -> nn.Sequential:
 def trained_graph(
     fitted: Sequence[Floats], validation: Sequence[Floats], training: Training, *, feature_maps: bool
 ) -> NDArray[np.uint8]:
-    plan = PLANS[training.preset]
-    frames = min(plan.most_frames, int(np.median([picture.shape[2] for picture in fitted])))
-    examples = plan.examples or len(fitted)
+    preset = PRESETS[training.preset]
+    frames = min(preset.most_frames, int(np.median([picture.shape[2] for picture in fitted])))
+    examples = preset.examples or len(fitted)
     mean, spread = _mean_and_spread(fitted)
 
     def crops(pictures: Sequence[Floats], count: int, rng: np.random.Generator) -> Iterator[Batch]:
         order = np.resize(rng.permutation(len(pictures)), count)
-        for chosen in shuffled(count, plan.batch_size, rng):
+        for chosen in shuffled(count, preset.batch_size, rng):
             yield (np.stack([_crop(pictures[index], frames, rng) for index in order[chosen]]),)
 
     def loss(network: Autoencoder, pictures: Tensor) -> Tensor:
@@ -82,16 +82,16 @@ def trained_graph(
         penalty = _LATENT_PENALTY * latent.square().mean() if feature_maps else 0.0
         return torch.mean(error) + penalty
 
-    validation_examples = plan.examples // 8 if plan.examples else len(validation)
+    validation_examples = preset.examples // 8 if preset.examples else len(validation)
     network = train(
-        lambda: Autoencoder(plan.widths, mean, spread),
-        plan.recipe,
+        lambda: Autoencoder(preset.widths, mean, spread),
+        preset.recipe,
         training,
         batches=lambda rng: crops(fitted, examples, rng),
-        steps=batch_count(examples, plan.batch_size),
+        steps=batch_count(examples, preset.batch_size),
         loss=loss,
         validation=lambda: crops(validation, validation_examples, np.random.default_rng(0)),
-        depends_on=[plan, feature_maps, len(fitted), *fitted, *validation],
+        depends_on=[preset, feature_maps, len(fitted), *fitted, *validation],
         description="Training the autoencoder",
     )
     return export(network, padded(fitted[0][..., :STRIDE], STRIDE)[None], dynamic=(3,))

@@ -36,7 +36,7 @@ class ThreeMelPreset:
     label_smoothing: float
 
 
-PLANS = {
+PRESETS = {
     "quick": ThreeMelPreset(Recipe(5, 1e-3, "adamw", 0.01, OneCycle(0.1)), 16, 0.1),
     "paper": ThreeMelPreset(Recipe(70, 1e-4, "adam", 1e-3, StepDecay((30 / 70, 60 / 70))), 32, 0.0),
 }
@@ -91,26 +91,26 @@ def _learn(
     labels: Ints,
     training: Training,
 ) -> nn.Module:
-    plan = PLANS[training.preset]
-    steps = max(batch_count(len(clips), plan.batch), _FEWEST_STEPS_AN_EPOCH)
+    preset = PRESETS[training.preset]
+    steps = max(batch_count(len(clips), preset.batch), _FEWEST_STEPS_AN_EPOCH)
 
     def batches(rng: np.random.Generator) -> Iterator[tuple[Floats, Ints]]:
-        for chosen in balanced_order(labels, steps * plan.batch, rng).reshape(steps, plan.batch):
+        for chosen in balanced_order(labels, steps * preset.batch, rng).reshape(steps, preset.batch):
             codings = (clips[at][int(rng.integers(len(clips[at])))] for at in chosen)
             yield np.stack([changed(coding, rng) for coding in codings]), labels[chosen]
 
     def loss(network: nn.Module, inputs: Tensor, wanted: Tensor) -> Tensor:
         logits = network(inputs.float())[0]
-        return functional.cross_entropy(logits, wanted, label_smoothing=plan.label_smoothing)
+        return functional.cross_entropy(logits, wanted, label_smoothing=preset.label_smoothing)
 
     return train(
         build,
-        plan.recipe,
+        preset.recipe,
         training,
         batches=batches,
         steps=steps,
         loss=loss,
-        depends_on=[clips, labels, plan],
+        depends_on=[clips, labels, preset],
     )
 
 

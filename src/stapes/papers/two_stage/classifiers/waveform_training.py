@@ -72,12 +72,12 @@ def fit_on_crops(
     training: Training,
 ) -> NDArray[np.uint8]:
     """The number of steps depends on the number of clips, and not on how many codings each has."""
-    plan = PAPER if training.preset == "paper" else QUICK[family]
-    steps = max(batch_count(len(clips), plan.batch), _FEWEST_STEPS_AN_EPOCH)
+    preset = PAPER if training.preset == "paper" else QUICK[family]
+    steps = max(batch_count(len(clips), preset.batch), _FEWEST_STEPS_AN_EPOCH)
     one_hot = np.eye(classes, dtype=np.float32)
 
     def crop(at: int, rng: np.random.Generator) -> Floats:
-        return random_crop(clips[at][int(rng.integers(len(clips[at])))], plan.crop or scored_crop, rng)
+        return random_crop(clips[at][int(rng.integers(len(clips[at])))], preset.crop or scored_crop, rng)
 
     def example(at: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
         if not len(others := np.flatnonzero(labels != labels[at])):
@@ -87,25 +87,25 @@ def fit_on_crops(
         return mixed(crop(at, rng), crop(other, rng), share, rate), wanted
 
     def batches(rng: np.random.Generator) -> Iterator[list[Floats]]:
-        for chosen in balanced_order(labels, steps * plan.batch, rng).reshape(steps, plan.batch):
+        for chosen in balanced_order(labels, steps * preset.batch, rng).reshape(steps, preset.batch):
             yield [np.stack(parts) for parts in zip(*(example(at, rng) for at in chosen), strict=True)]
 
     def loss(network: nn.Module, crops: Tensor, wanted: Tensor) -> Tensor:
         return functional.cross_entropy(network(crops)[0], wanted)
 
     def untrained() -> nn.Module:
-        network = AcdnetLayers(classes, _NARROW_WIDTHS) if plan.widening else LAYERS[family](classes)
-        if plan.published:
+        network = AcdnetLayers(classes, _NARROW_WIDTHS) if preset.widening else LAYERS[family](classes)
+        if preset.published:
             start_at_random(network)
         else:
             start_as_filter_bank(network, rate, typical_spectrum(chain.from_iterable(clips)))
         return network
 
-    learn = partial(train, batches=batches, steps=steps, loss=loss, depends_on=[clips, labels, plan])
-    network = learn(untrained, plan.recipe, training, keep_checkpoint=bool(plan.widening))
-    if plan.widening:  # A kill in this short stage resumes near the end of the narrow one.
+    learn = partial(train, batches=batches, steps=steps, loss=loss, depends_on=[clips, labels, preset])
+    network = learn(untrained, preset.recipe, training, keep_checkpoint=bool(preset.widening))
+    if preset.widening:  # A kill in this short stage resumes near the end of the narrow one.
         briefly = replace(training, checkpoint=None)
-        network = learn(partial(widened, network, classes), plan.widening, briefly, description="Widening")
+        network = learn(partial(widened, network, classes), preset.widening, briefly, description="Widening")
         if training.checkpoint:
             training.checkpoint.unlink(missing_ok=True)
-    return export(Halves(network, plan.crop) if plan.crop else network, torch.zeros(1, scored_crop))
+    return export(Halves(network, preset.crop) if preset.crop else network, torch.zeros(1, scored_crop))

@@ -23,23 +23,23 @@ from stapes.util.arrays import Floats
 from stapes.util.progress import track
 
 
-def fit(clips: Sequence[Floats], plan: TwoStagePreset, training: Training) -> Archive:
+def fit(clips: Sequence[Floats], preset: TwoStagePreset, training: Training) -> Archive:
     """Weights for `TwoStageCodec`, from what `corpus.training_sound` gives."""
-    windows = Windows.of(clips, plan.window)
+    windows = Windows.of(clips, preset.window)
 
     def batches(rng: np.random.Generator) -> Iterator[Batch]:
-        if plan.steps is None:
-            return ((windows[chosen],) for chosen in shuffled(len(windows), plan.batch_size, rng))
-        return ((windows[rng.integers(len(windows), size=plan.batch_size)],) for _ in range(plan.steps))
+        if preset.steps is None:
+            return ((windows[chosen],) for chosen in shuffled(len(windows), preset.batch_size, rng))
+        return ((windows[rng.integers(len(windows), size=preset.batch_size)],) for _ in range(preset.steps))
 
     network = train(
-        partial(Objective, plan),
-        plan.recipe,
+        partial(Objective, preset),
+        preset.recipe,
         training,
         batches=batches,
-        steps=plan.steps or batch_count(len(windows), plan.batch_size),
+        steps=preset.steps or batch_count(len(windows), preset.batch_size),
         loss=Objective.forward,
-        depends_on=[plan, windows.samples],
+        depends_on=[preset, windows.samples],
     ).autoencoder
     return Archive(KIND, VERSION, {"preset": training.preset}, _exported(network, some_of(clips)))
 

@@ -1,4 +1,4 @@
-"""What training minimises: the squared error and, where the plan says so, the rate and the lost spectrum."""
+"""What training minimises: the squared error and, if the preset says so, the rate and the lost spectrum."""
 
 import torch
 from torch import Tensor, nn
@@ -17,20 +17,20 @@ _LATENT_GAIN, _USUAL_LEVEL = 4, 3  # They bring the reader's input and output ne
 class Objective(nn.Module):
     """Holds all that learns, and gives the loss on windows of sound."""
 
-    def __init__(self, plan: TwoStagePreset) -> None:
+    def __init__(self, preset: TwoStagePreset) -> None:
         super().__init__()
-        self._plan = plan
-        self.autoencoder = Autoencoder(plan.dropout)
+        self._preset = preset
+        self.autoencoder = Autoencoder(preset.dropout)
         self.reader = _BandReader()
 
     def forward(self, windows: Tensor) -> Tensor:
         latent = self.autoencoder.encode(windows)
         penalties: Tensor | float = 0.0
-        if self._plan.rate_weight:
-            penalties += self._plan.rate_weight * _rate(latent)
+        if self._preset.rate_weight:
+            penalties += self._preset.rate_weight * _rate(latent)
             latent = latent + _NOISE * torch.randn_like(latent)
-        if self._plan.band_weight:
-            penalties += self._plan.band_weight * self.reader.error(latent, windows)
+        if self._preset.band_weight:
+            penalties += self._preset.band_weight * self.reader.error(latent, windows)
         error = (self.autoencoder.decode(latent) - windows)[:, LEAD:-OVERHANG]
         return (error / RMS).square().mean() + penalties
 

@@ -22,7 +22,7 @@ class TwoStagePreset:
     recipe: Recipe
 
 
-PLANS: dict[Preset, TwoStagePreset] = {
+PRESETS: dict[Preset, TwoStagePreset] = {
     "quick": TwoStagePreset(
         sound_seconds=3600,
         window=64 * STRIDE + OVERHANG,
