@@ -1,8 +1,8 @@
 """What the built-in learned codecs share: networks that load once, and packets that name their weights."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Hashable, Iterable
 from functools import lru_cache
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 from stapes.archive import Archive
 from stapes.codecs.clip_header import ExtentCodec
@@ -47,7 +47,7 @@ class LearnedCodec(ExtentCodec, Generic[_Networks]):
     @property
     def networks(self) -> _Networks:
         """Codecs that are made from one archive, as for each setting or each packet, share them."""
-        networks: _Networks = _opened(self.networks_class, self.weights)
+        networks: _Networks = _opened(cast(Hashable, self.networks_class), self.weights)
         return networks
 
     @property
@@ -68,5 +68,5 @@ class LearnedCodec(ExtentCodec, Generic[_Networks]):
 
 
 @lru_cache(maxsize=8)  # As many as the server keeps open.
-def _opened(networks_class: Callable[[Archive], Any], archive: Archive) -> Any:
+def _opened(networks_class: Any, archive: Archive) -> Any:
     return networks_class(archive)
