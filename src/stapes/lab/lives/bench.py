@@ -6,8 +6,8 @@ from functools import partial
 from pathlib import Path
 
 from stapes.errors import ModelError
-from stapes.lab import bench_run
-from stapes.lab.harness.codec_under_test import CodecUnderTest, make_pathways
+from stapes.lab.bench_run import BenchRun
+from stapes.lab.harness.codec_under_test import CodecUnderTest
 from stapes.lab.harness.runner import Failure, run_jobs
 from stapes.lab.lives.cases import Life, StoryMachine, find_sources
 from stapes.lab.lives.measures import Outcome, summary
@@ -29,9 +29,10 @@ def bench_lives(
     seed: int = 0,
     jobs: int | None = None,
     tell: Callable[[str], None] = lambda message: None,
-) -> bench_run.Outcome:
+) -> BenchRun:
     """Writes `results.csv`, with a row a codec, and `cases.csv`, with a row for each life and story."""
-    run, tested = bench_run.Outcome(tell), make_pathways(codecs, weights)
+    run = BenchRun(codecs, out, weights, reference=None, channel=None, jobs=jobs, tell=tell)
+    tested = run.candidates
     sources = find_sources(folders, speech)
     if speech is None and any(isinstance(source, StoryMachine) for source in sources):
         run.notice("the stories with talk are left out: give --speech FOLDER")
