@@ -80,7 +80,7 @@ UPDATE sensors SET clip_time = :now, level = -40, detail = '', state = 'healthy'
   model_id = iif(id <= :pumps, :model, NULL), score = iif(id <= :pumps, 1, NULL),
   threshold = iif(id <= :pumps, 1.9, NULL), label = iif(id >= :streets, 'sound 1', NULL);
 
-UPDATE sensors SET state = 'alarm', detail = 'simulated' WHERE alarm_id IS NOT NULL
+UPDATE sensors SET state = 'alarm', severity = 2, detail = 'simulated' WHERE alarm_id IS NOT NULL
 """
 
 

@@ -1,6 +1,7 @@
 """A whole installation on loopback: `stapes serve`, Mosquitto and `stapes sense`, used as people use them."""
 
 import io
+import os
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager, redirect_stdout
@@ -8,7 +9,7 @@ from contextlib import ExitStack, contextmanager, redirect_stdout
 import httpx
 import pytest
 from support.brokers import Broker, wait_until
-from support.serving import Server
+from support.serving import LAST_YEAR, Server
 
 from stapes.cli.main import run
 
@@ -52,7 +53,9 @@ class Sensor:
     def record(self, paths):
         for path in paths:
             self._files += 1
-            (self.folder / f"{self._files}{path.suffix}").write_bytes(path.read_bytes())
+            copy = self.folder / f"{self._files}{path.suffix}"
+            copy.write_bytes(path.read_bytes())
+            os.utime(copy, (0, LAST_YEAR + 60 * self._files))  # A recording a minute.
 
     def send(self, paths, *options):
         """Runs `stapes sense --once`, and returns the new clips once they are scored."""

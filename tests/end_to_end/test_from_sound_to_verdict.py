@@ -58,7 +58,7 @@ def test_a_real_machine_is_learned_stays_healthy_and_raises_one_alarm_when_fault
     assert {(clip["codec"], clip["bytes"]) for clip in sensor.clips()} == {("digest", 51)}
     page.goto("/")
     row = page.get_by_role("row").filter(has_text=sensor.name).inner_text().lower()
-    assert "alarm" in row and alarm["explanation"].lower() in row
+    assert alarm["severity"] in row and alarm["explanation"].lower() in row
 
 
 def test_an_alarming_clip_comes_again_as_sound_where_the_owner_allows_it(site, recordings):

@@ -35,7 +35,11 @@ def test_the_demo_serves_a_live_fleet_in_every_state_and_leaves_nothing_behind(t
         assert told, log.read_text()
         with httpx.Client(base_url=told[3], timeout=120, trust_env=False, follow_redirects=True) as client:
             said = words(client.post("/login", data={"name": told[1], "password": told[2]}))
-            assert "Simulated fleet" in said and "2 Alarm 1 No data 1 Silent 1 Learning 6 Healthy" in said
+            assert (
+                "Simulated fleet" in said
+                and "1 Danger 1 Warning 2 Notice 1 No data 1 Silent 1 Learning" in said
+            )
+            assert "Outer race: " in said and "Passing noise" in words(client.get("/sensors/6"))
             assert "Recovered" in words(client.get("/alarms")) and "3 sensors" in words(client.get("/sounds"))
             wait_until(
                 lambda: "to listen to" in words(client.get("/sensors/2")), "a replay from the live pump"

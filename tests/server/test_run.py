@@ -22,6 +22,7 @@ from support.serving import (
     chirpstack,
     faulty,
     healthy,
+    minutely,
     rows,
     things_stack,
 )
@@ -67,7 +68,7 @@ def subscribed(broker):
 
 
 def test_what_was_acknowledged_survives_kill_9_and_alarms_once(database):
-    machine, body = Machine(database), batch(healthy(0, 50) + faulty(10))
+    machine, body = Machine(database), minutely(healthy(0, 50) + faulty(10))
     with Receiver() as receiver, Server(database.folder, STAPES_WEBHOOK=receiver.url) as server:
         scorer = wait_until(lambda: scorer_of(server), "the scorer")
         assert server.post(machine.token, body).json()["stored"] == 60
@@ -93,7 +94,7 @@ def test_two_servers_on_one_postgresql_raise_and_tell_each_alarm_once(postgres, 
     ):
         machines = [Machine(database, f"pump {number}", baseline_clips=20) for number in range(5)]
         for at in range(0, len(packets), 10):
-            body = batch(packets[at : at + 10], at)
+            body = minutely(packets[at : at + 10], at)
             posts = [
                 pool.submit(server.post, each.token, body) for each in machines for server in (first, second)
             ]
@@ -128,10 +129,11 @@ def test_sensors_uplinks_and_home_assistant_share_a_broker(database, tmp_path):
             reply, proven = ask(forged)
             assert (reply.status, proven, machine.clips) == (401, False, [])
             assert ask(Envelope.seal(token, "heartbeat", b"{}"))[0].status == 400
-            reply, proven = ask(Envelope.seal(token, "packets", batch(healthy(0, 50) + faulty(6))))
-            assert (reply.stored, proven) == (56, True)
+            reply, proven = ask(Envelope.seal(token, "packets", minutely(healthy(0, 50) + faulty(10))))
+            assert (reply.stored, proven) == (60, True)
             assert json.loads(wait_until(lambda: heard.get("stapes/events"), "the alarm"))["event"] == "alarm"
-            assert json.loads(heard[state_topic])["state"] == "alarm"
+            retained = json.loads(heard[state_topic])
+            assert (retained["state"], retained["severity"]) == ("alarm", "warning")
             assert json.loads(heard[config_topic])["state_topic"] == state_topic
 
             client.publish(uplinks, b"not JSON", 1)

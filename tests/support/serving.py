@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import threading
+import time
 from base64 import b64encode
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -17,6 +18,7 @@ import stapes
 from stapes.codecs.container import Record, to_bytes
 from stapes.server.admin import manage
 from stapes.server.db import schema
+from stapes.server.fleet.events import HEADLINES
 from stapes.server.fleet.sensor import get_sensor
 from stapes.server.ingest import store
 from stapes.server.scoring.scheduler import Scorer
@@ -24,6 +26,7 @@ from stapes.signal.simulate import RATE
 from support.brokers import HOST, free_port, is_listening, wait_until
 
 SECONDS = 2
+LAST_YEAR = round(time.time()) - 365 * 86_400
 
 
 @cache
@@ -39,19 +42,23 @@ def healthy(first, end):
 
 
 def faulty(count, hertz=2_000):
-    return sounds(hertz, 30)[:count]
+    return sounds(hertz, 40)[:count]
 
 
 def dead(count):
     return [stapes.encode(np.zeros(SECONDS * RATE), RATE)] * count
 
 
-def batch(packets, first=0, stream=1, began=None):
+def batch(packets, first=0, stream=1, began=None, every=SECONDS):
     """A `.stapes` file of clips that follow one another. `began` is the time of the first."""
     return to_bytes(
-        Record(packet, stream, first + at, began and began + at * SECONDS, (first + at) * SECONDS, SECONDS)
+        Record(packet, stream, first + at, began and began + at * every, (first + at) * SECONDS, SECONDS)
         for at, packet in enumerate(packets)
     )
+
+
+def minutely(packets, first=0):
+    return batch(packets, first, began=LAST_YEAR + 60 * first, every=60)
 
 
 def rows(database, table, *conditions):
@@ -61,9 +68,7 @@ def rows(database, table, *conditions):
 
 def told(database):
     """The kinds of the events that people were told of."""
-    return [
-        row.kind for row in rows(database, schema.events) if row.kind not in ("added", "changed", "state")
-    ]
+    return [row.kind for row in rows(database, schema.events) if row.kind in HEADLINES]
 
 
 class Machine:
@@ -73,12 +78,18 @@ class Machine:
         self.database, self.scorer, self.sent = database, Scorer(database), 0
         self.id, self.token = manage.add_sensor(database, name, **settings)
 
-    def send(self, packets, began=None, score=True):
-        reply = store.take_packets(self.database, self.id, batch(packets, self.sent, began=began))
+    def send(self, packets, began=None, score=True, every=SECONDS):
+        reply = store.take_packets(
+            self.database, self.id, batch(packets, self.sent, began=began, every=every)
+        )
         self.sent += len(packets)
         if score:
             self.scorer.drain()
         return reply
+
+    def play(self, packets, score=True):
+        """A clip a minute from last year on, so that eight faulty ones are a lasting change."""
+        return self.send(packets, LAST_YEAR + 60 * self.sent, score, every=60)
 
     def beat(self, **heartbeat):
         return store.take(self.database, self.id, "heartbeat", json.dumps(heartbeat).encode())

@@ -2,6 +2,7 @@
 
 import html
 import re
+import time
 
 from fastapi.testclient import TestClient
 
@@ -42,8 +43,9 @@ def watched(database, name="pump", began=None):
 
 
 def alarming(database, name="pump", began=None):
+    began = began or round(time.time()) - 700
     machine = watched(database, name, began)
-    machine.send(faulty(10), began=began and began + 60)
+    machine.send(faulty(10), began=began + 60, every=60)
     assert machine.state == "alarm"
     return machine
 

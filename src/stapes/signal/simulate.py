@@ -16,7 +16,7 @@ class Pump:
     shaft_hz: float = 24.5
     vanes: int = 6
     bearing_wear: float = 0.0
-    """From 0 (sound) to 1 (far gone): a flaw in the outer race rings each time that a ball passes it."""
+    """0 is sound, 1 worn and 8 failing: a flaw in the outer race rings each time that a ball passes it."""
 
     def record(self, seconds: float, random: np.random.Generator) -> Floats:
         """One clip at `RATE`. Speed, loudness and noise differ a little from clip to clip."""

@@ -3,7 +3,7 @@ import json
 import socket
 
 import pytest
-from support.serving import batch, faulty, healthy
+from support.serving import faulty, healthy, minutely
 
 import stapes
 from stapes.cli.main import run
@@ -43,7 +43,7 @@ def test_a_sensor_is_looked_after_from_the_command_line(call, tmp_path):
     with Database.open(tmp_path / "stapes-data") as database:
         with database.read() as connection:
             sensor_id = token_caller(connection, token).sensor_id
-        store.take_packets(database, sensor_id, batch(healthy(0, 20) + faulty(10)))
+        store.take_packets(database, sensor_id, minutely(healthy(0, 20) + faulty(10)))
         Scorer(database).drain()
     assert call("sensor list").startswith("pump: alarm (")
     call("sensor packets pump --healthy -o healthy.stapes")
@@ -51,9 +51,20 @@ def test_a_sensor_is_looked_after_from_the_command_line(call, tmp_path):
         0, 20
     )
     call("learn healthy.stapes -o pump.model")
+    call("sensor acknowledge pump")
+    shown = call("sensor normal pump --dry-run")
+    assert "2 kHz" in shown and "look again" in call("sensor normal pump --situation 0", 1)
+    call("sensor normal pump --situation 1")
+    mark = json.loads(call("sensor marks pump --json"))
+    assert mark["text"] in shown
+    call(f"sensor unmark pump {mark['id']}")
+    assert call("sensor marks pump") == "" and "no mark" in call(f"sensor unmark pump {mark['id']}", 1)
+    assert "give the rpm" in call("sensor set pump --vanes 6", 2)
+    call("sensor set pump --rpm 1470 --bearing 9,7.94,39.04 --vanes 6")
+    assert json.loads(call("sensor list --json"))["bearing"] == "9,7.94,39.04"
+    call("sensor set pump --clear rpm")
+    assert json.loads(call("sensor list --json"))["vanes"] is None
     for action in (
-        "acknowledge pump",
-        "normal pump",
         "attach pump pump.model",
         "rescore pump",
         "relearn pump",

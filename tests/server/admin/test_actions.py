@@ -16,7 +16,7 @@ from stapes.server.ingest import store
 def alarming(database, **heartbeat):
     machine = Machine(database)
     machine.beat(interval=600, **heartbeat)
-    machine.send(healthy(0, 50) + faulty(15))
+    machine.play(healthy(0, 50) + faulty(15))
     return machine
 
 
@@ -31,11 +31,11 @@ def test_an_acknowledged_alarm_stays_open_and_is_told_once(each_database):
 def test_sound_marked_as_normal_raises_no_alarm_but_another_fault_does(each_database):
     machine = alarming(each_database)
     actions.mark_normal(each_database, machine.row.alarm_id, "Ada")
-    machine.send(faulty(30)[15:] + healthy(50, 70))
+    machine.play(faulty(30)[15:] + healthy(50, 70))
     assert (machine.state, [alarm.outcome for alarm in machine.alarms]) == ("healthy", ["normal"])
     with pytest.raises(ConflictError, match="already ended"):
         actions.mark_normal(each_database, machine.alarms[0].id, "Ada")
-    machine.send(faulty(6, hertz=3_000))
+    machine.play(faulty(10, hertz=3_000))
     assert machine.state == "alarm"
 
 
@@ -44,9 +44,9 @@ def test_marking_as_normal_leaves_the_threshold_and_the_scores_of_other_sound_al
     before = machine.scorer.cache.detector(machine.row.model_id)
     for hertz in (3_000, 4_000):
         actions.mark_normal(database, machine.row.alarm_id, "Ada")
-        machine.send(faulty(6, hertz))
+        machine.play(faulty(10, hertz))
     after = machine.scorer.cache.detector(machine.row.model_id)
-    assert (after.threshold(), after.added) == (before.threshold(), faulty(15) + faulty(6, 3_000))
+    assert (after.threshold(), len(after.marks)) == (before.threshold(), 2)
     assert [each.score for each in after.judge(others)] == pytest.approx(
         [each.score for each in before.judge(others)], abs=0.3
     )
@@ -54,7 +54,7 @@ def test_marking_as_normal_leaves_the_threshold_and_the_scores_of_other_sound_al
 
 def test_learning_again_takes_nothing_from_before_the_repair(each_database):
     machine, before = alarming(each_database), time.time() - 100
-    machine.send(faulty(10), score=False)
+    machine.send(faulty(10), before - 100, score=False)
     actions.learn_again(each_database, machine.id, "Ada")
     assert (machine.state, machine.alarms[0].outcome) == ("learning", "relearned")
     machine.send(faulty(10), began=before)
@@ -64,10 +64,10 @@ def test_learning_again_takes_nothing_from_before_the_repair(each_database):
 
 def test_an_attached_detector_scores_what_was_stored_and_watches_at_once(each_database):
     machine = Machine(each_database)
-    machine.send(healthy(100, 103))
+    machine.play(healthy(100, 103))
     actions.attach(each_database, stapes.learn(healthy(0, 99)).to_archive(), "pump.model", machine.id)
-    machine.send(faulty(5))
-    assert [clip.verdict for clip in machine.clips] == ["healthy"] * 3 + ["anomaly"] * 5
+    machine.play(faulty(8))
+    assert [clip.verdict for clip in machine.clips] == ["healthy"] * 3 + ["anomaly"] * 8
     assert (machine.state, machine.row.rescoring) == ("alarm", None)
 
 
@@ -101,15 +101,15 @@ def test_a_file_that_cannot_serve_is_not_attached(database):
 def test_an_alarming_clip_is_asked_for_until_it_comes(each_database):
     machine = alarming(each_database, replay=["mel"])
     wanted = machine.send([]).wanted
-    assert Wanted(1, 64, "mel") in wanted and len(wanted) <= 2
+    assert Wanted(1, 57, "mel") in wanted and len(wanted) <= 2
     sound = sounds(2_000, 1, codec="mel:400")
-    replies = [store.take(each_database, machine.id, "replay", batch(sound, first)) for first in (64, 64, 3)]
+    replies = [store.take(each_database, machine.id, "replay", batch(sound, first)) for first in (57, 57, 3)]
     assert [(each.stored, each.duplicates, each.rejected) for each in replies] == [
         (1, 0, 0),
         (0, 1, 0),
         (0, 0, 1),
     ]
-    assert Wanted(1, 64, "mel") not in replies[0].wanted
+    assert Wanted(1, 57, "mel") not in replies[0].wanted
     assert sound[0] in [row.packet for row in rows(each_database, schema.replays)]
 
 

@@ -9,6 +9,7 @@ from support.serving import batch, rows
 
 from stapes.server.access import users
 from stapes.server.access.tokens import token_caller
+from stapes.server.admin import actions
 from stapes.server.db import schema
 from stapes.server.db.database import SQLITE_FILE, Database
 from stapes.server.ingest import store
@@ -56,8 +57,18 @@ def test_its_secrets_models_alarms_and_baselines_go_on_working(pinned, tmp_path)
 
         baseline = [clip["packet"] for clip in clips[:20]]
         assert store.take_packets(database, 1, batch(baseline)).duplicates == 20
-        store.take_packets(database, 1, batch(baseline, stream=2))
-        store.take_packets(database, 2, batch(baseline[:17]))
+        store.take_packets(database, 1, batch(baseline, stream=2, began=1_780_001_000, every=60))
+        store.take_packets(database, 2, batch(baseline[:18]))
         scorer.drain()
         assert [sensor.state for sensor in rows(database, schema.sensors)] == ["healthy", "healthy"]
         assert [alarm.outcome for alarm in rows(database, schema.alarms)] == ["normal", "recovered"]
+
+
+def test_its_open_alarm_can_be_marked_as_normal_at_once(pinned, tmp_path):
+    with Database.open(tmp_path, create=False) as database:
+        assert [sensor.severity for sensor in rows(database, schema.sensors)] == ["warning", "none"]
+        assert "3 kHz" in actions.mark_normal(database, 2, "Ada").text
+        flagged = [clip["packet"] for clip in pinned["clips"] if clip["alarm_id"] == 2]
+        store.take_packets(database, 1, batch(2 * flagged, stream=2, began=1_780_001_000, every=60))
+        Scorer(database).drain()
+        assert rows(database, schema.sensors)[0].severity == "none"

@@ -22,7 +22,7 @@ def test_every_clip_is_one_row_with_what_was_found(each_database, monkeypatch):
     monkeypatch.setattr(export, "_ROWS_AT_ONCE", 4)
     pump = alarming(each_database, began=NOON)
     for _ in range(6):
-        pump.send(healthy(0, 1), began=NOON + 500, score=False)
+        pump.send(healthy(0, 1), began=NOON + 900, score=False)
     assert [row["verdict"] for row in exported(each_database)[-6:]] == ["pending"] * 6
     road = street(each_database, calibration=120)
     found = exported(each_database)

@@ -72,7 +72,7 @@ def test_a_fault_is_heard_while_the_network_changes_the_payloads_size(database):
     machine = Machine(database, dev_eui=DEV_EUI, baseline_clips=20)
     packets = healthy(0, 20) + [packet[:size] for packet in healthy(20, 25) + faulty(5) for size in (51, 24)]
     for counter, packet in enumerate(packets):
-        take_uplink(database, chirpstack(packet, counter))
+        take_uplink(database, chirpstack(packet, counter, when=f"2026-03-01T09:{counter:02}:00Z"))
     machine.scorer.drain()
     assert machine.state == "alarm"
 

@@ -19,7 +19,7 @@ def test_events_wait_for_a_webhook_and_then_come_in_order(each_database):
     with Receiver(500, 302) as receiver:
         courier = DeliveryWorker(each_database, Webhook(receiver.url))
         machine = Machine(each_database, "<!channel> pump")
-        machine.send(healthy(0, 50) + faulty(6))
+        machine.play(healthy(0, 50) + faulty(10))
         machine.send(dead(3))
         assert not courier.deliver(time.time())
         assert not courier.deliver(0) and len(receiver.requests) == 1

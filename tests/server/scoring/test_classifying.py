@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from fastapi.testclient import TestClient
 from support.classifiers import WEIGHTS, classifier_for, rain, whistles
-from support.serving import RATE, Machine, healthy, rows
+from support.serving import LAST_YEAR, RATE, Machine, healthy, rows
 
 import stapes
 from stapes.archive import Archive
@@ -72,9 +72,9 @@ def test_a_sensors_own_classifier_can_name_its_history_anew(database, attach):
 
 def test_a_classifier_for_all_stops_no_machine_being_watched(database, attach):
     pump, radio = Machine(database, baseline_clips=20), Machine(database, "radio")
-    pump.send(rain(20))
+    pump.send(rain(20), began=LAST_YEAR)
     attach(database)
-    pump.send(whistles(10))
+    pump.send(whistles(10), began=LAST_YEAR + 30 * 86_400, every=60)
     radio.send(healthy(0, 3))
     assert (pump.state, pump.clips[-1].label, radio.state) == ("alarm", "siren", "learning")
 

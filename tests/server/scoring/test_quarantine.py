@@ -72,12 +72,12 @@ def test_a_packet_that_crashes_or_hangs_its_decoder_is_set_aside_alone(
         assert len(list(records_of(connection, machine.id, healthy=False))) == 24
 
 
-def test_no_clip_is_current_while_a_model_is_fitted(database, monkeypatch):
+def test_no_suspect_is_current_while_a_model_is_fitted(database, monkeypatch):
     """A large one takes seconds and much memory, so that is when a scorer gets killed."""
     machine, current, whole = Machine(database, baseline_clips=20), [], NearestDetector.__init__
     machine.send(healthy(0, 20))
     machine.send([*healthy(20, 22), healthy(22, 23)[0][:24]], score=False)
-    scorer = Scorer(database)
+    scorer = Scorer(database, quarantine.CurrentClipMarker(suspects=[clip.id for clip in machine.clips]))
 
     def fit(*arguments, **options):
         current.append(scorer.cache.marker.clip_id)

@@ -1,6 +1,6 @@
 import pytest
 from fastapi.testclient import TestClient
-from support.serving import DEV_EUI, batch, faulty, healthy, things_stack
+from support.serving import DEV_EUI, faulty, healthy, minutely, things_stack
 
 import stapes
 from stapes.server.access.tokens import add_token
@@ -28,12 +28,12 @@ def test_a_program_can_run_the_fleet(api, each_database):
         api.post("/models", params={"sensor_id": pump["sensor_id"]}, content=model).json()["kind"]
         == "detector"
     )
-    body = batch([*healthy(50, 53), *faulty(6), b"\0"])
+    body = minutely([*healthy(50, 53), *faulty(10), b"\0"])
     assert (
         api.post("http://testserver/v1/packets", content=body, headers=bearer(pump["token"])).json()["stored"]
-        == 9
+        == 13
     )
-    assert api.get("/status").json()["pending_clips"] == 9
+    assert api.get("/status").json()["pending_clips"] == 13
     Scorer(each_database).drain()
 
     assert [(each["name"], each["state"]) for each in api.get("/sensors").json()] == [
@@ -44,10 +44,10 @@ def test_a_program_can_run_the_fleet(api, each_database):
     assert api.patch(path, json={"calibration": 100}).json()["level"] == level + 100
     page = api.get(f"{path}/clips", params={"limit": 5}).json()
     page += api.get(f"{path}/clips", params={"before": page[-1]["id"]}).json()
-    assert [clip["sequence"] for clip in page] == list(range(8, -1, -1))
+    assert [clip["sequence"] for clip in page] == list(range(12, -1, -1))
     assert api.get(f"/clips/{page[0]['id']}").json() == page[0]
-    assert api.get(f"/clips/{page[0]['id']}/packet").content == faulty(6)[-1]
-    assert sum(hour["flagged"] for hour in api.get(f"{path}/hours").json()) == 6
+    assert api.get(f"/clips/{page[0]['id']}/packet").content == faulty(10)[-1]
+    assert sum(hour["flagged"] for hour in api.get(f"{path}/hours").json()) == 10
     assert [row["bytes"] for row in api.get("/set-aside").json()] == [44]
 
     (alarm,) = api.get("/alarms", params={"open": True}).json()

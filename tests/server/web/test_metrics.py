@@ -20,6 +20,7 @@ def test_metrics_tell_each_sensors_state_and_the_servers_backlog(each_database):
         (each.name, *each.labels.values()): each.value for family in families for each in family.samples
     }
     assert values["stapes_sensors", "alarm"] == values["stapes_sensor_state", name, "alarm"] == 1
+    assert (values["stapes_sensor_severity", name], values["stapes_severities", "warning"]) == (2, 1)
     assert values["stapes_sensors", "silent"] == values["stapes_sensor_alarm", "new"] == 0
     assert (values["stapes_sensor_alarm", name], values["stapes_sensor_alarm_acknowledged", name]) == (1, 0)
     assert (

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from stapes.cli.common.machine_options import BearingOption, Rpm, Teeth, Vanes
 from stapes.cli.common.options import AsCsv, AsJson
 from stapes.cli.common.output import Rows, note, say
 from stapes.cli.server import sensor_actions
@@ -55,11 +56,16 @@ def add(
     interval: Interval = None,
     dev_eui: DevEui = None,
     fport: FPort = None,
+    rpm: Rpm = None,
+    bearing: BearingOption = None,
+    vanes: Vanes = None,
+    teeth: Teeth = None,
     data: Data = DEFAULT_DATA,
     database: DatabaseUrl = None,
 ) -> None:
     """Add a sensor, and print its token. The token is shown only now."""
     settings = _given(task=task, baseline_clips=baseline_clips, calibration=calibration, interval=interval)
+    settings |= _given(rpm=rpm, bearing=bearing, vanes=vanes, teeth=teeth)
     with opened(data, database, create=True) as db:
         from stapes.archive import Archive
         from stapes.server.admin import actions, manage
@@ -92,8 +98,13 @@ def configure(
     interval: Interval = None,
     dev_eui: DevEui = None,
     fport: FPort = None,
+    rpm: Rpm = None,
+    bearing: BearingOption = None,
+    vanes: Vanes = None,
+    teeth: Teeth = None,
     clear: Annotated[
-        Literal["calibration", "interval", "dev-eui", "fport"] | None, typer.Option(help="Unset this.")
+        Literal["calibration", "interval", "dev-eui", "fport", "rpm", "bearing", "vanes", "teeth"] | None,
+        typer.Option(help="Unset this."),
     ] = None,
     data: Data = DEFAULT_DATA,
     database: DatabaseUrl = None,
@@ -101,6 +112,7 @@ def configure(
     """Change a sensor's settings."""
     settings = _given(name=rename, task=task, baseline_clips=baseline_clips, calibration=calibration)
     settings |= _given(interval=interval, dev_eui=dev_eui, fport=fport)
+    settings |= _given(rpm=rpm, bearing=bearing, vanes=vanes, teeth=teeth)
     if clear:
         settings[clear.replace("-", "_")] = None
     if not settings:
@@ -118,11 +130,12 @@ def list_sensors(
     """List the sensors, worst first."""
     rows = Rows(as_json, as_csv)
     with opened(data, database) as db, db.read() as connection:
-        from stapes.server.admin.manage import LISTING
+        from stapes.server.fleet.listing import LISTING
         from stapes.server.web.api.schemas import shaped_sensor
 
         for row in connection.execute(LISTING).all():
             text = f"{row.name}: {row.state.replace('_', ' ')}" + (f" ({row.detail})" if row.detail else "")
+            text += "" if row.severity == "none" else f", {row.severity}"
             rows.write(shaped_sensor(row).model_dump(exclude={"heartbeat"} if as_csv else None), text)
 
 

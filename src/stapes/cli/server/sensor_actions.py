@@ -1,17 +1,23 @@
 """The commands of `stapes sensor` that act on alarms and models."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from stapes.cli.common.output import counted, note
+from stapes.cli.common.options import AsJson
+from stapes.cli.common.output import Rows, counted, note, say
 from stapes.cli.server.options import DEFAULT_DATA, Data, DatabaseUrl, Name, named
 from stapes.errors import SettingError
 
 commands = typer.Typer()
 
 _BY = "the command line"
+
+Situation = Annotated[
+    int | None, typer.Option(metavar="N", help="Refuse unless the sensor's situation is still this one.")
+]
 
 
 @commands.command()
@@ -24,21 +30,65 @@ def acknowledge(name: Name, data: Data = DEFAULT_DATA, database: DatabaseUrl = N
 
 
 @commands.command()
-def normal(name: Name, data: Data = DEFAULT_DATA, database: DatabaseUrl = None) -> None:
-    """End its alarm, and learn that sound as normal."""
+def normal(
+    name: Name,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what it would take.")] = False,
+    situation: Situation = None,
+    data: Data = DEFAULT_DATA,
+    database: DatabaseUrl = None,
+) -> None:
+    """End its alarm, and take that kind of sound as normal."""
     with named(name, data, database) as (db, sensor_id):
         from stapes.server.admin import actions
 
-        actions.mark_normal(db, actions.open_alarm_of(db, sensor_id), _BY)
+        alarm_id = actions.open_alarm_of(db, sensor_id)
+        if dry_run:
+            sensor, alarm = actions.open_alarm(db, alarm_id)
+            say(alarm.markable)
+            note(f"To mark this and nothing else, give --situation {sensor.situation}")
+            return
+        mark = actions.mark_normal(db, alarm_id, _BY, situation)
+    note(f"Marked as normal: {mark.text}")
+    note(f"To undo it: stapes sensor unmark {shlex.quote(name)} {mark.id}")
 
 
 @commands.command()
-def relearn(name: Name, data: Data = DEFAULT_DATA, database: DatabaseUrl = None) -> None:
+def marks(
+    name: Name, as_json: AsJson = False, data: Data = DEFAULT_DATA, database: DatabaseUrl = None
+) -> None:
+    """List the kinds of sound that were marked as normal."""
+    rows = Rows(as_json, False)
+    with named(name, data, database) as (db, sensor_id):
+        from stapes.server.admin import actions
+        from stapes.server.scoring.model_store import ModelCache
+
+        for mark in actions.marks_of(ModelCache(db), sensor_id):
+            rows.write({"id": mark.id, "text": mark.text}, f"{mark.id}: {mark.text}")
+
+
+@commands.command()
+def unmark(
+    name: Name,
+    mark: Annotated[int, typer.Argument(metavar="MARK", help="Its number, as `marks` lists it.")],
+    data: Data = DEFAULT_DATA,
+    database: DatabaseUrl = None,
+) -> None:
+    """Undo a marking as normal."""
+    with named(name, data, database) as (db, sensor_id):
+        from stapes.server.admin import actions
+
+        actions.unmark(db, sensor_id, mark)
+
+
+@commands.command()
+def relearn(
+    name: Name, situation: Situation = None, data: Data = DEFAULT_DATA, database: DatabaseUrl = None
+) -> None:
     """Learn a new baseline from the next clips, as after a repair."""
     with named(name, data, database) as (db, sensor_id):
         from stapes.server.admin import actions
 
-        actions.learn_again(db, sensor_id, _BY)
+        actions.learn_again(db, sensor_id, _BY, situation)
 
 
 @commands.command()

@@ -1,30 +1,34 @@
 """What a person can do about an alarm or a model. Each works while servers run, from any process."""
 
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from sqlalchemy import Connection, delete, select
 
 from stapes.archive import Archive
-from stapes.errors import SettingError
+from stapes.errors import ModelError, SettingError
 from stapes.server.db import schema
-from stapes.server.db.clip_rows import packets_of
 from stapes.server.db.database import Database, upsert
 from stapes.server.db.schema import AnyRow, clips, facts, sensors
 from stapes.server.errors import ConflictError, NotFoundError
 from stapes.server.fleet import rescoring
 from stapes.server.fleet.events import record_event
-from stapes.server.fleet.sensor import Sensor, changing, get_sensor
+from stapes.server.fleet.sensor import Sensor, changing, get_sensor, save
 from stapes.server.scoring import alarms
-from stapes.server.scoring.baseline import DEFAULT_CLIPS, BaselineProgress, widened
 from stapes.server.scoring.model_store import (
     ModelCache,
     check_model,
     common_classifier,
+    delete_revisions,
     find_model,
     store_model,
+    store_revised,
 )
+from stapes.server.scoring.monitors import MonitorCache, drop_monitor
+from stapes.tasks.detect.model import Mark, Model
+from stapes.tasks.monitor import Monitor
 
 _LIVE_SECONDS = 3_600
 
@@ -46,38 +50,57 @@ def acknowledge(database: Database, alarm_id: int, by: str) -> None:
             record_event(connection, sensor, "acknowledged", f"by {by}", alarm)
 
 
-def mark_normal(database: Database, alarm_id: int, by: str) -> None:
-    """End the alarm, and add its flagged clips to the baseline as another operating state."""
+def open_alarm(database: Database, alarm_id: int) -> tuple[Sensor, AnyRow]:
+    """With its sensor, whose `situation` a confirmation hands back."""
     sensor_id = _sensor_of(database, schema.alarms, alarm_id)
     with database.read() as connection:
-        before = get_sensor(connection, sensor_id)
-        _open_alarm(connection, before, alarm_id)
-        flagged = connection.scalars(
-            select(clips.c.id).where(clips.c.alarm_id == alarm_id).order_by(clips.c.id)
-        )
-        clip_ids = flagged.all()
-        packets = packets_of(connection, clip_ids[:: max(1, len(clip_ids) // DEFAULT_CLIPS)])
-    assert before.model_id is not None
-    archive = widened(ModelCache(database).detector(before.model_id), packets).to_archive()
-    with changing(database, sensor_id) as (connection, sensor):
-        _open_alarm(connection, sensor, alarm_id)
-        if sensor.model_id != before.model_id:
-            raise ConflictError("the sensor's model has just changed: try again")
+        sensor = get_sensor(connection, sensor_id)  # First, so that a change in between makes it stale.
+        return sensor, _open_alarm(connection, sensor, alarm_id)
+
+
+def mark_normal(database: Database, alarm_id: int, by: str, situation: int | None = None) -> Mark:
+    """End the alarm, and take its `markable` sound as healthy. Another change within it raises a new one."""
+    with _acting(database, _sensor_of(database, schema.alarms, alarm_id)) as (connection, sensor, monitor):
+        row = _open_alarm(connection, sensor, alarm_id)
+        sensor.require_situation(situation)
+        try:
+            mark = monitor.mark_normal()
+        except ModelError as error:
+            raise ConflictError(str(error)) from None
+        alarms.change(connection, sensor, explanation=mark.text if monitor.alarm else row.explanation)
         alarms.end(connection, sensor, "normal", by)
-        sensor.use_model(
-            store_model(connection, archive, f"baseline, with alarm {alarm_id} as normal", sensor_id)
-        )
+        _use_revised(connection, sensor, monitor)
+        if left := monitor.alarm:
+            alarms.raise_alarm(connection, sensor, left, row.clip_id, sensor.model_id)
+    return mark
 
 
-def learn_again(database: Database, sensor_id: int, by: str) -> None:
+def marks_of(cache: ModelCache, sensor_id: int) -> tuple[Mark, ...]:
+    """The kinds of sound that were marked as normal, oldest first."""
+    with cache.database.read() as connection:
+        model_id = get_sensor(connection, sensor_id).model_id
+    return () if model_id is None else cache.detector(model_id).marks
+
+
+def unmark(database: Database, sensor_id: int, mark_id: int) -> None:
+    """Undo a marking. The alarm comes back when the sound does."""
+    with _acting(database, sensor_id) as (connection, sensor, monitor):
+        if not monitor.model or mark_id not in [mark.id for mark in monitor.model.marks]:
+            raise NotFoundError(f"{sensor.name} has no mark {mark_id}")
+        monitor.unmark(mark_id)
+        _use_revised(connection, sensor, monitor)
+
+
+def learn_again(database: Database, sensor_id: int, by: str, situation: int | None = None) -> None:
     """Drop the model, end any alarm, and learn a baseline from the clips that come next."""
     with changing(database, sensor_id) as (connection, sensor):
+        sensor.require_situation(situation)
         if sensor.alarm_id is not None:
             alarms.end(connection, sensor, "relearned", by)
+        drop_monitor(connection, sensor)
         newest = select(clips.c.received_at - clips.c.time).where(clips.c.sensor_id == sensor_id)
         delay = connection.scalar(newest.order_by(clips.c.time.desc()).limit(1))
-        live = delay is not None and delay < _LIVE_SECONDS
-        sensor.learn_again(vars(BaselineProgress(time.time(), live)))
+        sensor.learn_again(time.time(), is_live=delay is not None and delay < _LIVE_SECONDS)
 
 
 def attach(database: Database, archive: Archive, name: str, sensor_id: int | None = None) -> int:
@@ -104,14 +127,16 @@ def attach(database: Database, archive: Archive, name: str, sensor_id: int | Non
             connection.execute(
                 choice.on_conflict_do_update(index_elements=["name"], set_={"value": str(model_id)})
             )
-    if sensor_id is not None and not is_weights:
+    if sensor_id is not None and archive.kind == "detector":
+        model = Model.from_archive(archive)
+        with _acting(database, sensor_id) as (connection, sensor, monitor):
+            monitor.attach(model)
+            sensor.use_model(model_id)
+            _score_the_unscored(connection, sensor)
+    elif sensor_id is not None and not is_weights:
         with changing(database, sensor_id) as (connection, sensor):
-            if archive.kind == "detector":
-                sensor.use_model(model_id)
-            else:
-                sensor.classifier_id = model_id
-            rescoring.wake_waiting(connection, sensor_id)
-            rescoring.begin(connection, sensor, everything=False)
+            sensor.classifier_id = model_id
+            _score_the_unscored(connection, sensor)
     if is_common or weights is not None:
         _catch_up(database, new_weights, new_classifier)
     return model_id
@@ -144,6 +169,30 @@ def request_replay(database: Database, clip_id: int) -> None:
 def require_task(name: str, task: str, kind: str) -> None:
     if (kind, task) in (("detector", "classify"), ("classifier", "detect")):
         raise ConflictError(f"{name} has the task {task}, so it would not use a {kind}")
+
+
+@contextmanager
+def _acting(database: Database, sensor_id: int) -> Iterator[tuple[Connection, Sensor, Monitor]]:
+    """`changing`, with the sensor's monitor. Its model is opened first, while nobody has to wait."""
+    cache = ModelCache(database)
+    marks_of(cache, sensor_id)
+    with database.write() as connection:
+        sensor = get_sensor(connection, sensor_id, lock=True)
+        opened = MonitorCache(cache).take(connection, sensor)
+        yield connection, sensor, opened.monitor
+        opened.save(connection, sensor)
+        save(connection, sensor)
+        delete_revisions(connection, sensor_id, sensor.model_id)
+
+
+def _use_revised(connection: Connection, sensor: Sensor, monitor: Monitor) -> None:
+    assert monitor.model and sensor.model_id
+    sensor.use_model(store_revised(connection, monitor.model, sensor.id, sensor.model_id))
+
+
+def _score_the_unscored(connection: Connection, sensor: Sensor) -> None:
+    rescoring.wake_waiting(connection, sensor.id)
+    rescoring.begin(connection, sensor, everything=False)
 
 
 def _catch_up(database: Database, new_weights: bool, new_classifier: bool) -> None:

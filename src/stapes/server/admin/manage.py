@@ -3,39 +3,25 @@
 import time
 from typing import Any, Literal
 
-from sqlalchemy import Connection, case, delete, func, select, update
+from sqlalchemy import Connection, delete, func, select, update
 
 from stapes.server.access.tokens import add_token
 from stapes.server.admin.sensor_settings import checked_settings
 from stapes.server.db.database import Database, upsert
-from stapes.server.db.schema import clips, contacts, frame_counts, sensors, tokens
+from stapes.server.db.schema import clips, sensors, tokens
 from stapes.server.errors import ConflictError
 from stapes.server.fleet import rescoring
 from stapes.server.fleet.events import record_event
 from stapes.server.fleet.sensor import Sensor, changing, get_sensor
 from stapes.server.fleet.sensor_state import NOTHING_YET
 from stapes.server.lorawan import held_frames
-from stapes.server.scoring.baseline import DEFAULT_CLIPS
 from stapes.server.scoring.model_store import delete_detectors
+from stapes.tasks.diagnose import Machine
+from stapes.tasks.monitor import DEFAULT_BASELINE_CLIPS
 
 MAX_SENSORS = 10_000
 _DELETED_AT_ONCE = 5_000
-
-_WORST_FIRST = ("alarm", "no_data", "silent", "learning", "healthy")
-LISTING = (
-    select(
-        *(column for column in sensors.c if column.name not in ("watch", "rescoring")),
-        sensors.c.rescoring.is_not(None).label("scoring_history"),
-        *contacts.c["seen_at", "heartbeat"],
-        *frame_counts.c["received_frames", "lost_frames"],
-    )
-    .select_from(sensors.outerjoin(contacts).outerjoin(frame_counts))
-    .order_by(
-        sensors.c.alarm_id.is_(None),
-        case({state: rank for rank, state in enumerate(_WORST_FIRST)}, value=sensors.c.state),
-        sensors.c.name,
-    )
-)
+_OF_A_MACHINE = ("rpm", "bearing", "vanes", "teeth")
 
 
 def add_sensor(
@@ -50,10 +36,14 @@ def add_sensor(
 
 def create(connection: Connection, name: str, kind: str, **settings: Any) -> Sensor:
     now = time.time()
-    row: dict[str, Any] = {"task": "classify" if kind == "phone" else "auto", "baseline_clips": DEFAULT_CLIPS}
+    row: dict[str, Any] = {
+        "task": "classify" if kind == "phone" else "auto",
+        "baseline_clips": DEFAULT_BASELINE_CLIPS,
+    }
     row |= _checked(connection, None, {**settings, "name": name})
     row |= {"kind": "lorawan" if row.get("dev_eui") else kind, "created_at": now, "revision": 0}
     row |= {"state": "no_data", "detail": NOTHING_YET, "state_since": now, "watch": {}}
+    _check_machine(row)
     row["fport_given"] = row.get("fport") is not None
     if connection.execute(select(func.count()).select_from(sensors)).scalar_one() >= MAX_SENSORS:
         raise ConflictError(f"a server takes up to {MAX_SENSORS:,} sensors")
@@ -66,9 +56,10 @@ def create(connection: Connection, name: str, kind: str, **settings: Any) -> Sen
 
 
 def configure(database: Database, sensor_id: int, **settings: Any) -> None:
-    """Set `name`, `task`, `baseline_clips`, `calibration`, `interval`, `dev_eui` or `fport`.
+    """Set `name`, `task`, `baseline_clips`, `calibration`, `interval`, `dev_eui`, `fport`, or the machine's.
 
-    None clears one of the last four. Another `dev_eui` clears the port, which was the old device's.
+    None clears any but the first three. Another `dev_eui` clears the port, which was the old device's.
+    Clearing `rpm` clears the rest of the machine, which means nothing without it.
     """
     with changing(database, sensor_id) as (connection, sensor):
         task, checked = sensor.task, _checked(connection, sensor_id, settings)
@@ -78,10 +69,15 @@ def configure(database: Database, sensor_id: int, **settings: Any) -> None:
             held_frames.leave_port(connection, sensor)
         if "fport" in checked:
             sensor.fport_given = checked["fport"] is not None
+        if checked.get("rpm", 0) is None:
+            checked = dict.fromkeys(_OF_A_MACHINE) | checked
         vars(sensor).update(checked)
+        _check_machine(vars(sensor))
         if sensor.task != task:
             if sensor.task == "classify" and sensor.alarm_id is not None:
                 raise ConflictError("its alarm could never end: mark it as normal or learn again first")
+            if sensor.task == "classify":
+                sensor.clear_severity()
             rescoring.wake_waiting(connection, sensor_id)
             rescoring.begin(connection, sensor, everything=False)
         record_event(connection, sensor, "changed")
@@ -109,6 +105,10 @@ def remove_sensor(database: Database, sensor_id: int) -> None:
                 delete_detectors(connection)
                 return record_event(connection, sensor, "removed")
         time.sleep(0.01)  # Lets other writers in.
+
+
+def _check_machine(settings: dict[str, Any]) -> None:
+    Machine.from_options(*(settings.get(name) for name in _OF_A_MACHINE))
 
 
 def _checked(connection: Connection, sensor_id: int | None, settings: dict[str, Any]) -> dict[str, Any]:

@@ -7,8 +7,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 
 from stapes.errors import SettingError
 from stapes.server.db.schema import Task
-from stapes.server.scoring.baseline import DEFAULT_CLIPS
 from stapes.server.text import checked_name
+from stapes.tasks.monitor import DEFAULT_BASELINE_CLIPS
 
 FPORTS = range(1, 224)
 
@@ -30,11 +30,16 @@ class _Settings(BaseModel):
 
     name: Annotated[str, AfterValidator(checked_name)] = Field("", description="text")
     task: Task = Field("auto", description=f"one of {', '.join(get_args(Task))}")
-    baseline_clips: int = _between(20, 2_000, DEFAULT_CLIPS)
+    baseline_clips: int = _between(20, 2_000, DEFAULT_BASELINE_CLIPS)
     calibration: float | None = _between(-200, 200)
     interval: float | None = _between(0, 31 * 86_400)
     dev_eui: Annotated[str, AfterValidator(checked_eui)] | None = Field(None, description="text")
     fport: int | None = _between(FPORTS[0], FPORTS[-1])
+    # `Machine` holds these four to their ranges, together.
+    rpm: float | None = Field(None, description="a number")
+    bearing: str | None = Field(None, description="text")
+    vanes: int | None = Field(None, description="a whole number")
+    teeth: int | None = Field(None, description="a whole number")
 
 
 def checked_settings(settings: dict[str, Any]) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from sqlalchemy import Connection, bindparam, case, select, update
 from stapes.codecs.container import Record
 from stapes.server.db.schema import AnyRow, clips, unsigned
 from stapes.server.db.verdicts import ClipVerdict
+from stapes.tasks.monitor import Severity
 
 MOST_CLIPS = 500
 """A sensor's batch takes at most this many clips, and other codecs than `digest` up to `MOST_SECONDS`."""
@@ -27,6 +28,9 @@ class Finding:
     score: float | None = None
     threshold: float | None = None
     model_id: int | None = None
+    severity: Severity | None = None
+    diagnosis: str | None = None
+    trend: float | None = None
     label: str | None = None
     probability: float | None = None
     unknown: bool | None = None

@@ -69,6 +69,9 @@ def _add(sums: _Sums, found: Finding, sign: int, seconds: float, energy: float) 
         sums["scored"] += sign
         sums["score_sum"] += sign * found.score
         sums["threshold_sum"] += sign * found.threshold
+    if found.trend is not None:
+        sums["trend_clips"] += sign
+        sums["trend_sum"] += sign * found.trend
     if found.label is not None:
         sums["named"] += sign
         sums["named_seconds"] += seconds

@@ -24,7 +24,9 @@ from sqlalchemy import (
     text,
 )
 
-REVISION = "0002"
+from stapes.server.db.column_types import SeverityRank, Tenths
+
+REVISION = "0003"
 
 AnyRow: TypeAlias = "Row[*tuple[Any, ...]]"
 State = Literal["learning", "healthy", "alarm", "silent", "no_data"]
@@ -48,6 +50,10 @@ def _table(name: str, *parts: Any) -> Table:
 
 def _needed(name: str, kind: Any) -> Column[Any]:
     return Column(name, kind, nullable=False)
+
+
+def _counted(name: str, kind: Any, start: int = 0) -> Column[Any]:
+    return Column(name, kind, nullable=False, server_default=text(str(start)))
 
 
 def _owner(table: str, **options: Any) -> Column[Any]:
@@ -89,12 +95,18 @@ sensors = _table(
     Column("dev_eui", Text),
     Column("fport", Integer),
     Column("fport_given", Boolean, nullable=False, server_default=false()),  # Or else the server found it.
+    Column("rpm", Double),  # This and the next three describe its machine, so that a part can be named.
+    Column("bearing", Text),
+    Column("vanes", Integer),
+    Column("teeth", Integer),
     Column("model_id", _ID, ForeignKey("models.id")),
     Column("classifier_id", _ID, ForeignKey("models.id")),
     # How it stands.
     _needed("state", Text),
     _needed("detail", Text),
     _needed("state_since", Double),
+    _counted("severity", SeverityRank),
+    _counted("situation", Integer),  # It rises whenever a confirmation that was shown goes stale.
     Column("alarm_id", _ID),  # The open alarm. It stays open while the sensor is silent or has no data.
     Column("clip_time", Double),  # This and the next four are of the newest clip that was scored.
     Column("score", Double),
@@ -105,6 +117,14 @@ sensors = _table(
     Column("rescoring", JSON(none_as_null=True)),  # A `rescoring.Progress`, while history is scored again.
     UniqueConstraint("name"),
     UniqueConstraint("dev_eui"),
+)
+
+# What each machine's `Monitor` remembers beside its model. Only scoring and actions read it.
+monitors = Table(
+    "monitors",
+    metadata,
+    _owner("sensor", primary_key=True, autoincrement=False),
+    _needed("state", LargeBinary),
 )
 
 # The detectors that each sensor has had. They hold its packets, and so go with the last sensor that had them.
@@ -161,6 +181,9 @@ clips = _table(
     Column("threshold", Double),
     Column("model_id", _ID),
     Column("alarm_id", _ID),
+    Column("severity", SeverityRank),  # This and the next are the machine's, as it stood after the clip.
+    Column("diagnosis", Text),
+    Column("trend", Tenths),  # dB against the first baseline.
     Column("label", Text),  # The best class, even if `unknown`.
     Column("probability", Double),
     Column("unknown", Boolean),
@@ -216,10 +239,16 @@ alarms = _table(
     _needed("started_at", Double),  # This and the next are the times of its first and last flagged clips.
     _needed("last_at", Double),
     _needed("clips", Integer),
-    _needed("clip_id", _ID),  # The worst clip when it was raised, of which the next three tell.
+    _needed("clip_id", _ID),  # Its worst clip, of which the next two tell.
     _needed("score", Double),
     _needed("threshold", Double),
     _needed("explanation", Text),
+    _counted("severity", SeverityRank, 2),
+    Column("danger_at", Double),  # The time of the clip with which it first became a danger.
+    Column("recovering", Boolean, nullable=False, server_default=false()),
+    Column("diagnosis", Text),
+    Column("evidence", Text),
+    Column("markable", Text),  # The sound that marking as normal would take.
     _needed("model_id", _ID),
     Column("acknowledged_at", Double),
     Column("acknowledged_by", Text),
@@ -240,9 +269,12 @@ hours = Table(
     *(_needed(name, BigInteger) for name in ("named", "unknown", "related", "unrelated")),
     *(_needed(name, Double) for name in ("heard_seconds", "energy", "score_sum", "threshold_sum")),
     *(_needed(name, Double) for name in ("named_seconds", "related_seconds", "related_energy")),
+    _counted("trend_clips", BigInteger),
+    _counted("trend_sum", Double),
     Column("score_max", Double),
     Column("level_max", Double),
     Index("hours_by_hour", "hour"),
+    _partial("hours_with_trend", "sensor_id", "hour", where="trend_clips > 0"),
 )
 
 # The same for each label. Unknown sound has none. Scoring history again can leave a row with no clips.

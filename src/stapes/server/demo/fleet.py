@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -10,16 +11,19 @@ from stapes.codecs.registry import make_codec
 from stapes.server.db.clip_rows import Finding
 from stapes.server.db.rollups import HOUR
 from stapes.server.db.verdicts import ClipVerdict
-from stapes.server.scoring.baseline import DEFAULT_CLIPS
 from stapes.signal.rungs import Waveform
 from stapes.signal.simulate import RATE, Pump, street_sound
 from stapes.tasks.classify.datasets.groups import esc50_groupings
+from stapes.tasks.monitor import DEFAULT_BASELINE_CLIPS
 
 HISTORY_HOURS = 72
 CLIP_SECONDS = 2
 PAST_EVERY = 900
 """Seconds from clip to clip in a pump's history. A street's come three times as often."""
 
+GEOMETRY: dict[str, Any] = {"rpm": 60 * Pump.shaft_hz, "bearing": "9,7.94,39.04", "vanes": Pump.vanes}
+
+_PASSING = ("engine", "siren", "car_horn", "church_bells")
 _TAKES = 40  # History draws on this many recordings of each condition, so that it is quick to make.
 _STOPPED_GAIN = 0.01
 # Each sound's usual level in dBFS, and how likely it is in the rush hour and at night.
@@ -41,16 +45,18 @@ class Machine:
     """The pump at an age in hours, or None while it is switched off."""
     first_hour: float = 0
     last_hour: float = np.inf
-    baseline_clips: int = DEFAULT_CLIPS
+    baseline_clips: int = DEFAULT_BASELINE_CLIPS
+    is_noisy: Callable[[float], bool] = lambda _: False
+    """Whether traffic passes it at an age in hours."""
 
     def packet(self, age: int, codec: str = "digest:51") -> bytes:
         """The clip at an age in seconds. A replay asks for it again in another codec."""
         take = int(np.random.default_rng([age, *self.name.encode()]).integers(1 << 32))
-        if age < DEFAULT_CLIPS * PAST_EVERY:
+        if age < DEFAULT_BASELINE_CLIPS * PAST_EVERY:
             take = _TAKES + age // PAST_EVERY
         elif age < HISTORY_HOURS * HOUR:
             take %= _TAKES
-        return _pump_packet(self.story(age / HOUR), take, codec)
+        return _pump_packet(self.story(age / HOUR), self.is_noisy(age / HOUR), take, codec)
 
 
 @dataclass(frozen=True)
@@ -72,13 +78,13 @@ class Street:
         return _street_packet(kind, level), found
 
 
-# Those with an alarm come in the order of their alarms.
 MACHINES = (
     Machine("Condensate pump", lambda hour: Pump(bearing_wear=0.8 * (30 < hour < 35))),
     Machine("Cooling pump 2", lambda hour: Pump(bearing_wear=round(min(max(hour - 52, 0), 12)) / 12)),
     Machine("Boiler feed pump", lambda hour: Pump(shaft_hz=24.5 if hour < 66 else 23.2)),
+    Machine("Slurry pump", lambda hour: Pump(bearing_wear=0.6 * (hour > 62) + 7 * (hour > 70))),
     Machine("Cooling pump 1"),
-    Machine("Booster pump"),
+    Machine("Booster pump", is_noisy=lambda hour: 68 < hour < 69.3),
     Machine("Wash-down pump", lambda hour: Pump() if hour < 67 else None),
     Machine("Sump pump", last_hour=63),
     Machine("Dosing pump", first_hour=45, baseline_clips=1_000),
@@ -87,9 +93,12 @@ STREETS = (Street("Ring road", 3), Street("Market square", 1), Street("Riverside
 
 
 @lru_cache(1_024)
-def _pump_packet(pump: Pump | None, take: int, codec: str) -> bytes:
-    samples = (pump or Pump()).record(CLIP_SECONDS, np.random.default_rng(take))
-    return make_codec(codec).encode(Waveform(samples * (1 if pump else _STOPPED_GAIN), RATE))
+def _pump_packet(pump: Pump | None, is_noisy: bool, take: int, codec: str) -> bytes:
+    random = np.random.default_rng(take)
+    samples = (pump or Pump()).record(CLIP_SECONDS, random) * (1 if pump else _STOPPED_GAIN)
+    if is_noisy:
+        samples += 0.015 * street_sound(_PASSING[take % len(_PASSING)], CLIP_SECONDS, random)
+    return make_codec(codec).encode(Waveform(samples, RATE))
 
 
 @lru_cache

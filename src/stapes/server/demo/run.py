@@ -26,6 +26,7 @@ from stapes.server.db.rollups import HOUR, roll_up
 from stapes.server.db.schema import alarms, clips, contacts, sensors
 from stapes.server.demo.fleet import (
     CLIP_SECONDS,
+    GEOMETRY,
     HISTORY_HOURS,
     MACHINES,
     PAST_EVERY,
@@ -76,7 +77,9 @@ def fill(database: Database, now: float) -> None:
     scorer = Scorer(database)
     scorer.listening_since = born
     for machine in MACHINES:
-        sensor_id, _ = manage.add_sensor(database, machine.name, baseline_clips=machine.baseline_clips)
+        sensor_id, _ = manage.add_sensor(
+            database, machine.name, baseline_clips=machine.baseline_clips, **GEOMETRY
+        )
         ages = range(int(machine.first_hour * HOUR), int(min(length, machine.last_hour * HOUR)), PAST_EVERY)
         _send_pump(database, sensor_id, machine, born, ages)
         scorer.drain()
@@ -157,9 +160,9 @@ def _send_street(database: Database, sensor_id: int, street: Street, born: int, 
 def _backdate(database: Database, born: int) -> None:
     """History arrived all at once. Make it look as if it had come clip by clip."""
     with database.read() as connection:
-        latest = connection.scalar(select(alarms.c.id).order_by(alarms.c.started_at.desc()).limit(1))
-    if latest is not None:
-        actions.acknowledge(database, latest, USER)
+        oldest = connection.scalar(select(func.min(alarms.c.id)).where(alarms.c.ended_at.is_(None)))
+    if oldest is not None:
+        actions.acknowledge(database, oldest, USER)
     own = clips.c.sensor_id == sensors.c.id
     changed = select(func.max(clips.c.time)).where(own, clips.c.verdict != sensors.c.state).scalar_subquery()
     first = select(func.min(clips.c.time)).where(own).scalar_subquery()

@@ -8,6 +8,7 @@ from sqlalchemy import Connection, insert, literal, select
 
 from stapes.server.db.schema import AnyRow, channels, deliveries, events
 from stapes.server.text import iso
+from stapes.tasks.monitor import Severity
 
 # The kinds that people are told of, each with its headline. Any other kind only updates MQTT's states.
 HEADLINES = {
@@ -18,29 +19,44 @@ HEADLINES = {
     "no_data": "no data",
     "resumed": "heard again",
 }
+# An alarm that grows or changes is an `alarm` event again, so that whatever calls people for one calls again.
+_CHANGES = {"raised": " ({})", "escalated": " (now {})", "changed": " ({}, with a new finding)"}
+_OF_AN_ALARM = (
+    *("id", "score", "threshold", "explanation", "clips", "outcome"),
+    *("severity", "diagnosis", "evidence"),
+)
 
 
-class Named(Protocol):
+class Subject(Protocol):
     id: int
     name: str
+    severity: Severity
 
 
 def record_event(
-    connection: Connection, sensor: Named, kind: str, detail: str = "", alarm: "AnyRow | None" = None
+    connection: Connection,
+    sensor: Subject,
+    kind: str,
+    detail: str = "",
+    alarm: "AnyRow | None" = None,
+    **more: str,
 ) -> None:
-    now = time.time()
-    text = ": ".join(filter(None, [sensor.name, HEADLINES.get(kind, kind), detail]))
+    now, headline = time.time(), HEADLINES.get(kind, kind)
+    if kind == "alarm":
+        headline += _CHANGES[more["change"]].format(sensor.severity)
+    text = ": ".join(filter(None, [sensor.name, headline, detail]))
     message: dict[str, Any] = {
         "event": kind,
         "time": iso(now),
         "sensor": sensor.name,
         "sensor_id": sensor.id,
+        "severity": sensor.severity,
         "detail": detail,
         "text": html.escape(text, quote=False),  # Chat programs read <...> as a link or a mention.
+        **more,
     }
     if alarm is not None:
-        kept = ("id", "score", "threshold", "explanation", "clips", "outcome")
-        message["alarm"] = {name: getattr(alarm, name) for name in kept}
+        message["alarm"] = {name: getattr(alarm, name) for name in _OF_AN_ALARM}
         message["alarm"] |= {"started_at": iso(alarm.started_at), "last_at": iso(alarm.last_at)}
     event = {"sensor_id": sensor.id, "time": now, "kind": kind, "message": message}
     event_id = connection.scalar(insert(events).returning(events.c.id), event)

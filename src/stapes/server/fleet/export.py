@@ -21,6 +21,7 @@ COLUMNS = (
     *("sensor", "time", "seconds", "codec", "bytes", "verdict", "score", "threshold", "alarm"),
     *("level", "level_unit", "label", "probability", "unknown", "group", "pollution", "reason"),
     *("latitude", "longitude", "received", "stream", "sequence", "clip"),
+    *("severity", "diagnosis", "trend"),
 )
 _ROWS_AT_ONCE = 1_000
 _CLIPS = select(*(column for column in clips.c if column.name != "packet")).order_by(clips.c.time, clips.c.id)
@@ -98,6 +99,7 @@ def _fields(sensor: str, calibration: float | None, clip: dict[str, Any]) -> lis
         *(rounded("level", 2, calibration or 0), unit, text("label"), rounded("probability", 4), unknown),
         *(text("sound_group"), text("pollution"), text("reason"), clip["latitude"], clip["longitude"]),
         *(iso(clip["received_at"]), stream_text(clip["stream"]), clip["sequence"], clip["id"]),
+        *(clip["severity"], clip["diagnosis"], clip["trend"]),
     ]
 
 

@@ -12,10 +12,12 @@ from stapes.server.db.clip_rows import StoredClip
 from stapes.server.db.database import Database
 from stapes.server.db.schema import State, Task, sensors
 from stapes.server.db.verdicts import ClipVerdict
-from stapes.server.errors import NotFoundError
+from stapes.server.errors import ConflictError, NotFoundError
 from stapes.server.fleet.events import record_event
 from stapes.server.fleet.sensor_state import NOTHING_YET, RUN, SensorState
 from stapes.server.text import printable, tidy
+from stapes.tasks.diagnose import Machine
+from stapes.tasks.monitor import Alarm, Monitor, Severity
 
 _ONE = select(sensors).where(sensors.c.id == bindparam("sensor"))
 # FOR NO KEY UPDATE, which lets ingest add the sensor's clips meanwhile. SQLite has no row locks.
@@ -42,11 +44,17 @@ class Sensor:
     dev_eui: str | None
     fport: int | None
     fport_given: bool
+    rpm: float | None
+    bearing: str | None
+    vanes: int | None
+    teeth: int | None
     model_id: int | None
     classifier_id: int | None
     state: State
     detail: str
     state_since: float
+    severity: Severity
+    situation: int
     alarm_id: int | None
     clip_time: float | None
     score: float | None
@@ -55,6 +63,10 @@ class Sensor:
     label: str | None
     recent: SensorState
     rescoring: dict[str, Any] | None
+
+    @property
+    def machine(self) -> Machine | None:
+        return Machine.from_options(self.rpm, self.bearing, self.vanes, self.teeth)
 
     def count_clip(self, clip: StoredClip) -> None:
         """A new clip has been scored."""
@@ -71,25 +83,66 @@ class Sensor:
         """Why no clips come. Nothing means that they do."""
         self.recent.absent = reason
 
-    def open_alarm(self, alarm_id: int) -> None:
-        self.alarm_id = alarm_id
+    def follow_monitor(self, monitor: Monitor) -> None:
+        """The monitor has been fed, or acted on."""
+        self.recent.gathered, self.recent.unfed = monitor.learned_clips, []
+        if alarm := monitor.alarm:
+            self.show_alarm(alarm)
+        else:
+            self.severity, self.recent.explanation = monitor.severity, monitor.notice
 
-    def close_alarm(self, started_at: float, last_at: float) -> None:
-        self.alarm_id, self.recent.settled = None, [started_at, last_at]
+    def note_change(self, text: str) -> None:
+        if self.alarm_id is None:
+            self.severity, self.recent.explanation = Severity.NOTICE, text
+
+    def show_alarm(self, alarm: Alarm) -> None:
+        self.severity, self.recent.explanation = alarm.severity, alarm.text
+
+    def open_alarm(self, alarm_id: int, severity: Severity) -> None:
+        """An alarm is raised, or has become another than people were shown."""
+        self.alarm_id, self.severity, self.situation = alarm_id, severity, self.situation + 1
+
+    def close_alarm(self) -> None:
+        self.alarm_id, self.situation = None, self.situation + 1
+        self.clear_severity()
+
+    def clear_severity(self) -> None:
+        self.severity, self.recent.explanation = Severity.NONE, ""
+
+    def revise_model(self, model_id: int | None) -> None:
+        """The monitor has learned, widened or dropped its model."""
+        self.model_id = model_id
 
     def use_model(self, model_id: int | None) -> None:
+        """A person has changed the model, so the latest score no longer holds."""
         self.model_id, self.score, self.threshold = model_id, None, None
-        self.recent.window, self.recent.baseline = [], {}
+        self.situation += 1
 
-    def learn_again(self, baseline: dict[str, Any]) -> None:
-        self.use_model(None)
-        self.recent.baseline, self.recent.silent, self.recent.unusable = baseline, 0, 0
+    def learn_again(self, now: float, is_live: bool) -> None:
+        self._start_over(None)
+        self.recent.relearn_at, self.recent.relearn_live = now, is_live
 
     def forget_clips(self, keep_model: bool) -> None:
         """All its clips have been taken back."""
-        self.use_model(self.model_id if keep_model else None)
+        self._start_over(self.model_id if keep_model else None)
         self.clip_time = self.level = None
-        self.recent.settled, self.recent.silent, self.recent.unusable = [], 0, 0
+        self.recent.relearn_at = 0
+
+    def require_situation(self, shown: int | None) -> None:
+        """Refuse an action that was confirmed while things stood otherwise."""
+        if shown not in (None, self.situation):
+            now = self.recent.explanation if self.alarm_id else self.state.replace("_", " ")
+            raise ConflictError(f"{self.name} has changed since you were asked, so look again. Now: {now}")
+
+    @property
+    def notice(self) -> str:
+        return self.recent.explanation if self.severity == Severity.NOTICE else ""
+
+    def _start_over(self, model_id: int | None) -> None:
+        self.use_model(model_id)
+        self.clear_severity()
+        recent = self.recent
+        recent.silent, recent.unusable, recent.gathered, recent.unfed = 0, 0, 0, []
 
     def _show(self, newest: StoredClip) -> None:
         found = newest.found
@@ -108,9 +161,8 @@ class Sensor:
         if self.alarm_id is not None:
             return "alarm", recent.explanation
         if self.model_id is None and not recent.names_only and self.task != "classify":
-            needed = self.baseline_clips + recent.baseline.get("spare", 0)
-            return "learning", f"{len(recent.baseline.get('clips', []))} of {needed} clips"
-        return "healthy", ""
+            return "learning", f"{recent.gathered} of {max(self.baseline_clips, recent.gathered + 1)} clips"
+        return "healthy", self.notice
 
 
 def find_sensor(connection: Connection, name: str) -> int:
@@ -144,7 +196,8 @@ def save(connection: Connection, sensor: Sensor) -> None:
     """Write the row, and tell of a change of state."""
     state, detail = sensor.standing()
     now = time.time()
-    if (news := _news(sensor, state, detail, now)) or state != sensor.state:
+    is_new = state != sensor.state or (state == "healthy" and sensor.detail and not detail)  # A notice ends.
+    if (news := _news(sensor, state, detail, now)) or is_new:
         record_event(connection, sensor, news or "state", detail or state)
     if state != sensor.state:
         sensor.state_since = now

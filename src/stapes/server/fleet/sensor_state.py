@@ -1,42 +1,20 @@
-"""What a sensor's recent clips add up to. One clip changes no state: see docs/guides/server.md."""
+"""What the server remembers of a sensor between batches, beside its monitor."""
 
-import math
-from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass, field, fields
+from typing import Any, Self
 
+from stapes.server.db.clip_rows import StoredClip
 from stapes.server.db.verdicts import ClipVerdict
 
-WINDOW = 10
-CALM_CLIPS = 2 * WINDOW
 RUN = 3
 """This many clips in a row make a sensor silent, or show that its clips cannot be scored."""
 NOTHING_YET = "no clip has arrived yet"
 
-_CHANCE = 1e-6
-_DRIFT = 2
-
-
-@lru_cache
-def flags_needed(false_alarms: float) -> int:
-    """The fewest flags in a window that healthy sound gives once in a million, even at twice its rate."""
-    rate, chance = min(1.0, _DRIFT * false_alarms), 0.0
-    for flags in range(WINDOW, 0, -1):
-        chance += math.comb(WINDOW, flags) * rate**flags * (1 - rate) ** (WINDOW - flags)
-        if chance > _CHANCE:
-            return min(flags + 1, WINDOW)
-    return 1
-
-
-class Flag(NamedTuple):
-    clip_id: int
-    time: float
-    score: float
-    threshold: float
-
 
 @dataclass
 class SensorState:
+    """Stored as JSON under these names."""
+
     absent: str = NOTHING_YET
     """Why no clips come, if none do."""
     unusable: int = 0
@@ -46,53 +24,42 @@ class SensorState:
     """Why the latest such clip was unusable or silent."""
     names_only: bool = False
     """Whether the latest clip was only named, with no search for faults."""
-    window: list[Flag | None] = field(default_factory=list)
-    """The latest judged clips while no alarm is open, from the oldest flagged one. None is a healthy one."""
-    calm: int = 0
-    """Healthy clips since the open alarm's latest flag."""
-    flagged_at: float = 0
-    """The time of that flag."""
-    settled: list[float] = field(default_factory=list)
-    """From when to when the latest ended alarm lasted."""
     explanation: str = ""
+    """The text of the open alarm, or of the notice."""
     told: str = ""
     """`silent` or `no_data`, if that is the last that people were told."""
     silence_told_at: float = 0
-    baseline: dict[str, Any] = field(default_factory=dict)
-    """The fields of a `BaselineProgress`, while there is no model."""
+    gathered: int = 0
+    """How many clips the baseline has so far."""
+    relearn_at: float = 0
+    """When someone asked to learn again. What arrived before is of the machine as it was."""
+    relearn_live: bool = False
+    """Whether the sensor was sending fresh clips then, so that their own times tell the same."""
+    unfed: list[int] = field(default_factory=list)
+    """The clips that schema 0001 had gathered for a baseline, until the sensor has a monitor."""
 
     @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> Self:
-        return cls(**{**fields, "window": [flag and Flag(*flag) for flag in fields.get("window", [])]})
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        state = cls(**{name: stored[name] for name in _NAMES if name in stored})
+        if baseline := stored.get("baseline"):  # As schema 0001 kept it.
+            state.relearn_at, state.relearn_live = baseline["since"], baseline["live"]
+            state.unfed = [clip_id for clip_id, _ in baseline["clips"]]
+            state.gathered = len(state.unfed)
+        return state
 
     def note(self, verdict: ClipVerdict, reason: str | None) -> None:
         """Count one clip into the runs."""
-        self.unusable = self.unusable + 1 if not verdict.is_usable else 0
+        self.unusable = 0 if verdict.is_usable else self.unusable + 1
         if not self.unusable:
             self.silent = self.silent + 1 if verdict == ClipVerdict.SILENT else 0
             self.names_only = verdict == ClipVerdict.HEARD
         if self.unusable or self.silent:
             self.trouble = reason or ""
 
-    def suspect(self, flag: Flag | None, false_alarms: float) -> list[Flag]:
-        """Count one judged clip while no alarm is open. Gives the flags that raise one, if they now do."""
-        self.window = [*self.window, flag][-WINDOW:]
-        while self.window and self.window[0] is None:
-            del self.window[0]
-        flags = [each for each in self.window if each]
-        if not flags or len(flags) < flags_needed(false_alarms):
-            return []
-        self.window, self.calm, self.flagged_at = [], 0, flags[-1].time
-        return flags
+    def is_backlog(self, clip: StoredClip) -> bool:
+        """Whether the clip is from before the request to learn again."""
+        is_older = self.relearn_live and clip.dated and clip.time < self.relearn_at
+        return is_older or clip.received_at < self.relearn_at
 
-    def recover(self, flagged: bool, time: float, dated: bool) -> bool:
-        """Count one judged clip while an alarm is open. Says whether the alarm is over."""
-        if flagged:
-            self.calm, self.flagged_at = 0, time
-        elif not dated or time >= self.flagged_at:  # Sound from before a fault is no sign of recovery.
-            self.calm += 1
-        return self.calm >= CALM_CLIPS
 
-    def is_settled(self, time: float) -> bool:
-        """Whether a clip of this time belongs to an alarm that has ended."""
-        return bool(self.settled) and self.settled[0] <= time <= self.settled[1]
+_NAMES = [each.name for each in fields(SensorState)]

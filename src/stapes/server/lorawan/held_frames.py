@@ -30,6 +30,7 @@ from stapes.server.lorawan.lookalikes import (
     why_foreign,
 )
 from stapes.server.scoring import alarms
+from stapes.server.scoring.monitors import drop_monitor
 from stapes.server.text import printable
 
 _SAMPLE = 20
@@ -187,6 +188,7 @@ def leave_port(connection: Connection, sensor: Sensor) -> None:
     if sensor.alarm_id is not None:
         alarms.end(connection, sensor, "relearned", "the server")
     learned = select(models.c.name.startswith("baseline")).where(models.c.id == sensor.model_id)
+    drop_monitor(connection, sensor)
     sensor.forget_clips(keep_model=not connection.scalar(learned))
 
 

@@ -10,21 +10,29 @@ from urllib.error import HTTPError
 from sqlalchemy import select
 
 from stapes.server.db.database import Database
-from stapes.server.db.schema import AnyRow, State, sensors
+from stapes.server.db.schema import AnyRow, State, alarms, sensors
 from stapes.server.fleet.events import HEADLINES
+from stapes.server.fleet.listing import WITH_ALARM
 from stapes.server.mqtt_client import MqttClient
 from stapes.server.text import iso
+from stapes.tasks.monitor import Severity
 from stapes.util.urls import Address
 
 EVENTS_TOPIC = "stapes/events"
 _WEBHOOK_SECONDS = 10
 _MESSAGE_AT_FAULT = (400, 413, 415, 422)
-_STATES = select(*sensors.c["id", "name", "state", "detail", "state_since", "alarm_id"])
+_STATES = select(
+    *sensors.c["id", "name", "state", "detail", "state_since", "alarm_id", "severity"], alarms.c.diagnosis
+).select_from(WITH_ALARM)
 # Home Assistant's entities for each sensor: its component, and what is particular to it.
 _ENTITIES: dict[str, tuple[str, dict[str, Any]]] = {
     "state": (
         "sensor",
         {"device_class": "enum", "options": get_args(State), "value_template": "{{ value_json.state }}"},
+    ),
+    "severity": (
+        "sensor",
+        {"device_class": "enum", "options": list(Severity), "value_template": "{{ value_json.severity }}"},
     ),
     "alarm": (
         "binary_sensor",
@@ -129,4 +137,5 @@ class HomeAssistantChannel:
 
 def _state(sensor: AnyRow) -> dict[str, Any]:
     told = {"sensor": sensor.name, "state": sensor.state, "detail": sensor.detail}
+    told |= {"severity": sensor.severity, "diagnosis": sensor.diagnosis}
     return {**told, "since": iso(sensor.state_since), "alarm_id": sensor.alarm_id}

@@ -1,23 +1,21 @@
-"""Alarms: how judged clips raise, prolong and end them, and how that is written."""
+"""Alarms in the database: their rows follow each machine's monitor, and people are told."""
 
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 from sqlalchemy import Connection, insert, select, update
 
-from stapes.server.db.clip_rows import StoredClip, packets_of
+from stapes.server.db.clip_rows import StoredClip
 from stapes.server.db.schema import AnyRow, alarms, clips, contacts, replays
 from stapes.server.db.verdicts import ClipVerdict
 from stapes.server.fleet.events import record_event
 from stapes.server.fleet.sensor import Sensor
-from stapes.server.fleet.sensor_state import Flag
-from stapes.server.scoring.baseline import STOPPED_DB
-from stapes.tasks.detect.model import Model
+from stapes.server.text import iso
+from stapes.tasks.monitor import Alarm, Event, Severity
 
 REPLAY_SECONDS = 86_400
 _PREFERRED_REPLAYS = ("opus", "mel")
+_RECOVERING = "recovering from: "
 _ENDINGS = {
     "recovered": "it sounds healthy again",
     "normal": "marked as normal",
@@ -25,70 +23,55 @@ _ENDINGS = {
 }
 
 
-@dataclass
-class AlarmChange:
-    """What one batch's clips do to one alarm."""
-
-    flags: list[Flag] = field(default_factory=list)
-    worst: Flag | None = None
-    """Set if they raise it."""
-    explanation: str = ""
-    ended: bool = False
-
-
-def follow(
-    connection: Connection, sensor: Sensor, model: Model, judged: Sequence[StoredClip]
-) -> list[AlarmChange]:
-    """Count the clips into the sensor's recent. It writes nothing."""
-    recent, changes = sensor.recent, [] if sensor.alarm_id is None else [AlarmChange()]
-    for clip in judged:
-        found, flag = clip.found, None
-        if found.score is None or found.threshold is None:
-            continue
-        if found.verdict == ClipVerdict.ANOMALY:
-            flag = Flag(clip.id, clip.time, found.score, found.threshold)
-        if changes and not changes[-1].ended:
-            changes[-1].flags += [flag] if flag else []
-            changes[-1].ended = recent.recover(bool(flag), clip.time, clip.dated)
-        elif not (clip.dated and recent.is_settled(clip.time)) and (
-            flags := recent.suspect(flag, model.false_alarms)
-        ):
-            worst = max(flags, key=lambda each: each.score - each.threshold)
-            (packet,) = packets_of(connection, [worst.clip_id])
-            recent.explanation = (packet and _explanation(model, packet)) or "unlike the baseline"
-            changes.append(AlarmChange(flags, worst, recent.explanation))
-    return changes
+def record(connection: Connection, sensor: Sensor, event: Event, clip: StoredClip, earliest: float) -> None:
+    """Write what the monitor said at this clip. `earliest` is as for `follow`."""
+    alarm = event.alarm
+    if alarm is None:
+        if event.kind == "notice":
+            sensor.note_change(event.text)
+            record_event(connection, sensor, "notice", event.text, clip_time=iso(clip.time))
+    elif event.kind == "alarm":
+        raise_alarm(connection, sensor, alarm, clip.id, clip.found.model_id)
+    elif event.kind in ("escalated", "changed"):
+        assert sensor.alarm_id is not None
+        sensor.open_alarm(sensor.alarm_id, alarm.severity)
+        follow(connection, sensor, alarm, earliest)
+        row = change(connection, sensor, acknowledged_at=None, acknowledged_by=None)
+        record_event(connection, sensor, "alarm", alarm.text, row, change=event.kind)
+        ask_for_replays(connection, sensor.id, {clip.id})
+    else:
+        follow(connection, sensor, alarm, earliest)
+        if event.kind == "ended":
+            end(connection, sensor, "recovered")
 
 
-def record(connection: Connection, sensor: Sensor, alarm_change: AlarmChange) -> None:
-    times = [flag.time for flag in alarm_change.flags]
-    if worst := alarm_change.worst:
-        raising = insert(alarms).values(
-            sensor_id=sensor.id,
-            raised_at=time.time(),
-            started_at=min(times),
-            last_at=max(times),
-            clips=len(times),
-            clip_id=worst.clip_id,
-            score=worst.score,
-            threshold=worst.threshold,
-            explanation=alarm_change.explanation,
-            model_id=sensor.model_id,
-        )
-        alarm = connection.execute(raising.returning(alarms)).one()
-        sensor.open_alarm(alarm.id)
-        record_event(connection, sensor, "alarm", alarm_change.explanation, alarm)
-        # The worst clip tells most, and the latest is the likeliest to be still on the sensor.
-        ask_for_replays(connection, sensor.id, {worst.clip_id, alarm_change.flags[-1].clip_id})
-    elif times:
-        alarm = connection.execute(select(alarms).where(alarms.c.id == sensor.alarm_id)).one()
-        span = {"started_at": min(alarm.started_at, *times), "last_at": max(alarm.last_at, *times)}
-        change(connection, sensor, clips=alarm.clips + len(times), **span)
-    if times:
-        flagged = clips.c.id.in_([flag.clip_id for flag in alarm_change.flags])
-        connection.execute(update(clips).where(flagged).values(alarm_id=sensor.alarm_id))
-    if alarm_change.ended:
-        end(connection, sensor, "recovered")
+def raise_alarm(
+    connection: Connection, sensor: Sensor, alarm: Alarm, clip_id: int, model_id: int | None
+) -> None:
+    """`clip_id` is the latest clip so far."""
+    values = {"clip_id": clip_id, "score": 0, "threshold": 0, **_columns(alarm)}
+    values |= {"danger_at": alarm.last_at if alarm.severity == Severity.DANGER else None}
+    raising = insert(alarms).values(sensor_id=sensor.id, raised_at=time.time(), model_id=model_id, **values)
+    row = connection.execute(raising.returning(alarms)).one()
+    sensor.open_alarm(row.id, alarm.severity)
+    _claim_clips(connection, sensor, alarm.since, alarm.last_at)
+    record_event(connection, sensor, "alarm", alarm.text, row, change="raised")
+    # The worst clip tells most, and the latest is the likeliest to be still on the sensor.
+    ask_for_replays(connection, sensor.id, {row.clip_id, clip_id})
+
+
+def follow(connection: Connection, sensor: Sensor, alarm: Alarm, earliest: float) -> None:
+    """Bring the open alarm's row up to date. No clip of this batch is from before `earliest`."""
+    row = connection.execute(select(alarms).where(alarms.c.id == sensor.alarm_id)).one()
+    values = _columns(alarm)
+    if row.danger_at is None and alarm.severity == Severity.DANGER:
+        values["danger_at"] = alarm.last_at
+    if changed := {name: value for name, value in values.items() if value != getattr(row, name)}:
+        row = change(connection, sensor, **changed)
+        _claim_clips(connection, sensor, max(alarm.since, earliest), alarm.last_at)
+        if changed.keys() & {"severity", "recovering"}:
+            sensor.show_alarm(alarm)
+            record_event(connection, sensor, "state", alarm.text)
 
 
 def change(connection: Connection, sensor: Sensor, **values: Any) -> AnyRow:
@@ -98,9 +81,30 @@ def change(connection: Connection, sensor: Sensor, **values: Any) -> AnyRow:
 
 
 def end(connection: Connection, sensor: Sensor, outcome: str, by: str | None = None) -> None:
-    alarm = change(connection, sensor, ended_at=time.time(), ended_by=by, outcome=outcome)
-    sensor.close_alarm(alarm.started_at, alarm.last_at)
-    record_event(connection, sensor, "alarm_ended", _ENDINGS[outcome], alarm)
+    """An ended alarm keeps the worst severity that it had."""
+    row = change(connection, sensor, ended_at=time.time(), ended_by=by, outcome=outcome, recovering=False)
+    worst = Severity.WARNING if row.danger_at is None else Severity.DANGER
+    row = change(connection, sensor, severity=worst, explanation=row.explanation.removeprefix(_RECOVERING))
+    sensor.close_alarm()
+    record_event(connection, sensor, "alarm_ended", _ENDINGS[outcome], row)
+
+
+def _columns(alarm: Alarm) -> dict[str, Any]:
+    found = alarm.diagnosis
+    columns: dict[str, Any] = {"started_at": alarm.since, "last_at": alarm.last_at, "clips": alarm.clips}
+    columns |= {"explanation": alarm.text, "markable": alarm.markable}
+    columns |= {"severity": alarm.severity, "recovering": alarm.recovering}
+    columns |= {"diagnosis": found and found.part, "evidence": found and found.evidence}
+    if alarm.key is not None:
+        columns |= {"clip_id": alarm.key, "score": alarm.score, "threshold": alarm.threshold}
+    return columns
+
+
+def _claim_clips(connection: Connection, sensor: Sensor, first: float, last: float) -> None:
+    """The flagged clips of that time belong to the open alarm."""
+    flagged = (clips.c.verdict == ClipVerdict.ANOMALY) & clips.c.alarm_id.is_(None)
+    within = (clips.c.sensor_id == sensor.id) & clips.c.time.between(first, last)
+    connection.execute(update(clips).where(within, flagged).values(alarm_id=sensor.alarm_id))
 
 
 def ask_for_replays(connection: Connection, sensor_id: int, clip_ids: set[int]) -> bool:
@@ -117,11 +121,3 @@ def ask_for_replays(connection: Connection, sensor_id: int, clip_ids: set[int]) 
         request = {"codec": codec, "requested_at": now, "expires_at": now + REPLAY_SECONDS}
         connection.execute(insert(replays).values(clip_id=clip_id, sensor_id=sensor_id, **request))
     return True
-
-
-def _explanation(model: Model, packet: bytes) -> str:
-    verdict = model.check(packet)
-    louder = verdict.level - max(healthy.level for healthy in model.nearest(verdict.size).healthy)
-    if louder > STOPPED_DB:
-        return f"{louder:.0f} dB louder than the baseline: if that is of a stopped machine, learn again"
-    return verdict.explanation

@@ -15,13 +15,13 @@ from stapes.server.text import printable
 from stapes.signal.statistics.digest import as_digest
 from stapes.tasks.detect.conditions import SILENT
 from stapes.tasks.detect.digests import digest_size
-from stapes.tasks.detect.model import Judgement
+from stapes.tasks.detect.model import Judgement, Model
 
 log = logging.getLogger(__name__)
 
 
 @contextmanager
-def _excusing(clip: StoredClip) -> Iterator[None]:
+def excusing(clip: StoredClip) -> Iterator[None]:
     try:
         yield
     except SQLAlchemyError:
@@ -35,7 +35,7 @@ def _excusing(clip: StoredClip) -> Iterator[None]:
 
 def classify_clip(cache: ModelCache, classifier_id: int, clip: StoredClip) -> None:
     """Give the clip a label, with the verdict `heard`."""
-    with _excusing(clip):
+    with excusing(clip):
         classifier, found = cache.classifier(classifier_id), clip.found
         with cache.marker.holding([clip]):
             naming = classifier.classify(clip.packet)
@@ -49,7 +49,7 @@ def classify_clip(cache: ModelCache, classifier_id: int, clip: StoredClip) -> No
 
 def measure(cache: ModelCache, clip: StoredClip) -> float | None:
     """Give the clip its level, if it can be decoded."""
-    with _excusing(clip):
+    with excusing(clip):
         codecs = cache.codecs_for(clip.packet)
         with cache.marker.holding([clip]):
             clip.found.level = as_digest(cache.decode(clip.packet, codecs)[1]).level
@@ -58,24 +58,27 @@ def measure(cache: ModelCache, clip: StoredClip) -> float | None:
 
 
 def judge(cache: ModelCache, model_id: int, clips: Sequence[StoredClip]) -> None:
-    """All at once, which is quicker. If that fails, one by one, so that only the clip to blame is refused."""
+    """Score history: all at once, or if that fails one by one, so that only the clip to blame is refused."""
     if len(clips) > 1 and cache.marker.suspects.isdisjoint(clip.id for clip in clips):
         with suppress(Exception):
             _judge_together(cache, model_id, clips)
             return
     for clip in clips:
-        with _excusing(clip):
+        with excusing(clip):
             _judge_together(cache, model_id, [clip])
 
 
-def _judge_together(cache: ModelCache, model_id: int, clips: Sequence[StoredClip]) -> None:
-    model = cache.detector(model_id)
+def trial(cache: ModelCache, model: Model, clips: Sequence[StoredClip]) -> list[Judgement | StapesError]:
+    """The model's judgements, with the clips as the current ones."""
     # Fitting a large model takes time and memory, for which no packet is to blame.
     for size in {digest_size(clip.packet) if clip.codec == "digest" else MAX_BYTES for clip in clips}:
-        model.nearest(min(size, model.largest_size))
         model.threshold(size)
     with cache.marker.holding(clips):
-        results = model.judge([clip.packet for clip in clips])
+        return model.judge([clip.packet for clip in clips])
+
+
+def _judge_together(cache: ModelCache, model_id: int, clips: Sequence[StoredClip]) -> None:
+    results = trial(cache, cache.detector(model_id), clips)
     for clip, result in zip(clips, results, strict=True):
         found = clip.found
         found.model_id, found.score, found.threshold = model_id, None, None

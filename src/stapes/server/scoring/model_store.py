@@ -22,6 +22,9 @@ from stapes.tasks.detect.model import Model
 
 OPEN_DETECTORS = 2_048
 
+_REVISED = ", revised"
+_IS_OWNED = select(sensor_models).where(sensor_models.c.model_id == models.c.id).exists()
+
 
 class NoWeightsError(ModelError):
     """The packet can be decoded once its weights arrive."""
@@ -63,10 +66,25 @@ def store_model(connection: Connection, archive: Archive, name: str, sensor_id: 
     return model_id
 
 
+def store_revised(connection: Connection, model: Model, sensor_id: int, earlier_id: int) -> int:
+    """Store a detector that was widened, marked or unmarked, and give its id."""
+    name = connection.execute(select(models.c.name).where(models.c.id == earlier_id)).scalar_one()
+    name = name.removesuffix(_REVISED)[: MAX_NAME - len(_REVISED)] + _REVISED
+    return store_model(connection, model.to_archive(), name, sensor_id)
+
+
+def delete_revisions(connection: Connection, sensor_id: int, present_id: int | None) -> None:
+    """The sensor's revised detectors but the present one, once its row no longer names them."""
+    own = sensor_models.c.sensor_id == sensor_id
+    revised = select(models.c.id).join(sensor_models).where(own, models.c.name.endswith(_REVISED))
+    if earlier := connection.scalars(revised.where(models.c.id != present_id)).all():
+        connection.execute(delete(sensor_models).where(own, sensor_models.c.model_id.in_(earlier)))
+        connection.execute(delete(models).where(models.c.id.in_(earlier), ~_IS_OWNED))
+
+
 def delete_detectors(connection: Connection) -> None:
     """Those whose sensors are all gone."""
-    owned = select(sensor_models).where(sensor_models.c.model_id == models.c.id).exists()
-    connection.execute(delete(models).where(models.c.kind == "detector", ~owned))
+    connection.execute(delete(models).where(models.c.kind == "detector", ~_IS_OWNED))
 
 
 def common_classifier(connection: Connection) -> int | None:
@@ -83,15 +101,9 @@ class ModelCache:
     ) -> None:
         self.marker = marker or CurrentClipMarker()
         self.database = database
-        self._fresh: dict[int, Model] = {}
         self.detector = lru_cache(detectors)(self._detector)
         self.classifier = lru_cache(8)(self._classifier)
         self._codec = lru_cache(8)(self._learned_codec)
-
-    def keep_open(self, model_id: int, model: Model) -> None:
-        """Spares opening a model that was just learned, which costs as much as learning it."""
-        self._fresh = {model_id: model}
-        self.detector(model_id)
 
     def codecs_for(self, packet: bytes) -> list[Codec]:
         """Those that may decode it, with their weights open."""
@@ -112,6 +124,9 @@ class ModelCache:
                     raise
         raise NoWeightsError(f"the server has no weights that decode this {packet_class(packet).name} packet")
 
+    def weights_for(self, packet: bytes) -> Archive | None:
+        return self.decode(packet)[0].weights if packet_class(packet).learned else None
+
     def _archive(self, model_id: int) -> Archive:
         with self.database.read() as connection:
             data = connection.scalar(select(models.c.data).where(models.c.id == model_id))
@@ -120,7 +135,7 @@ class ModelCache:
         return Archive.from_bytes(data)
 
     def _detector(self, model_id: int) -> Model:
-        model = self._fresh.pop(model_id, None) or Model.from_archive(self._archive(model_id))
+        model = Model.from_archive(self._archive(model_id))
         _warm_up(model.codec)
         return model
 

@@ -13,6 +13,7 @@ from stapes.server.db.schema import clips, sensors
 from stapes.server.fleet import liveness
 from stapes.server.fleet.sensor import try_to_claim
 from stapes.server.scoring.model_store import ModelCache
+from stapes.server.scoring.monitors import MonitorCache
 from stapes.server.scoring.quarantine import CurrentClipMarker
 from stapes.server.scoring.sensor_batch import SensorBatch
 
@@ -28,6 +29,7 @@ class Scorer:
     def __init__(self, database: Database, marker: CurrentClipMarker | None = None) -> None:
         self.database = database
         self.cache = ModelCache(database, marker=marker)
+        self._monitors = MonitorCache(self.cache)
         self.listening_since = time.time()
         self._resting: dict[int, float] = {}
         with database.read() as connection:
@@ -77,16 +79,16 @@ class Scorer:
             with self.database.read() as connection:
                 if (sensor := try_to_claim(connection, sensor_id)) is None:
                     return False
-                batch = SensorBatch(connection, self.cache, sensor)
+                batch = SensorBatch(connection, self.cache, self._monitors, sensor)
                 compute(batch)
                 # SQLite's one lock is taken only now, so that ingest goes on meanwhile. If the sensor has
                 # changed since, the work is done again.
                 with self.database.writing(connection):
                     revision = select(sensors.c.revision).where(sensors.c.id == sensor_id)
-                    if not self.database.is_sqlite or connection.scalar(revision) == sensor.revision:
-                        batch.write()
-            if batch.learned and sensor.model_id:
-                self.cache.keep_open(sensor.model_id, batch.learned)
+                    if self.database.is_sqlite and connection.scalar(revision) != sensor.revision:
+                        return True
+                    batch.write()
+            batch.keep_open()
         except OperationalError:
             raise
         except Exception:

@@ -4,9 +4,7 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection, bindparam, text
 
-from stapes.errors import StapesError
-from stapes.nn.training import Training
-from stapes.server.db.clip_rows import SELECTION, Finding, StoredClip, one_batch, packets_of, save_findings
+from stapes.server.db.clip_rows import SELECTION, Finding, StoredClip, one_batch, save_findings
 from stapes.server.db.rollups import roll_up
 from stapes.server.db.schema import clips
 from stapes.server.db.verdicts import ClipVerdict
@@ -14,23 +12,31 @@ from stapes.server.fleet import rescoring
 from stapes.server.fleet.sensor import Sensor, save
 from stapes.server.ingest.set_aside import HARMFUL
 from stapes.server.scoring import alarms, inference
-from stapes.server.scoring.baseline import BaselineProgress, settled
-from stapes.server.scoring.model_store import ModelCache, common_classifier, store_model
-from stapes.server.text import printable
-from stapes.tasks.detect.learning import codec_of, learn_model
+from stapes.server.scoring.feeding import Fed, feed
+from stapes.server.scoring.model_store import (
+    ModelCache,
+    common_classifier,
+    delete_revisions,
+    store_model,
+    store_revised,
+)
+from stapes.server.scoring.monitors import MonitorCache, OpenMonitor
 from stapes.tasks.detect.model import Model
-from stapes.tasks.detect.nearest import NearestDetector
+from stapes.tasks.monitor import Alarm
 
 # A flag on each clip, not a position: ids need not commit in order.
 _PENDING = SELECTION.where(text("pending"), clips.c.sensor_id == bindparam("sensor")).order_by(clips.c.id)
 
 
 class SensorBatch:
-    def __init__(self, connection: Connection, cache: ModelCache, sensor: Sensor) -> None:
-        self.connection, self.cache, self.sensor = connection, cache, sensor
+    def __init__(
+        self, connection: Connection, cache: ModelCache, monitors: MonitorCache, sensor: Sensor
+    ) -> None:
+        self.connection, self.cache, self.monitors, self.sensor = connection, cache, monitors, sensor
         self.scored: list[StoredClip] = []
-        self.changes: list[alarms.AlarmChange] = []
-        self.learned: Model | None = None
+        self._opened: OpenMonitor | None = None
+        self._fed: Fed = []
+        self._model_before = sensor.model_id
 
     def score_pending(self) -> None:
         sensor = self.sensor
@@ -39,23 +45,16 @@ class SensorBatch:
             clip.found = Finding() if clip.packet else Finding(ClipVerdict.REFUSED, HARMFUL)
         whole = [clip for clip in new if clip.packet]
         self._name(whole)
-        monitored = [clip for clip in whole if self._is_monitored(clip)]
-        if sensor.model_id is not None:
-            inference.judge(self.cache, sensor.model_id, monitored)
-            if any(clip.found.score is not None for clip in monitored):
-                model = self.cache.detector(sensor.model_id)
-                self.changes = alarms.follow(self.connection, sensor, model, monitored)
-        elif last := self._gather(monitored):
-            new = new[: new.index(last) + 1]  # The others are for the new model to judge.
+        if monitored := [clip for clip in whole if self._is_monitored(clip)]:
+            self._opened = self.monitors.take(self.connection, sensor)
+            self._fed = feed(self.cache, sensor, self._opened, monitored)
         for clip in new:
             found = clip.found
             if found.verdict is None and inference.measure(self.cache, clip) is not None:
                 found.verdict, found.reason = ClipVerdict.WAITING, "the server has no classifier"
                 if clip.codec == "digest":
-                    found.verdict, found.reason = (
-                        ClipVerdict.HEARD,
-                        "a digest holds too little to name a sound",
-                    )
+                    found.verdict = ClipVerdict.HEARD
+                    found.reason = "a digest holds too little to name a sound"
             sensor.count_clip(clip)
         self.scored = new
 
@@ -87,14 +86,44 @@ class SensorBatch:
 
     def write(self) -> None:
         connection, sensor = self.connection, self.sensor
-        if self.learned:
-            sensor.model_id = store_model(connection, self.learned.to_archive(), "baseline", sensor.id)
+        if self._opened:
+            self._store_models(self._opened.monitor.model)
         if self.scored:
             save_findings(connection, self.scored)
             roll_up(connection, sensor.id, self.scored)
-        for alarm_change in self.changes:
-            alarms.record(connection, sensor, alarm_change)
+        if self._opened:
+            self._record_alarms(self._opened.monitor.alarm)
+            self._opened.save(connection, sensor)
         save(connection, sensor)
+        if sensor.model_id != self._model_before:
+            delete_revisions(connection, sensor.id, sensor.model_id)
+
+    def keep_open(self) -> None:
+        """Once it is committed."""
+        if opened := self._opened:
+            self.monitors.keep(self.sensor.id, opened)
+
+    def _store_models(self, last: Model | None) -> None:
+        """Each first baseline and the last model, and for each clip the latest of those before it."""
+        connection, sensor = self.connection, self.sensor
+        for clip, reading in self._fed:
+            if reading.verdict == ClipVerdict.LEARNING:
+                sensor.revise_model(None)
+            clip.found.model_id = sensor.model_id
+            if reading.model and sensor.model_id is None:
+                sensor.revise_model(
+                    store_model(connection, reading.model.to_archive(), "baseline", sensor.id)
+                )
+            elif reading.model and reading.model is last and sensor.model_id:
+                sensor.revise_model(store_revised(connection, reading.model, sensor.id, sensor.model_id))
+
+    def _record_alarms(self, last: Alarm | None) -> None:
+        earliest = min(clip.time for clip in self.scored)
+        for clip, reading in self._fed:
+            for event in reading.events:
+                alarms.record(self.connection, self.sensor, event, clip, earliest)
+        if last:
+            alarms.follow(self.connection, self.sensor, last, earliest)
 
     def _name(self, some: Sequence[StoredClip]) -> None:
         nameable = [clip for clip in some if clip.codec != "digest" and self.sensor.task != "detect"]
@@ -107,36 +136,3 @@ class SensorBatch:
         return self.sensor.task != "classify" and (
             self.sensor.model_id is not None or clip.found.label is None
         )
-
-    def _gather(self, monitored: Sequence[StoredClip]) -> StoredClip | None:
-        """Gives the clip that completes the baseline, if one does."""
-        recent = self.sensor.recent
-        progress = BaselineProgress(**recent.baseline)
-        recent.baseline = vars(progress)
-        for clip in monitored:
-            if (level := inference.measure(self.cache, clip)) is None:
-                continue
-            clip.found.verdict, clip.found.reason = progress.offer(clip, level)
-            if clip.found.reason is None and progress.is_complete(self.sensor.baseline_clips):
-                try:
-                    self._learn(progress)
-                except StapesError as error:
-                    clip.found.verdict, clip.found.reason = (
-                        ClipVerdict.REFUSED,
-                        printable(f"learning failed: {error}"),
-                    )
-                    progress.start_over()
-                if self.learned:
-                    recent.baseline = {}
-                    return clip
-        return None
-
-    def _learn(self, progress: BaselineProgress) -> None:
-        packets = packets_of(self.connection, [clip_id for clip_id, _ in progress.clips])
-        codec = codec_of(packets, self.cache.decode(packets[-1])[0].weights)
-        learned = learn_model(packets, codec, NearestDetector, Training())
-        progress.spare = len(learned.left_out)
-        if learned.clips >= self.sensor.baseline_clips:
-            self.learned = settled(learned.model)
-        elif progress.spare > 4 * self.sensor.baseline_clips:
-            progress.start_over()

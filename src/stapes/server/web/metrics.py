@@ -10,17 +10,19 @@ from fastapi import APIRouter, Response
 from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
-from sqlalchemy import Connection, func, select, text
+from sqlalchemy import Connection, Integer, func, select, text, type_coerce
 
 from stapes.server.db.rollups import HOUR, hour_of
 from stapes.server.db.schema import State, alarms, clips, contacts, deliveries, frame_counts, hours, sensors
 from stapes.server.web.dependencies import Db, Reader
+from stapes.tasks.monitor import Severity
 
 router = APIRouter(tags=["metrics"])
 
 _LAST_HOUR = "in the last whole hour, by the clips' own times"
 # A gauge for each sensor that has a value: its column, and what it means.
 _BY_SENSOR = {
+    "severity": (type_coerce(sensors.c.severity, Integer), "0 none, 1 notice, 2 warning, 3 danger"),
     "alarm": (alarms.c.id.is_not(None), "1 while an alarm is open, whatever the state"),
     "alarm_acknowledged": (alarms.c.acknowledged_at.is_not(None), "1 if the open alarm is acknowledged"),
     "score": (sensors.c.score, "The latest clip's score"),
@@ -54,6 +56,11 @@ class _Fleet(Collector):
         counts = Counter(state for _, state, *_ in rows)
         for state in get_args(State):
             totals.add_metric([state], counts[state])
+        yield totals
+        totals = GaugeMetricFamily("stapes_severities", "Sensors of each severity", labels=["severity"])
+        ranks = Counter(rank for _, _, rank, *_ in rows)
+        for severity in Severity:
+            totals.add_metric([severity], ranks[severity.rank])
         yield totals
         for name, (count, meaning) in _COUNTS.items():
             yield GaugeMetricFamily(f"stapes_{name}", meaning, self.connection.scalar(count))

@@ -71,6 +71,8 @@ class Gathering:
         fitting = [index for index, clip in enumerate(self._clips) if not conditions.mismatch(clip)]
         running = running_clips([self._clips[index] for index in fitting], vouched=False)
         kept = [index for index, runs in zip(fitting, running, strict=True) if runs]
+        if len(kept) < _START_CLIPS and len(self._clips) - 1 not in kept:  # A slammed door is no machine.
+            kept = fitting
         self._state.gathered = [self._state.gathered[index] for index in kept]
         self._clips = [self._clips[index] for index in kept]
         return len(kept)
@@ -111,7 +113,7 @@ def _with_late_state_apart(model: Model) -> tuple[Sequence[bytes], Sequence[byte
     first = len(model.healthy) * 3 // 4
     earlier = Model(DIGESTS, model.healthy[:first], model.conditions, default_rate(first), model.clip_seconds)
     flags = [isinstance(each, Judgement) and each.anomaly for each in earlier.judge(model.healthy[first:])]
-    for at, flagged in enumerate(flags[: 1 - _START_CLIPS]):
+    for at, flagged in enumerate(flags[:-1]):
         if flagged and 2 * sum(flags[at:]) > len(flags[at:]):
             return model.healthy[: first + at], model.healthy[first + at :]
     return model.healthy, []

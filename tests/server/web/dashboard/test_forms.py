@@ -1,6 +1,7 @@
 import re
 
 import pytest
+from support import plant
 from support.serving import Machine, batch, healthy, rows
 from support.viewing import alarming, client_of, words
 
@@ -60,3 +61,29 @@ def test_settings_are_changed_and_cleared_and_a_sensor_is_removed(database, clie
     assert (pump.row.name, pump.row.task, pump.row.calibration) == ("fan", "detect", None)
     assert "for good" in words(client.get("/sensors/1/remove"))
     assert "No sensors yet" in words(client.post("/sensors/1/remove"))
+
+
+@pytest.mark.parametrize("path", ["/alarms/1/normal", "/sensors/1/relearn"])
+def test_a_confirmation_from_before_the_alarm_grew_is_refused(database, client, path):
+    pump = Machine(database)
+    pump.play(plant.baseline() + plant.packets(12, extra="hum"))
+    shown = {"situation": re.search(r'name="situation" value="(\d+)"', client.get(path).text)[1]}
+    pump.play(plant.packets(2, extra="hum", wear=8))
+    refused = client.post(path, data=shown)
+    assert (refused.status_code, pump.row.severity) == (409, "danger") and "look again" in refused.text
+
+
+def test_a_marking_is_shown_first_listed_and_undone(database, client):
+    pump = alarming(database)
+    assert pump.alarms[0].markable[1:] in words(client.get("/alarms/1/normal"))
+    undo = re.search('action="([^"]*/undo)"', client.post("/alarms/1/normal").text)[1]
+    assert "Marked as normal" in words(client.get("/sensors/1")) and "/undo" not in client.post(undo).text
+    assert client.post(undo).status_code == 404
+
+
+def test_a_machine_is_described_in_its_settings(database, client):
+    pump, typed = Machine(database), {"name": "pump", "rpm": "1470", "bearing": "9,7.94,39.04", "vanes": "6"}
+    assert "give the rpm" in client.post("/sensors/1/settings", data=typed | {"rpm": ""}).text
+    client.post("/sensors/1/settings", data=typed)
+    assert (pump.row.machine.rpm, pump.row.machine.bearing.balls, pump.row.machine.vanes) == (1470, 9, 6)
+    assert all(f'value="{value}"' in client.get("/sensors/1/settings").text for value in typed.values())

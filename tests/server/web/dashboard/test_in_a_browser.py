@@ -65,7 +65,7 @@ def test_a_newcomer_takes_a_real_valve_from_an_empty_server_to_an_acknowledged_a
     folder.mkdir()
     for number, path in enumerate(sorted(valve.glob("train/*")) + sorted(valve.glob("test/*anomaly*"))[:20]):
         shutil.copyfile(path, folder / f"{number:03}.flac")
-        os.utime(folder / f"{number:03}.flac", (0, time.time() - 1_000 + 10 * number))
+        os.utime(folder / f"{number:03}.flac", (0, time.time() - 5_000 + 60 * number))
     command[command.index("mic")] = folder
     once = ["--once", "--settle", "0", "--outbox", tmp_path / "outbox"]
     subprocess.run(
@@ -111,7 +111,7 @@ def test_a_live_page_keeps_what_is_typed_and_says_when_it_is_stale(page, databas
     pump = watched(database)
     page.goto("/")
     page.get_by_role("searchbox").fill("half a na")
-    pump.send(faulty(10))
+    pump.send(faulty(40))
     refresh(page)
     expect(page.locator("tbody")).to_contain_text("not acknowledged")
     expect(page).to_have_title("(1) Fleet · Stapes")

@@ -19,7 +19,7 @@ def test_an_alarm_shows_with_its_reason_its_scores_and_its_spectrum(each_databas
     store.take_packets(each_database, pump.id, batch([b"\x01"], first=900))
     client = client_of(each_database)
     said = words(client.get("/sensors/1"))
-    assert pump.alarms[0].explanation[1:] in said and "10 flagged clips" in said
+    assert pump.alarms[0].explanation[1:] in said and "10 clips in" in said and "Trend dB against" in said
     assert re.search(r"What changed .*2 kHz.* 90% of the baseline's clips", said)
     assert (
         "7 waiting, 2 dropped" in said
@@ -28,7 +28,8 @@ def test_an_alarm_shows_with_its_reason_its_scores_and_its_spectrum(each_databas
     )
     assert all("flagged clip" in words(client.get(f"/sensors/1?span={span}")) for span in SPANS)
     monkeypatch.setattr(scores, "MOST_CLIPS", 10)
-    assert re.search("mean score .* By hour", words(client.get("/sensors/1?span=week")))
+    monkeypatch.setattr("stapes.server.web.dashboard.charts.life.HOUR", 1)
+    assert re.search("Hourly means.* mean score .* By hour", words(client.get("/sensors/1?span=week")))
 
 
 def test_flagged_clips_are_drawn_above_the_threshold_and_lead_to_their_pages(database):

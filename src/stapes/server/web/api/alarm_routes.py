@@ -6,7 +6,7 @@ from sqlalchemy import select
 from stapes.server.admin import actions
 from stapes.server.db.schema import alarms, sensors
 from stapes.server.web.api import schemas
-from stapes.server.web.api.schemas import Before, Id, Limit, OptionalId
+from stapes.server.web.api.schemas import Before, Id, Limit, OptionalId, Situation
 from stapes.server.web.dependencies import Admin, Db, Reader
 
 router = APIRouter(prefix="/api/v1/alarms", tags=["alarms"])
@@ -22,7 +22,7 @@ def list_alarms(
     limit: Limit = 100,
 ) -> list[schemas.Alarm]:
     """Newest first."""
-    query = select(alarms, sensors.c.name.label("sensor")).join(sensors)
+    query = select(alarms, sensors.c.name.label("sensor"), sensors.c.situation).join(sensors)
     if sensor_id is not None:
         query = query.where(alarms.c.sensor_id == sensor_id)
     if open is not None:
@@ -41,6 +41,6 @@ def acknowledge(db: Db, caller: Admin, alarm_id: Id) -> None:
 
 
 @router.post("/{alarm_id}/normal", status_code=204)
-def mark_normal(db: Db, caller: Admin, alarm_id: Id) -> None:
-    """End the alarm, and add its clips to the baseline as another operating state."""
-    actions.mark_normal(db, alarm_id, caller.name)
+def mark_normal(db: Db, caller: Admin, alarm_id: Id, situation: Situation = None) -> None:
+    """End the alarm, and take its `markable` sound as healthy."""
+    actions.mark_normal(db, alarm_id, caller.name, situation)

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, func, select, tuple_
 
 from stapes.server.admin import actions
 from stapes.server.db.rollups import hour_of, mean_level
-from stapes.server.db.schema import AnyRow, clips, hour_labels, hours, sensors, set_aside, stream_text
+from stapes.server.db.schema import AnyRow, alarms, clips, hour_labels, hours, sensors, set_aside, stream_text
 from stapes.server.errors import NotFoundError
 from stapes.server.fleet.sensor import get_sensor
 from stapes.server.web.api import schemas
@@ -17,8 +17,14 @@ from stapes.server.web.dependencies import Admin, Db, Reader
 
 router = APIRouter(prefix="/api/v1", tags=["clips"])
 
-_CLIPS = select(*(clips.c[name] for name in schemas.ClipOut.model_fields), sensors.c.calibration).join(
-    sensors
+_CLIPS = select(
+    *(clips.c[name] for name in schemas.ClipOut.model_fields if name in clips.c),
+    sensors.c.calibration,
+    alarms.c.evidence,
+).select_from(
+    clips.join(sensors).outerjoin(
+        alarms, (alarms.c.id == clips.c.alarm_id) & (alarms.c.diagnosis == clips.c.diagnosis)
+    )
 )
 
 
@@ -104,6 +110,7 @@ def _hour(row: AnyRow, labels: dict[str, int], offset: float | None) -> schemas.
         {
             **row._asdict(),
             "score_mean": row.score_sum / row.scored if row.scored else None,
+            "trend": row.trend_sum / row.trend_clips if row.trend_clips else None,
             "level": mean_level(row.energy, row.heard_seconds, offset),
             "level_max": schemas.calibrated(row.level_max, offset),
             "pollution_share": row.related_seconds / row.named_seconds if row.named else None,

@@ -7,12 +7,16 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from stapes.server.db.schema import AnyRow, State, Task
 from stapes.server.db.verdicts import ClipVerdict
+from stapes.tasks.monitor import Severity
 
 _LARGEST_ID = (1 << 63) - 1
 Id = Annotated[int, Path(ge=1, le=_LARGEST_ID)]
 OptionalId = Annotated[int | None, Query(ge=1, le=_LARGEST_ID)]
 Before = Annotated[int | None, Query(ge=1, le=_LARGEST_ID, description="The last id of the page before")]
 Limit = Annotated[int, Query(ge=1, le=1_000)]
+Situation = Annotated[
+    int | None, Query(description="The sensor's, as last read. If it has moved on, the action is refused")
+]
 Time = Annotated[float | None, Query(ge=0, le=1e12, description="Unix seconds")]
 
 
@@ -28,6 +32,10 @@ class SensorSettings(BaseModel):
     interval: float | None = Field(None, description="Seconds between its reports; 0 expects none")
     dev_eui: str | None = None
     fport: int | None = None
+    rpm: float | None = Field(None, description="The shaft's speed. Naming a part needs it")
+    bearing: str | None = Field(None, description="BALLS,BALL_MM,PITCH_MM[,DEGREES]")
+    vanes: int | None = None
+    teeth: int | None = None
 
 
 class Sensor(SensorSettings):
@@ -38,6 +46,10 @@ class Sensor(SensorSettings):
     state: State
     detail: str
     state_since: float
+    severity: Severity
+    diagnosis: str | None = Field(description="The faulty part, if its open alarm names one")
+    evidence: str | None
+    situation: int = Field(description="Hand it back with an action, to have a stale one refused")
     alarm_id: int | None = Field(description="Its open alarm, in any state")
     clip_time: float | None
     score: float | None
@@ -78,6 +90,10 @@ class ClipOut(BaseModel):
     score: float | None
     threshold: float | None
     alarm_id: int | None
+    severity: Severity | None = Field(description="The machine's, as it stood after this clip")
+    diagnosis: str | None = Field(description="Likewise, the faulty part")
+    evidence: str | None = Field(description="For that part, from the clip's alarm")
+    trend: float | None = Field(description="dB against the first baseline")
     label: str | None
     probability: float | None
     unknown: bool | None
@@ -93,6 +109,7 @@ class Hour(BaseModel):
     silent: int
     score_mean: float | None
     score_max: float | None
+    trend: float | None = Field(description="The mean, in dB against the first baseline")
     level: float | None = Field(description="The energy mean")
     level_max: float | None
     pollution_share: float | None = Field(description="Of the time that the classifier heard")
@@ -113,11 +130,23 @@ class Alarm(BaseModel):
     score: float
     threshold: float
     explanation: str
+    severity: Severity = Field(description="Now, or once it has ended the worst that it had")
+    danger_at: float | None
+    recovering: bool
+    diagnosis: str | None
+    evidence: str | None
+    markable: str | None = Field(description="The sound that marking as normal would take")
+    situation: int = Field(description="Its sensor's")
     acknowledged_at: float | None
     acknowledged_by: str | None
     ended_at: float | None
     ended_by: str | None
     outcome: Literal["recovered", "normal", "relearned"] | None
+
+
+class Mark(BaseModel):
+    id: int
+    text: str = Field(description="The sound that was marked as normal")
 
 
 class SetAside(BaseModel):
@@ -145,5 +174,5 @@ def calibrated(level: float | None, calibration: float | None) -> float | None:
 
 
 def shaped_sensor(row: AnyRow) -> Sensor:
-    """From a row of `fleet.LISTING`."""
+    """From a row of `listing.LISTING`."""
     return Sensor.model_validate({**row._asdict(), "level": calibrated(row.level, row.calibration)})

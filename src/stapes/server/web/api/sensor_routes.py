@@ -8,9 +8,10 @@ from stapes.archive import Archive
 from stapes.server.admin import actions, manage
 from stapes.server.db.schema import clips, deliveries, sensors
 from stapes.server.errors import NotFoundError
+from stapes.server.fleet.listing import LISTING
 from stapes.server.web.api import schemas
 from stapes.server.web.api.ingest_routes import raw_body
-from stapes.server.web.api.schemas import Id, OptionalId
+from stapes.server.web.api.schemas import Id, OptionalId, Situation
 from stapes.server.web.dependencies import Admin, Db, Reader
 
 router = APIRouter(prefix="/api/v1", tags=["fleet"])
@@ -33,7 +34,7 @@ def status(db: Db, _: Reader) -> schemas.Status:
 def list_sensors(db: Db, _: Reader) -> list[schemas.Sensor]:
     """Worst first."""
     with db.read() as connection:
-        return [schemas.shaped_sensor(row) for row in connection.execute(manage.LISTING)]
+        return [schemas.shaped_sensor(row) for row in connection.execute(LISTING)]
 
 
 @router.post("/sensors", status_code=201)
@@ -45,7 +46,7 @@ def add_sensor(db: Db, _: Admin, settings: schemas.SensorSettings) -> schemas.Ne
 @router.get("/sensors/{sensor_id}")
 def get_sensor(db: Db, _: Reader, sensor_id: Id) -> schemas.Sensor:
     with db.read() as connection:
-        row = connection.execute(manage.LISTING.where(sensors.c.id == sensor_id)).first()
+        row = connection.execute(LISTING.where(sensors.c.id == sensor_id)).first()
     if row is None:
         raise NotFoundError(f"there is no sensor {sensor_id}")
     return schemas.shaped_sensor(row)
@@ -72,9 +73,22 @@ def replace_token(db: Db, _: Admin, sensor_id: Id) -> schemas.NewToken:
 
 
 @router.post("/sensors/{sensor_id}/relearn", status_code=204)
-def learn_again(db: Db, caller: Admin, sensor_id: Id) -> None:
+def learn_again(db: Db, caller: Admin, sensor_id: Id, situation: Situation = None) -> None:
     """Drop the model, end any alarm, and learn a baseline from the clips that come next."""
-    actions.learn_again(db, sensor_id, caller.name)
+    actions.learn_again(db, sensor_id, caller.name, situation)
+
+
+@router.get("/sensors/{sensor_id}/marks")
+def list_marks(request: Request, _: Reader, sensor_id: Id) -> list[schemas.Mark]:
+    """The kinds of sound that were marked as normal, newest first."""
+    marks = actions.marks_of(request.app.state.models, sensor_id)
+    return [schemas.Mark(id=mark.id, text=mark.text) for mark in reversed(marks)]
+
+
+@router.delete("/sensors/{sensor_id}/marks/{mark_id}", status_code=204)
+def unmark(db: Db, _: Admin, sensor_id: Id, mark_id: Id) -> None:
+    """Undo a marking. The alarm comes back when the sound does."""
+    actions.unmark(db, sensor_id, mark_id)
 
 
 @router.post("/sensors/{sensor_id}/rescore", status_code=204)

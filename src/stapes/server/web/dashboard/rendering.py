@@ -19,8 +19,11 @@ from stapes.server.web.dependencies import CSRF_FIELD, database_of
 SIMULATED_FILE = "simulated.txt"
 """In a data folder, it marks the fleet as the demo's."""
 
+# What the pages call a sensor: its severity if it has one, or else its state.
 STATES = {
-    "alarm": "Alarm",
+    "danger": "Danger",
+    "warning": "Warning",
+    "notice": "Notice",
     "no_data": "No data",
     "silent": "Silent",
     "learning": "Learning",
@@ -69,6 +72,12 @@ def sentence(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+def standing(sensor: Any) -> str:
+    """Its key in `STATES`."""
+    is_heard = sensor.state in ("alarm", "healthy")
+    return str(sensor.severity if is_heard and sensor.severity != "none" else sensor.state)
+
+
 def sound(label: str) -> str:
     return label.replace("_", " ")
 
@@ -87,7 +96,8 @@ templates = Environment(
     auto_reload=False,
 )
 templates.filters |= {
-    each.__name__: each for each in (number, unit, level, size, percent, counted, sentence, sound, lasting)
+    each.__name__: each
+    for each in (number, unit, level, size, percent, counted, sentence, sound, lasting, standing)
 }
 templates.globals |= {"STATES": STATES, "edition": _EDITION}
 

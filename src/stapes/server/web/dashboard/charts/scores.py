@@ -20,8 +20,7 @@ LATEST_CLIPS = 200
 MOST_CLIPS = 2_000
 """A span with more clips is drawn from the hourly sums."""
 TRAFFIC_DAYS = 14
-
-_MOST_ALARMS = 200
+MOST_ALARMS = 200
 
 
 class Trend(NamedTuple):
@@ -70,7 +69,7 @@ def score_trend(
         caption = f"By {name}, {_period(start, end, clock)}."
     if plot:
         recent = select(*alarms.c["started_at", "last_at"]).where(alarms.c.sensor_id == sensor_id)
-        episodes = connection.execute(recent.order_by(alarms.c.id.desc()).limit(_MOST_ALARMS))
+        episodes = connection.execute(recent.order_by(alarms.c.id.desc()).limit(MOST_ALARMS))
         shown = ((first, last, plot.y.low, plot.y.high) for first, last in episodes if last >= start)
         plot.boxes("episode", shown, "alarm")
     return Trend(plot, caption)

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Request, Response
 from sqlalchemy import Connection, select, tuple_
 
 from stapes.errors import StapesError
-from stapes.server.db.schema import AnyRow, clips, contacts, replays, stream_text
+from stapes.server.db.schema import AnyRow, alarms, clips, contacts, models, replays, stream_text
 from stapes.server.errors import NotFoundError
 from stapes.server.fleet.sensor import get_sensor
 from stapes.server.web.api.schemas import Id
@@ -41,6 +41,10 @@ def clip_page(request: Request, db: Db, caller: Reader, clip_id: Id) -> Response
         )
         later = others.where(tuple_(*place) > (clip.time, clip.id)).order_by(*place)
         values: dict[str, Any] = {"earlier": connection.scalar(earlier), "later": connection.scalar(later)}
+        named = (alarms.c.id == clip.alarm_id) & (alarms.c.diagnosis == clip.diagnosis)
+        values["evidence"] = connection.scalar(select(alarms.c.evidence).where(named))
+        # A revised model is deleted when the next takes its place.
+        model_id = connection.scalar(select(models.c.id).where(models.c.id == clip.model_id))
     cache = request.app.state.models
     values |= {"picture": None, "problem": "", "comparison": None}
     try:
@@ -48,9 +52,7 @@ def clip_page(request: Request, db: Db, caller: Reader, clip_id: Id) -> Response
     except StapesError as error:
         values["problem"] = str(error)
     if clip.model_id or clip.codec == "digest":
-        values["comparison"] = compare(
-            cache, clip.model_id or sensor.model_id, clip.packet, sensor.calibration
-        )
+        values["comparison"] = compare(cache, model_id or sensor.model_id, clip.packet, sensor.calibration)
     values |= {"replayable": bool((heartbeat or {}).get("replay")), "range_db": playback.RANGE_DB}
     return render(
         request, caller, "clip.html", clip=clip, sensor=sensor, stream=stream_text(clip.stream), **values

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 from fastapi import APIRouter, Request, Response
 from sqlalchemy import Connection, func, select, text
@@ -14,38 +14,30 @@ from stapes.server.db.schema import (
     alarms,
     channels,
     clips,
-    contacts,
     hours,
     sensors,
     set_aside,
 )
+from stapes.server.fleet.listing import LISTING, WITH_ALARM, WORST_FIRST
 from stapes.server.fleet.sensor import get_sensor
 from stapes.server.web.api.schemas import Before, OptionalId
 from stapes.server.web.dashboard.charts.svg import Axis, Plot
 from stapes.server.web.dashboard.local_time import DAY, HOUR, Viewer
 from stapes.server.web.dashboard.paging import PAGE_ROWS, Page, natural, search_words
-from stapes.server.web.dashboard.rendering import STATES, render
+from stapes.server.web.dashboard.rendering import render
 from stapes.server.web.dependencies import Db, Reader, public_url
+from stapes.tasks.monitor import Severity
 
 router = APIRouter(include_in_schema=False)
 
 ALARMS = select(alarms, sensors.c.name).join(sensors).order_by(alarms.c.id.desc())
 
 _BACKLOG = 1_000
-_RANKS = {state: rank for rank, state in enumerate(STATES)}
-_WITH_ALARM = sensors.outerjoin(alarms, alarms.c.id == sensors.c.alarm_id)
 _EVERYONE = select(
-    *sensors.c["id", "name", "dev_eui", "kind", "state", "alarm_id"],
+    *sensors.c["id", "name", "dev_eui", "state", "severity"],
     alarms.c.acknowledged_at,
-    (func.coalesce(sensors.c.score - sensors.c.threshold, alarms.c.score - alarms.c.threshold)).label(
-        "excess"
-    ),
-).select_from(_WITH_ALARM)
-_SHOWN = select(
-    *(column for column in sensors.c if column.name not in ("watch", "rescoring")),
-    *alarms.c["acknowledged_at", "started_at"],
-    contacts.c.seen_at,
-).select_from(_WITH_ALARM.outerjoin(contacts, contacts.c.sensor_id == sensors.c.id))
+    func.rank().over(order_by=WORST_FIRST).label("place"),
+).select_from(WITH_ALARM)
 
 
 @router.get("/")
@@ -55,7 +47,7 @@ def fleet(
     caller: Reader,
     clock: Viewer,
     q: str = "",
-    state: State | None = None,
+    state: State | Literal["danger", "warning", "notice"] | None = None,
     page: int = 1,
 ) -> Response:
     with db.read() as connection:
@@ -72,7 +64,7 @@ def fleet(
             sorted((row for row in found if not state or state in _states(row)), key=_urgency), page
         )
         ids = [row.id for row in listed.items]
-        rows = {row.id: row for row in connection.execute(_SHOWN.where(sensors.c.id.in_(ids)))}
+        rows = {row.id: row for row in connection.execute(LISTING.where(sensors.c.id.in_(ids)))}
         return render(
             request,
             caller,
@@ -82,7 +74,7 @@ def fleet(
             page=listed,
             counts=counts,
             found=len(found),
-            unacknowledged=sum(row.alarm_id is not None and row.acknowledged_at is None for row in everyone),
+            unacknowledged=sum(row.severity.is_alarm and row.acknowledged_at is None for row in everyone),
             q=q,
             state=state,
             **_troubles(connection, clock.now),
@@ -111,15 +103,14 @@ def alarm_history(
 
 
 def _states(row: AnyRow) -> set[str]:
-    """An alarm stays open while its sensor is silent or has no data, and counts as both."""
-    return {row.state} if row.alarm_id is None else {row.state, "alarm"}
+    """A severity holds while its sensor is silent or has no data, and the sensor counts under both."""
+    if row.severity == Severity.NONE:
+        return {row.state}
+    return ({row.state, row.severity} | ({"alarm"} if row.severity.is_alarm else set())) - {"healthy"}
 
 
-def _urgency(row: AnyRow) -> tuple[float, float, str]:
-    if row.alarm_id is not None:
-        return -2 if row.acknowledged_at is None else -1, -row.excess, natural(row.name)
-    is_idle_phone = row.kind == "phone" and row.state == "no_data"  # Volunteers come and go.
-    return len(_RANKS) if is_idle_phone else _RANKS[row.state], 0, natural(row.name)
+def _urgency(row: AnyRow) -> tuple[int, str]:
+    return row.place, natural(row.name)
 
 
 def _trends(connection: Connection, ids: Sequence[int], now: float) -> dict[int, Plot]:

@@ -12,7 +12,7 @@ from stapes.server.access.tokens import Caller
 from stapes.server.admin import actions, manage
 from stapes.server.db.database import Database
 from stapes.server.db.schema import AnyRow, alarms
-from stapes.server.errors import ConflictError, NotFoundError, status_of
+from stapes.server.errors import NotFoundError, status_of
 from stapes.server.fleet.sensor import Sensor, get_sensor
 from stapes.server.web.api.schemas import Id
 from stapes.server.web.dashboard.pages.fleet import ALARMS
@@ -22,21 +22,23 @@ from stapes.server.web.dependencies import Admin, Db, public_url
 router = APIRouter(include_in_schema=False)
 
 
-def _typed(
-    name: Annotated[str, Form()] = "",
-    task: Annotated[str, Form()] = "auto",
-    calibration: Annotated[str, Form()] = "",
-    dev_eui: Annotated[str, Form()] = "",
-) -> dict[str, str]:
-    return {"name": name, "task": task, "calibration": calibration, "dev_eui": dev_eui}
+_NUMBERS = {"calibration": "120.5", "rpm": "1470", "vanes": "6", "teeth": "23"}
+_OPTIONAL = (*_NUMBERS, "dev_eui", "bearing")
+_EMPTY = {"name": "", "task": "auto", **dict.fromkeys(_OPTIONAL, "")}
+
+
+async def _typed(request: Request) -> dict[str, str]:
+    form = await request.form()
+    return {name: str(form.get(name) or empty) for name, empty in _EMPTY.items()}
 
 
 Typed = Annotated[dict[str, str], Depends(_typed)]
+Situation = Annotated[int | None, Form()]
 
 
 @router.get("/add")
 def add_form(request: Request, caller: Admin, dev_eui: str = "") -> Response:
-    return render(request, caller, "add.html", typed=_typed(dev_eui=dev_eui), problem="")
+    return render(request, caller, "add.html", typed=_EMPTY | {"dev_eui": dev_eui}, problem="")
 
 
 @router.post("/add")
@@ -51,8 +53,8 @@ def add_sensor(request: Request, db: Db, caller: Admin, typed: Typed) -> Respons
 @router.get("/sensors/{sensor_id}/settings")
 def settings_form(request: Request, db: Db, caller: Admin, sensor_id: Id) -> Response:
     sensor = _sensor(db, sensor_id)
-    calibration = "" if sensor.calibration is None else str(sensor.calibration).removesuffix(".0")
-    typed = _typed(sensor.name, sensor.task, calibration, sensor.dev_eui or "")
+    given = {name: value for name in _EMPTY if (value := getattr(sensor, name)) is not None}
+    typed = _EMPTY | given | {name: str(given[name]).removesuffix(".0") for name in _NUMBERS if name in given}
     return render(request, caller, "settings.html", sensor=sensor, typed=typed, problem="")
 
 
@@ -76,18 +78,20 @@ def acknowledge(db: Db, caller: Admin, alarm_id: Id) -> Response:
 
 @router.get("/alarms/{alarm_id}/normal")
 def confirm_normal(request: Request, db: Db, caller: Admin, alarm_id: Id) -> Response:
-    alarm = _alarm(db, alarm_id)
-    if alarm.ended_at is not None:
-        raise ConflictError(f"alarm {alarm_id} has already ended")
-    return render(
-        request, caller, "confirm.html", action="normal", sensor=_sensor(db, alarm.sensor_id), alarm=alarm
-    )
+    sensor, alarm = actions.open_alarm(db, alarm_id)
+    return render(request, caller, "confirm.html", action="normal", sensor=sensor, alarm=alarm)
 
 
 @router.post("/alarms/{alarm_id}/normal")
-def mark_normal(db: Db, caller: Admin, alarm_id: Id) -> Response:
-    actions.mark_normal(db, alarm_id, caller.name)
+def mark_normal(db: Db, caller: Admin, alarm_id: Id, situation: Situation = None) -> Response:
+    actions.mark_normal(db, alarm_id, caller.name, situation)
     return _back_to(_alarm(db, alarm_id).sensor_id)
+
+
+@router.post("/sensors/{sensor_id}/marks/{mark_id}/undo")
+def unmark(db: Db, _: Admin, sensor_id: Id, mark_id: Id) -> Response:
+    actions.unmark(db, sensor_id, mark_id)
+    return _back_to(sensor_id)
 
 
 @router.get("/sensors/{sensor_id}/relearn")
@@ -99,8 +103,8 @@ def confirm(request: Request, db: Db, caller: Admin, sensor_id: Id) -> Response:
 
 
 @router.post("/sensors/{sensor_id}/relearn")
-def learn_again(db: Db, caller: Admin, sensor_id: Id) -> Response:
-    actions.learn_again(db, sensor_id, caller.name)
+def learn_again(db: Db, caller: Admin, sensor_id: Id, situation: Situation = None) -> Response:
+    actions.learn_again(db, sensor_id, caller.name, situation)
     return _back_to(sensor_id)
 
 
@@ -122,11 +126,13 @@ def request_replay(db: Db, _: Admin, clip_id: Id) -> Response:
 
 
 def _settings(typed: dict[str, str]) -> dict[str, Any]:
-    try:
-        calibration = float(typed["calibration"]) if typed["calibration"].strip() else None
-    except ValueError:
-        raise SettingError("the calibration is a number of decibels, such as 120.5") from None
-    return {**typed, "calibration": calibration, "dev_eui": typed["dev_eui"].strip() or None}
+    settings: dict[str, Any] = typed | {name: typed[name].strip() or None for name in _OPTIONAL}
+    for name, example in _NUMBERS.items():
+        try:
+            settings[name] = settings[name] and float(settings[name])
+        except ValueError:
+            raise SettingError(f"give a number for the {name}, such as {example}") from None
+    return settings
 
 
 def _token_page(request: Request, caller: Caller, sensor: Sensor, token: str) -> Response:

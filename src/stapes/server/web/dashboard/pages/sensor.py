@@ -1,15 +1,18 @@
 """One sensor: how it stands and why, its history, and what it sends."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
 from sqlalchemy import Connection, func, select, tuple_
 
-from stapes.server.db.schema import AnyRow, alarms, clips, contacts, frame_counts, replays, set_aside
+from stapes.server.admin.actions import marks_of
+from stapes.server.db.schema import AnyRow, alarms, clips, contacts, events, frame_counts, replays, set_aside
 from stapes.server.fleet.sensor import Sensor, get_sensor
 from stapes.server.web.api.schemas import Before, Id, OptionalId
 from stapes.server.web.dashboard.charts import scores
+from stapes.server.web.dashboard.charts.life import life_trend
 from stapes.server.web.dashboard.charts.soundscape import soundscape
 from stapes.server.web.dashboard.charts.spectrum import compare
 from stapes.server.web.dashboard.charts.time_ranges import SPANS, History, SpanName, history_of
@@ -49,6 +52,7 @@ def sensor_page(
             "alarm": alarm,
             "alarms": own_alarms[:_FEW],
             "more_alarms": len(own_alarms) > _FEW,
+            "notices": _notices(connection, sensor_id),
             "clips": recent,
             "contact": connection.execute(select(contacts).where(contacts.c.sensor_id == sensor_id)).first(),
             "frames": connection.execute(frame_counts.select().filter_by(sensor_id=sensor_id)).first(),
@@ -64,6 +68,7 @@ def sensor_page(
         )
     cache = request.app.state.models
     comparison = telling and compare(cache, sensor.model_id, telling.packet, sensor.calibration)
+    values["marks"] = marks_of(cache, sensor_id) if _is_monitored(sensor) else ()
     return render(request, caller, "sensor.html", **values, telling=telling, comparison=comparison)
 
 
@@ -95,7 +100,7 @@ def _is_monitored(sensor: Sensor) -> bool:
 def _charts(
     connection: Connection, sensor: Sensor, history: History | None, span: SpanName | None, clock: Clock
 ) -> dict[str, Any]:
-    charts: dict[str, Any] = dict.fromkeys(["trend", "sounds", "traffic"])
+    charts: dict[str, Any] = dict.fromkeys(["life", "trend", "sounds", "traffic"])
     if history is None:
         return charts
     score_span = span or history.usual_span
@@ -104,6 +109,8 @@ def _charts(
     charts["sounds"] = soundscape(connection, sensor.id, sensor.calibration, window, clock)
     if _is_monitored(sensor) or not (charts["sounds"] or sensor.task == "classify"):
         charts["trend"] = scores.score_trend(connection, sensor.id, history, score_span, clock)
+    if sensor.task != "classify":
+        charts["life"] = life_trend(connection, sensor.id, history, clock)
     charts["traffic"] = scores.traffic(connection, sensor.id, history, clock)
     sound_spans = {name: label for name, label in SPANS.items() if name not in _SOUND_SPANS}
     return charts | {"score_spans": (SPANS, score_span), "sound_spans": (sound_spans, sound_span)}
@@ -132,9 +139,17 @@ def _telling_clip(
     """The open alarm's latest flagged clip, or else the latest that was heard."""
     clip_id = next((clip.id for clip in recent if clip.level is not None), None)
     if alarm is not None:
-        clip_id = connection.scalar(select(func.max(clips.c.id)).where(clips.c.alarm_id == alarm.id))
+        flagged = select(func.max(clips.c.id)).where(clips.c.alarm_id == alarm.id)
+        clip_id = connection.scalar(flagged) or alarm.clip_id
     query = select(*clips.c["id", "time", "packet", "verdict"]).where(clips.c.id == clip_id)
     return connection.execute(query).first() if clip_id else None
+
+
+def _notices(connection: Connection, sensor_id: int) -> list[tuple[float, str]]:
+    """The latest, each with its clip's time."""
+    query = select(events.c.message).where(events.c.sensor_id == sensor_id, events.c.kind == "notice")
+    messages = connection.scalars(query.order_by(events.c.id.desc()).limit(_FEW))
+    return [(datetime.fromisoformat(each["clip_time"]).timestamp(), each["detail"]) for each in messages]
 
 
 def _replays(connection: Connection, sensor_id: int) -> Sequence[AnyRow]:

@@ -1,0 +1,93 @@
+"""Each machine's `Monitor` in the database, and those that are open."""
+
+from collections import OrderedDict
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, bindparam, delete, insert, select, update
+
+from stapes.server.db.clip_rows import SELECTION, StoredClip, one_batch
+from stapes.server.db.schema import alarms, clips, monitors
+from stapes.server.db.verdicts import ClipVerdict
+from stapes.server.fleet.sensor import Sensor
+from stapes.server.scoring.model_store import OPEN_DETECTORS, ModelCache, NoWeightsError
+from stapes.tasks.monitor import Clip, Monitor
+
+_RESUMED_CLIPS = 16
+_OWN = monitors.c.sensor_id == bindparam("sensor")
+_STATE, _SAVE = select(monitors.c.state).where(_OWN), update(monitors).where(_OWN)
+
+
+@dataclass
+class OpenMonitor:
+    monitor: Monitor
+    stored: bytes | None
+    """Its state as the database has it."""
+    model_id: int | None
+
+    def save(self, connection: Connection, sensor: Sensor) -> None:
+        """After its model has been stored. The sensor is still to be saved."""
+        state = self.monitor.state()
+        if self.stored is None:
+            connection.execute(insert(monitors), {"sensor_id": sensor.id, "state": state})
+        elif state != self.stored:
+            connection.execute(_SAVE, {"sensor": sensor.id, "state": state})
+        self.stored, self.model_id = state, sensor.model_id
+        sensor.follow_monitor(self.monitor)
+
+
+class MonitorCache:
+    """Feeding changes a monitor. So it is taken out, and kept again only once its state is committed."""
+
+    def __init__(self, models: ModelCache) -> None:
+        self._models = models
+        self._open = OrderedDict[int, OpenMonitor]()
+
+    def take(self, connection: Connection, sensor: Sensor) -> OpenMonitor:
+        stored = connection.scalar(_STATE, {"sensor": sensor.id})
+        opened = self._open.pop(sensor.id, None)
+        if opened is None or (opened.stored, opened.model_id) != (stored, sensor.model_id):
+            model = None if sensor.model_id is None else self._models.detector(sensor.model_id)
+            monitor = Monitor(model, stored, weights=model.codec.weights if model else None)
+            opened = OpenMonitor(monitor, stored, sensor.model_id)
+        opened.monitor.baseline_clips, opened.monitor.machine = sensor.baseline_clips, sensor.machine
+        if stored is None and sensor.alarm_id is not None:
+            _resume_alarm(connection, sensor, opened.monitor)
+        elif stored is None and sensor.recent.unfed:
+            self._resume_learning(connection, sensor, opened.monitor)
+        return opened
+
+    def keep(self, sensor_id: int, opened: OpenMonitor) -> None:
+        self._open[sensor_id] = opened
+        if len(self._open) > OPEN_DETECTORS:
+            self._open.popitem(last=False)
+
+    def _resume_learning(self, connection: Connection, sensor: Sensor, monitor: Monitor) -> None:
+        """With the clips that schema 0001 had gathered, short of the one that would end learning."""
+        gathered = select(*clips.c["packet", "time"]).where(clips.c.id.in_(sensor.recent.unfed))
+        rows = connection.execute(gathered.where(clips.c.bytes > 0).order_by(clips.c.id)).all()
+        for packet, time in rows[1 - sensor.baseline_clips :]:
+            try:
+                monitor.weights = self._models.weights_for(packet)
+            except NoWeightsError:
+                continue
+            monitor.feed([Clip(packet, time)])
+
+
+def drop_monitor(connection: Connection, sensor: Sensor) -> None:
+    connection.execute(delete(monitors).where(_OWN), {"sensor": sensor.id})
+
+
+def as_fed(clip: StoredClip) -> Clip:
+    return Clip(clip.packet, clip.time, clip.dated, clip.id)
+
+
+def _resume_alarm(connection: Connection, sensor: Sensor, monitor: Monitor) -> None:
+    """Take over an alarm of schema 0001. Its latest flagged clips show the monitor what sound it has."""
+    alarm = connection.execute(select(alarms).where(alarms.c.id == sensor.alarm_id)).one()
+    flagged = SELECTION.where(clips.c.alarm_id == alarm.id, clips.c.verdict == ClipVerdict.ANOMALY)
+    rows = connection.execute(flagged.order_by(clips.c.id.desc()).limit(_RESUMED_CLIPS)).all()
+    latest = one_batch(connection, rows)[::-1]
+    monitor.resume_alarm(
+        alarm.explanation, alarm.started_at, alarm.last_at, max(0, alarm.clips - len(latest))
+    )
+    monitor.feed([as_fed(clip) for clip in latest])
