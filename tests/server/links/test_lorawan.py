@@ -1,13 +1,16 @@
 import json
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
-from support.serving import DEV_EUI, Machine, chirpstack, faulty, healthy, rows, things_stack
+from support.machines import pump_packets
+from support.serving import DEV_EUI, LAST_YEAR, Machine, chirpstack, faulty, healthy, rows, things_stack
 
 from stapes.protocol import ProtocolError
 from stapes.server.admin.sensor_settings import checked_eui
 from stapes.server.db import schema
 from stapes.server.links.lorawan import take_uplink
+from stapes.server.text import iso
 
 both = pytest.mark.parametrize("event", [chirpstack, things_stack])
 
@@ -120,3 +123,17 @@ def test_the_network_servers_clock_is_believed_over_a_gateways(database, gateway
     assert clip.time + clip.seconds == pytest.approx(
         datetime(2026, 3, 1, 9, 34, 15, 0, UTC).timestamp(), abs=0.01
     )
+
+
+def test_a_sensor_that_is_upgraded_to_version_2_keeps_its_baseline(database):
+    pinned = Path(__file__).parents[2] / "tasks" / "detect" / "version_1_pump.txt"
+    old = [bytes.fromhex(line) for line in pinned.read_text().split()]
+    new, worn = (pump_packets(count, seed=1, bearing_wear=wear) for count, wear in ((40, 1), (12, 2)))
+    machine = Machine(database, dev_eui=DEV_EUI)
+    for counter, packet in enumerate(old + new + worn):
+        take_uplink(database, chirpstack(packet, counter, when=iso(LAST_YEAR + 600 * counter)))
+    machine.scorer.drain()
+    severities = [clip.severity for clip in machine.clips]
+    assert len(severities) == len(old + new + worn) and rows(database, schema.set_aside) == []
+    assert not any(each.is_alarm for each in severities[: -len(worn)]) and severities[-1].is_alarm
+    assert [clip.verdict for clip in machine.clips].count("learning") == 50

@@ -112,3 +112,26 @@ def test_a_clip_that_breaks_the_monitor_is_refused_alone(database, monkeypatch):
     machine.play(packets)
     assert [clip.sequence for clip in machine.clips[50:] if clip.score is None] == [53]
     assert machine.alarms[0].clips == 9
+
+
+def test_a_monitor_that_cannot_be_opened_does_not_pass_for_healthy(database):
+    machine = Machine(database)
+    machine.play(plant.baseline())
+    with database.write() as connection:
+        connection.execute(schema.monitors.update().values(state=b"damaged"))
+    machine.play(plant.packets(3))
+    assert machine.state == "no_data" and "damaged" in machine.row.detail
+    actions.learn_again(database, machine.id, "Ada")
+    machine.send(plant.baseline())
+    assert machine.state == "healthy"
+
+
+def test_an_alarm_that_is_taken_over_as_a_danger_is_told(database):
+    machine = Machine(database)
+    machine.play(plant.baseline() + plant.packets(4, wear=8))
+    with database.write() as connection:  # As the upgrade from schema 0001 leaves it.
+        connection.execute(schema.monitors.delete())
+        connection.execute(schema.alarms.update().values(severity="warning", danger_at=None))
+    machine.play(plant.packets(1, seed=2, wear=8))
+    assert [each["change"] for each in alarm_messages(database)] == ["raised", "escalated"]
+    assert (machine.alarms[0].severity, machine.alarms[0].clips) == ("danger", 5)

@@ -23,7 +23,6 @@ PAST_EVERY = 900
 
 GEOMETRY: dict[str, Any] = {"rpm": 60 * Pump.shaft_hz, "bearing": "9,7.94,39.04", "vanes": Pump.vanes}
 
-_PASSING = ("engine", "siren", "car_horn", "church_bells")
 _TAKES = 40  # History draws on this many recordings of each condition, so that it is quick to make.
 _STOPPED_GAIN = 0.01
 # Each sound's usual level in dBFS, and how likely it is in the rush hour and at night.
@@ -47,7 +46,7 @@ class Machine:
     last_hour: float = np.inf
     baseline_clips: int = DEFAULT_BASELINE_CLIPS
     is_noisy: Callable[[float], bool] = lambda _: False
-    """Whether traffic passes it at an age in hours."""
+    """Whether sirens pass it at an age in hours."""
 
     def packet(self, age: int, codec: str = "digest:51") -> bytes:
         """The clip at an age in seconds. A replay asks for it again in another codec."""
@@ -84,7 +83,7 @@ MACHINES = (
     Machine("Boiler feed pump", lambda hour: Pump(shaft_hz=24.5 if hour < 66 else 23.2)),
     Machine("Slurry pump", lambda hour: Pump(bearing_wear=0.6 * (hour > 62) + 7 * (hour > 70))),
     Machine("Cooling pump 1"),
-    Machine("Booster pump", is_noisy=lambda hour: 68 < hour < 69.3),
+    Machine("Booster pump", is_noisy=lambda hour: 67.9 < hour < 69.1),
     Machine("Wash-down pump", lambda hour: Pump() if hour < 67 else None),
     Machine("Sump pump", last_hour=63),
     Machine("Dosing pump", first_hour=45, baseline_clips=1_000),
@@ -97,7 +96,7 @@ def _pump_packet(pump: Pump | None, is_noisy: bool, take: int, codec: str) -> by
     random = np.random.default_rng(take)
     samples = (pump or Pump()).record(CLIP_SECONDS, random) * (1 if pump else _STOPPED_GAIN)
     if is_noisy:
-        samples += 0.015 * street_sound(_PASSING[take % len(_PASSING)], CLIP_SECONDS, random)
+        samples += random.uniform(0.01, 0.04) * street_sound("siren", CLIP_SECONDS, random)
     return make_codec(codec).encode(Waveform(samples, RATE))
 
 

@@ -67,11 +67,18 @@ def follow(connection: Connection, sensor: Sensor, alarm: Alarm, earliest: float
     if row.danger_at is None and alarm.severity == Severity.DANGER:
         values["danger_at"] = alarm.last_at
     if changed := {name: value for name, value in values.items() if value != getattr(row, name)}:
-        row = change(connection, sensor, **changed)
-        _claim_clips(connection, sensor, max(alarm.since, earliest), alarm.last_at)
+        before = row.last_at
+        change(connection, sensor, **changed)
+        _claim_clips(connection, sensor, max(alarm.since, min(earliest, before)), alarm.last_at)
         if changed.keys() & {"severity", "recovering"}:
             sensor.show_alarm(alarm)
             record_event(connection, sensor, "state", alarm.text)
+
+
+def is_danger_untold(connection: Connection, sensor: Sensor, alarm: Alarm) -> bool:
+    """As when an alarm of schema 0001, which had no severity, turns out to be one."""
+    reached = select(alarms.c.danger_at).where(alarms.c.id == sensor.alarm_id)
+    return alarm.severity == Severity.DANGER and connection.scalar(reached) is None
 
 
 def change(connection: Connection, sensor: Sensor, **values: Any) -> AnyRow:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection, bindparam, text
 
+from stapes.errors import StapesError
 from stapes.server.db.clip_rows import SELECTION, Finding, StoredClip, one_batch, save_findings
 from stapes.server.db.rollups import roll_up
 from stapes.server.db.schema import clips
@@ -21,8 +22,9 @@ from stapes.server.scoring.model_store import (
     store_revised,
 )
 from stapes.server.scoring.monitors import MonitorCache, OpenMonitor
+from stapes.server.text import printable
 from stapes.tasks.detect.model import Model
-from stapes.tasks.monitor import Alarm
+from stapes.tasks.monitor import Alarm, Event
 
 # A flag on each clip, not a position: ids need not commit in order.
 _PENDING = SELECTION.where(text("pending"), clips.c.sensor_id == bindparam("sensor")).order_by(clips.c.id)
@@ -46,8 +48,7 @@ class SensorBatch:
         whole = [clip for clip in new if clip.packet]
         self._name(whole)
         if monitored := [clip for clip in whole if self._is_monitored(clip)]:
-            self._opened = self.monitors.take(self.connection, sensor)
-            self._fed = feed(self.cache, sensor, self._opened, monitored)
+            self._monitor(monitored)
         for clip in new:
             found = clip.found
             if found.verdict is None and inference.measure(self.cache, clip) is not None:
@@ -103,6 +104,16 @@ class SensorBatch:
         if opened := self._opened:
             self.monitors.keep(self.sensor.id, opened)
 
+    def _monitor(self, some: Sequence[StoredClip]) -> None:
+        try:
+            self._opened = self.monitors.take(self.connection, self.sensor)
+        except StapesError as error:  # Such as a model that needs a package which this server lacks.
+            for clip in some:
+                clip.found.verdict, clip.found.reason = ClipVerdict.REFUSED, printable(error)
+                clip.found.severity = self.sensor.severity
+        else:
+            self._fed = feed(self.cache, self.sensor, self._opened, some)
+
     def _store_models(self, last: Model | None) -> None:
         """Each first baseline and the last model, and for each clip the latest of those before it."""
         connection, sensor = self.connection, self.sensor
@@ -122,7 +133,10 @@ class SensorBatch:
         for clip, reading in self._fed:
             for event in reading.events:
                 alarms.record(self.connection, self.sensor, event, clip, earliest)
-        if last:
+        if last and alarms.is_danger_untold(self.connection, self.sensor, last):
+            escalation = Event("escalated", last.text, last)
+            alarms.record(self.connection, self.sensor, escalation, self.scored[-1], earliest)
+        elif last:
             alarms.follow(self.connection, self.sensor, last, earliest)
 
     def _name(self, some: Sequence[StoredClip]) -> None:
