@@ -26,7 +26,7 @@ from sqlalchemy import (
 
 from stapes.server.db.column_types import SeverityRank, Tenths
 
-REVISION = "0003"
+REVISION = "0004"
 
 AnyRow: TypeAlias = "Row[*tuple[Any, ...]]"
 State = Literal["learning", "healthy", "alarm", "silent", "no_data"]
@@ -335,6 +335,26 @@ tokens = Table(
     _needed("created_at", Double),
     Column("revoked_at", Double),
     Index("tokens_by_sensor", "sensor_id"),
+)
+
+# More about a token of the scope `phone`. One without a row takes no sound.
+phone_links = Table(
+    "phone_links",
+    metadata,
+    Column("token_id", Text, ForeignKey("tokens.id", ondelete="CASCADE"), primary_key=True),
+    _needed("takes_sound", Boolean),
+    _needed("note", Text),
+    Column("used_at", Double),  # When a clip last came.
+)
+
+# What phones download to run the tagger.
+phone_files = Table(
+    "phone_files",
+    metadata,
+    Column("role", Text, primary_key=True),  # model, outputs, script or module
+    _needed("sha256", Text),
+    _needed("bytes", BigInteger),
+    _needed("packed", LargeBinary),  # With gzip.
 )
 
 users = _table(

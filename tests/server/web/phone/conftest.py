@@ -1,11 +1,42 @@
 import json
+import os
+import shutil
 from base64 import b64encode
+from hashlib import sha256
 
 import pytest
 from fastapi.testclient import TestClient
 
 from stapes.server.web.app import create_app
-from stapes.server.web.phone import links, routes
+from stapes.server.web.phone import links, routes, runtime
+
+
+@pytest.fixture(scope="session")
+def _runtime_files():
+    if not (os.environ.get(runtime.RUNTIME_VARIABLE) or shutil.which("npm")):
+        pytest.skip(f"needs npm, or {runtime.RUNTIME_VARIABLE}")
+    return runtime.obtain()
+
+
+@pytest.fixture
+def web_runtime(_runtime_files, tmp_path_factory, monkeypatch):
+    """The real ONNX Runtime Web, obtained once."""
+    return named_runtime(_runtime_files, tmp_path_factory.mktemp("runtime"), monkeypatch)
+
+
+@pytest.fixture
+def small_runtime(tmp_path_factory, monkeypatch):
+    """Two small files in its place, where no browser runs them."""
+    files = {name: name.encode() for name in runtime.SHA256}
+    monkeypatch.setattr(runtime, "SHA256", {name: sha256(files[name]).hexdigest() for name in files})
+    return named_runtime(files, tmp_path_factory.mktemp("runtime"), monkeypatch)
+
+
+def named_runtime(files, folder, monkeypatch):
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
+    monkeypatch.setenv(runtime.RUNTIME_VARIABLE, str(folder))
+    return folder
 
 
 @pytest.fixture
@@ -20,10 +51,16 @@ class Volunteer:
     def __init__(self, client, token, key="0" * 32):
         self.client, self.token, self.key = client, token, key
 
-    def post(self, body):
+    def get(self, path, **headers):
+        return self.client.get(f"/phone/{path}", headers={"Authorization": f"Bearer {self.token}", **headers})
+
+    def post(self, body, path="clips"):
         return self.client.post(
-            "/phone/clips", content=body, headers={"Authorization": f"Bearer {self.token}"}
+            f"/phone/{path}", content=body, headers={"Authorization": f"Bearer {self.token}"}
         )
+
+    def withdraw(self, *sequences):
+        return self.post(json.dumps({"version": 1, "key": self.key, "sequences": sequences}), "withdrawals")
 
     def send(self, packets=(), first=0, asking=(), **fields):
         clips = [
@@ -34,9 +71,9 @@ class Volunteer:
 
 
 @pytest.fixture
-def volunteer(impatient):
-    def on(database):
-        token = links.make_link(database, "walk", "https://stapes.example.org").partition("#")[2]
+def volunteer(impatient, tagger, small_runtime):
+    def on(database, name="walk", **options):
+        token = links.make_link(database, name, "https://stapes.example.org", **options).partition("#")[2]
         return Volunteer(TestClient(create_app(database)), token)
 
     return on

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sqlalchemy import update
-from support.serving import RATE, healthy, rows, sounds
+from support.serving import healthy, rows, sounds
+from support.taggers import RATE, tone
 
 import stapes
+from stapes.server.admin import manage
 from stapes.server.db import schema
 from stapes.server.errors import TooOftenError
 from stapes.server.scoring.scheduler import Scorer
@@ -17,6 +18,10 @@ from stapes.server.web.phone import links, messages, rate_limit
 
 
 def packets(count):
+    return [stapes.encode(tone(label), RATE, "tags") for label in ("Truck", "Dog", "Train")[:count]]
+
+
+def sketches(count):
     return sounds(None, 3, codec="mel:400")[:count]
 
 
@@ -29,8 +34,55 @@ def test_a_clip_is_stored_once_with_its_own_place(each_database, volunteer):
         (packets(2)[0], 59.3293, 18.0686),
         (packets(2)[1], None, None),
     ]
+
+
+def test_tags_are_named_with_their_level_and_no_classifier(each_database, volunteer):
+    phone = volunteer(each_database, sound=True)
+    phone.send([*packets(1), *sketches(1)])
     Scorer(each_database).drain()
-    assert phone.send(asking=[1, 2]).json()["results"] == [{"sequence": 1, "state": "unnamed"}]
+    truck, sketch = sorted(phone.send(asking=[0, 1, 2]).json()["results"], key=lambda each: each["sequence"])
+    assert (truck["state"], truck["label"], truck["calibrated"]) == ("named", "Truck", False)
+    assert truck["laeq"] == pytest.approx(-23 + 1.2, abs=0.2)  # A sine of 0.1 at 2 kHz.
+    assert sketch == {"sequence": 1, "state": "unnamed"}
+    manage.configure(each_database, rows(each_database, schema.sensors)[0].id, calibration=100)
+    [calibrated] = phone.send(asking=[0]).json()["results"]
+    assert calibrated["calibrated"] and calibrated["laeq"] == pytest.approx(truck["laeq"] + 100)
+
+
+def test_a_link_takes_no_sound_unless_made_for_it_and_nothing_of_it_is_kept(database, volunteer):
+    phone = volunteer(database)
+    earlier = copy(phone)  # As 0.1.0 made them, with no row in phone_links.
+    earlier.token = manage.add_sensor(database, "old walk", "phone")[1]
+    for each in phone, earlier:
+        assert each.get("survey").json()["sound"] is False
+        for other in sketches(1)[0], b"RIFF":
+            response = each.send([*packets(1), other])
+            assert response.status_code == 403 and "no sound" in response.json()["error"]
+    assert rows(database, schema.clips) == rows(database, schema.set_aside) == []
+    assert earlier.send(packets(1)).json()["stored"] == 1
+    assert earlier.get("survey").json()["sound"] is False
+
+
+def test_clips_that_move_to_a_new_sensor_keep_their_times_and_are_stored_once(each_database, volunteer):
+    volunteer(each_database).send(packets(1), age=86_400)
+    reply = volunteer(each_database, "another walk").send(packets(2), age=86_400).json()
+    assert (reply["stored"], reply["duplicates"], len(reply["results"])) == (1, 1, 2)
+    stored = rows(each_database, schema.clips)
+    assert [clip.sequence for clip in stored] == [0, 1] and stored[0].sensor_id != stored[1].sensor_id
+    assert [clip.time for clip in stored] == pytest.approx([time.time() - 86_400] * 2, abs=120)
+
+
+def test_only_its_own_phone_withdraws_a_place_and_can_after_the_link_is_revoked(each_database, volunteer):
+    phone = volunteer(each_database)
+    phone.send(packets(3), place=[59, 18])
+    other, forger = copy(phone), copy(phone)
+    other.key, forger.token = "1" * 32, phone.token[:17] + "0" * 40
+    assert [each.withdraw(0).status_code for each in (other, forger)] == [200, 401]
+    links.revoke_links(each_database, "walk")
+    assert phone.withdraw(1, 7).json() == {"withdrawn": 2}
+    assert phone.withdraw(*range(51)).status_code == 400
+    places = {clip.sequence: (clip.latitude, clip.longitude) for clip in rows(each_database, schema.clips)}
+    assert places == {0: (59, 18), 1: (None, None), 2: (59, 18)}
 
 
 def test_a_key_names_its_stream_for_good():
@@ -55,8 +107,6 @@ def test_opening_the_page_leaves_no_trace(database, volunteer):
 @pytest.mark.parametrize(("age", "dated"), [(3_600, True), (-50, False), (1e9, False), (None, False)])
 def test_a_clip_is_dated_by_its_age_unless_that_cannot_be(database, volunteer, age, dated):
     phone = volunteer(database)
-    with database.write() as connection:
-        connection.execute(update(schema.sensors).values(created_at=time.time() - 86_400))
     before = time.time()
     phone.send(packets(1), age=age)
     [clip] = rows(database, schema.clips)
@@ -64,9 +114,9 @@ def test_a_clip_is_dated_by_its_age_unless_that_cannot_be(database, volunteer, a
     assert (clip.sensor_time is not None) == dated
 
 
-def test_anything_but_a_short_mel_packet_is_set_aside(database, volunteer):
+def test_anything_but_a_short_tags_or_mel_packet_is_set_aside(database, volunteer):
     long = stapes.encode(np.zeros(11 * RATE), RATE, "mel:100")
-    reply = volunteer(database).send([b"\x02", b"RIFF", *healthy(0, 1), long, *packets(1)]).json()
+    reply = volunteer(database, sound=True).send([b"\x02", b"RIFF", *healthy(0, 1), long, *packets(1)]).json()
     assert (reply["stored"], reply["rejected"]) == (1, 4)
     assert len(rows(database, schema.set_aside)) == 4
 
@@ -92,7 +142,7 @@ def test_a_bad_field_is_named_and_nothing_is_stored(database, volunteer, fields)
 
 
 def test_a_message_is_bounded_and_versioned(database, volunteer):
-    phone = volunteer(database)
+    phone = volunteer(database, sound=True)
     assert phone.send(packets(1) * 51).status_code == phone.send(asking=range(51)).status_code == 400
     assert phone.post(b" " * (2 << 20)).status_code == 413
     assert phone.post(b"\xff").status_code == 400

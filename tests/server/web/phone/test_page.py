@@ -14,14 +14,16 @@ from server.web.phone.witness import BELLS, Wire, nearest_mean_classifier
 from support.brokers import HOST, wait_until
 from support.browsers import PHONE, chromium, scrolls_sideways, serving, visiting
 from support.serving import rows, sounds
+from support.taggers import RATE, tone, write_tagger
 
 import stapes
 from stapes.archive import Archive
-from stapes.server.admin import actions
+from stapes.codecs.tags import TagsCodec
+from stapes.server.admin import actions, manage
 from stapes.server.db import schema
 from stapes.server.scoring.scheduler import Scorer
 from stapes.server.web.app import create_app
-from stapes.server.web.phone import links
+from stapes.server.web.phone import links, tagger_files
 
 STOCKHOLM = {"latitude": 59.329323, "longitude": 18.068581}
 UPPSALA = {"latitude": 59.858564, "longitude": 17.638927}
@@ -57,19 +59,22 @@ def browser(bells, tmp_path_factory):
 
 
 @pytest.fixture
-def site(database, browser, impatient):
+def site(database, browser, impatient, tagger, web_runtime):
     wire = Wire(create_app(database))
     with serving(wire) as url, ExitStack() as stack:
 
-        def visit(script="", url=url, permissions=("microphone", "geolocation")):
-            options = {"permissions": permissions, "geolocation": STOCKHOLM}
+        def visit(script="", url=url, permissions=("microphone", "geolocation"), ready=True, **options):
+            options |= {"permissions": permissions, "geolocation": STOCKHOLM}
             page = stack.enter_context(visiting(browser, url, PHONE, **options))
             page.add_init_script(SPY + script)
-            page.goto(f"/phone/#{link.partition('#')[2]}")
+            page.goto(f"/phone/#{site.link.partition('#')[2]}")
+            if ready:
+                press(page, "Download")
+                expect(page.get_by_role("button", name="Start recording")).to_be_enabled()
             return page
 
-        link = links.make_link(database, "walk", url)
-        yield SimpleNamespace(url=url, link=link, wire=wire, visit=visit)
+        site = SimpleNamespace(url=url, link=links.make_link(database, "walk", url), wire=wire, visit=visit)
+        yield site
 
 
 def press(page, name):
@@ -109,12 +114,50 @@ def come_back(page):
     page.evaluate("dispatchEvent(new Event('online'))")
 
 
-def test_bells_are_named_on_the_page_and_only_their_packets_leave(
+def test_a_phone_downloads_the_tagger_when_told_its_size_and_sends_only_tags(database, site, bells):
+    page = site.visit(ready=False)
+    size = sum(len(file.packed) for file in rows(database, schema.phone_files))
+    says(page, f"Download {size / 1e6:.1f} MB")
+    says(page, "No sound and no words leave it")
+    expect(page.get_by_role("heading", name="walk")).to_be_visible()
+    assert downloads(site) == 0
+    press(page, "Download")
+    press(page, "Start recording")
+    wait_until(lambda: rows(database, schema.clips), "a clip")
+    press(page, "Stop")
+    counts(page, "waiting", 0)
+    Scorer(database).drain()
+    come_back(page)
+    expect(page.locator("#clips li").last).to_contain_text("dBFS(A)")
+
+    packets = [b64decode(clip["packet"]) for clip in site.wire.clips]
+    heard, *_ = (TagsCodec().decode(packet) for packet in packets)
+    played = stapes.decode(stapes.encode(*bells, "tags"))
+    assert max(map(len, packets)) <= 32 and heard.seconds == 5 and abs(heard.laeq - played.laeq) < 1
+
+    shown = page.locator("#clips li").last.inner_text()
+    page.reload()
+    expect(page.get_by_role("button", name="Start recording")).to_be_enabled()
+    assert page.locator("#clips li").last.inner_text() == shown and downloads(site) == 4
+    assert page.locator("#clips-sent").inner_text() != "0"
+
+
+def downloads(site):
+    return sum(b"/tagger/" in request.address for request in site.wire.requests)
+
+
+def test_on_a_link_for_sound_bells_are_named_and_only_their_packets_leave(
     database, site, bells, recordings, tmp_path
 ):
     nearest_mean_classifier(recordings / "esc50").save(tmp_path / "model")
     actions.attach(database, Archive.load(tmp_path / "model"), "model")
+    deaf = write_tagger(
+        tmp_path / "tagger", [500, 7_900, 2_000, 3_000, 4_000]
+    )  # It hears no speech in bells.
+    site.link = links.make_link(database, "walk", site.url, sound=True, tagger=str(deaf))
     page = site.visit()
+    says(page, "have chosen to collect sound")
+    expect(page.get_by_text("No sound and no words")).to_be_hidden()
     began = time.time()
     press(page, "Start recording")
     says(page, "Echo cancellation, noise suppression and gain control are off.")
@@ -172,7 +215,7 @@ def test_clips_outlive_a_reload_offline_and_a_lost_reply_and_a_wrong_clock(datab
     site.wire.loses_replies = False
     Scorer(database).drain()
     come_back(page)
-    says(page, "cannot name sounds yet")
+    says(page, "dBFS(A)")
     counts(page, "waiting", 0)
     [clip] = rows(database, schema.clips)
     assert len(site.wire.clips) > 1 and began - 1 < clip.time < ended + 30
@@ -205,6 +248,84 @@ def test_a_place_goes_only_by_agreement_and_is_that_of_the_clips_time(database, 
     agreement.uncheck()
     agreement.check()
     says(page, "too rough")
+
+
+def test_a_place_that_is_taken_back_after_a_lost_reply_leaves_the_server(database, site):
+    page = site.visit()
+    page.get_by_label("Send my location").check()
+    site.wire.loses_replies = True
+    record(page)
+    wait_until(lambda: [clip for clip in rows(database, schema.clips) if clip.latitude], "the place")
+    site.wire.is_down, site.wire.loses_replies = True, False
+    page.get_by_label("Send my location").uncheck()
+    says(page, "may still hold a location")
+    links.revoke_links(database, "walk")
+    site.wire.is_down = False
+    come_back(page)
+    expect(page.get_by_text("may still hold a location")).to_be_hidden()
+    assert [clip.latitude for clip in rows(database, schema.clips)] == [None]
+
+
+def test_a_page_without_a_service_worker_starts_offline(site):
+    page = site.visit("delete Navigator.prototype.serviceWorker;")
+    says(page, "will not open without a connection")
+    page.context.set_offline(True)
+    site.wire.is_down = True
+    record(page)
+    counts(page, "waiting", 1)
+
+
+def test_a_page_without_its_tagger_says_why_and_does_not_record(database, site):
+    page = site.visit(ready=False)
+    says(page, "needs the sound recogniser")
+    site.wire.is_down = True
+    press(page, "Download")
+    says(page, "could not be loaded")
+    site.wire.is_down = False
+    with database.write() as connection:
+        connection.execute(schema.phone_files.delete())
+    press(page, "Download")
+    says(page, "no sound recogniser yet")
+    tagger_files.install(database)
+    press(page, "Try again")
+    press(page, "Download")
+    expect(page.get_by_role("button", name="Start recording")).to_be_enabled()
+
+
+def test_sound_that_waits_from_the_released_page_is_kept_until_both_sides_choose_to_send_it(database, site):
+    token = manage.add_sensor(database, "old walk", "phone")[1]
+    packet = sounds(None, 1, codec="mel:400")[0]
+    site.link = "#"
+    page = site.visit(ready=False)
+    page.evaluate(
+        """async ([link, packet]) => {
+            const opening = indexedDB.open("stapes-phone", 1);
+            opening.onupgradeneeded = () => {
+                const numbered = { keyPath: "id", autoIncrement: true };
+                const store = opening.result.createObjectStore("clips", numbered);
+                store.createIndex("link", "link");
+                const time = Date.now() - 86_400_000;
+                packet = new Uint8Array(packet);
+                store.add({ link, key: "a".repeat(32), sequence: 0, start: 0, time, packet });
+            };
+            await new Promise((go) => (opening.onsuccess = go));
+            opening.result.close();
+            await (await caches.open("stapes-phone-released")).put("static/page.js", new Response(""));
+        }""",
+        [token[4:16], list(packet)],
+    )
+    page.goto(f"/phone/#{token}")
+    page.wait_for_url(f"**/phone/?*#{token}")  # The new service worker reloads pages of the old one.
+    says(page, "since this link takes no sound")
+    says(page, "needs the sound recogniser")
+    expect(page.get_by_role("button", name="Send them")).to_be_hidden()
+    page.goto(links.make_link(database, "old walk", site.url, sound=True))
+    says(page, "never checked for speech")
+    assert site.wire.clips == []
+    press(page, "Send them")
+    counts(page, "clips-sent", 1)
+    [clip] = rows(database, schema.clips)
+    assert clip.packet == packet and clip.time == pytest.approx(time.time() - 86_400, abs=300)
 
 
 def test_an_interruption_drops_the_clip_and_a_hidden_page_or_lost_microphone_stops(database, site):
@@ -256,6 +377,13 @@ def test_a_revoked_link_stops_the_page_and_a_new_one_takes_the_clips_when_asked(
     page.context.set_offline(False)
     says(page, "no longer works")
     expect(page.get_by_role("button", name="Start recording")).to_be_disabled()
+    page.evaluate("navigator.serviceWorker.ready.then(() => null)")
+    site.wire.is_down = True
+    page.reload()
+    says(page, "no longer works")
+    counts(page, "waiting", 1)
+    expect(page.get_by_role("button", name="Start recording")).to_be_disabled()
+    site.wire.is_down = False
 
     page.goto(links.make_link(database, "walk", site.url) + ").")
     says(page, "1 clip from another link")
@@ -277,7 +405,7 @@ def test_two_tabs_send_a_long_backlog_once(database, site):
                 }
             });
         }""",
-        [site.link[-53:-41], list(sounds(None, 1, codec="mel:400")[0])],
+        [site.link[-53:-41], list(stapes.encode(tone("Dog"), RATE, "tags"))],
     )
     other = page.context.new_page()
     other.goto(site.link)
@@ -323,7 +451,10 @@ def test_the_page_says_what_stands_in_its_way(site):
     page.goto(site.link[:-1])
     says(page, "not complete")
 
-    says(site.visit(url=site.url.replace(HOST, "plain.test"), permissions=[]), "needs a secure address")
+    says(
+        site.visit(url=site.url.replace(HOST, "plain.test"), permissions=[], ready=False),
+        "needs a secure address",
+    )
 
     page = site.visit("MediaStreamTrack.prototype.getSettings = () => ({ autoGainControl: true });")
     press(page, "Start recording")

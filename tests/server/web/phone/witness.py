@@ -52,7 +52,9 @@ class Wire:
 
     @property
     def clips(self):
-        return [clip for each in self.requests if each.body for clip in json.loads(each.body)["clips"]]
+        return [
+            clip for each in self.requests if each.body for clip in json.loads(each.body).get("clips", [])
+        ]
 
     async def __call__(self, scope, receive, send):
         if scope["type"] != "http":

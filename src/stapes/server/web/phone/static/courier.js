@@ -1,8 +1,9 @@
 // Sends what waits, and fetches its labels. A clip leaves the outbox only when the server has counted it,
 // and the server stores a clip once however often it comes.
 
+import { ask, Trouble } from "./server.js";
+
 const BATCH = 50;
-const PATIENCE_MS = 30000;
 const FIRST_PAUSE_MS = 6000; // Longer than a clip, so that questions ride along with the next one.
 const LONGEST_PAUSE_MS = 60000;
 
@@ -18,14 +19,6 @@ export const stamp = (began) => ({ time: Date.now() - (performance.now() - began
 function ageOf(clip) {
   const ms = Math.max(Date.now() - clip.time, clip.page === THIS_PAGE ? performance.now() - clip.began : -Infinity);
   return Math.round(ms) / 1000;
-}
-
-/** `state` is "offline", "busy", "failing" or "revoked". */
-class Trouble extends Error {
-  constructor(state) {
-    super(state);
-    this.state = state;
-  }
 }
 
 export class Courier {
@@ -59,6 +52,7 @@ export class Courier {
       again = error.state !== "revoked";
     }
     this.#running = false;
+    if (this.#wanted) return this.wake(); // Asked for during a round that failed.
     if (!again) return;
     this.#timer = setTimeout(() => this.wake(), this.#pause * (1 + Math.random() / 4));
     this.#pause = Math.min(2 * this.#pause, LONGEST_PAUSE_MS);
@@ -67,6 +61,7 @@ export class Courier {
   async #round() {
     const asked = new Set();
     for (;;) {
+      await this.#withdraw();
       // In this order: a clip that is unsettled and then not in the outbox has left the phone.
       const unsettled = this.listener.unsettled().filter((clip) => !asked.has(clip.id));
       const waiting = await this.outbox.own(BATCH);
@@ -88,6 +83,17 @@ export class Courier {
     if (!this.#inTouch || !navigator.onLine) await this.#exchange(newKey(), [], []);
   }
 
+  async #withdraw() {
+    for (let some; (some = await this.outbox.withdrawals(BATCH)).length; ) {
+      const { key } = some[0];
+      const its = some.filter((each) => each.key === key);
+      const body = JSON.stringify({ version: 1, key, sequences: its.map((each) => each.sequence) });
+      const reply = await (await ask("withdrawals", this.token, { body })).json();
+      if (reply.withdrawn !== its.length) throw new Trouble("failing");
+      await this.outbox.withdrawn(its);
+    }
+  }
+
   async #exchange(key, clips, asking) {
     const body = JSON.stringify({
       version: 1,
@@ -101,19 +107,8 @@ export class Courier {
       })),
       asking: asking.map((clip) => clip.sequence),
     });
-    const response = await fetch("clips", {
-      method: "POST",
-      headers: { Authorization: `Bearer ${this.token}` },
-      body,
-      credentials: "omit",
-      redirect: "error",
-      signal: AbortSignal.timeout(PATIENCE_MS),
-    }).catch(() => {
-      throw new Trouble("offline");
-    });
-    this.listener.sent(0, body.length);
-    if (!response.ok) throw new Trouble({ 401: "revoked", 429: "busy" }[response.status] ?? "failing");
-    const reply = await response.json();
+    const onAnswer = () => this.listener.sent(0, body.length);
+    const reply = await (await ask("clips", this.token, { body, onAnswer })).json();
     if (reply.stored + reply.duplicates + reply.rejected !== clips.length) throw new Trouble("failing");
     this.#inTouch = true;
     return reply.results;

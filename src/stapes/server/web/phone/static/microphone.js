@@ -1,13 +1,22 @@
 // One recording: from asking for the microphone to letting go of it.
 
 import { BLOCKS_A_SECOND, Cutter } from "./cutter.js";
-import { HIGHEST_RATE, LOWEST_RATE } from "./encoder.js";
+import { HIGHEST_RATE, LOWEST_RATE } from "./coder/encoder.js";
 
 const FILTERS = {
   echoCancellation: "echo cancellation",
   noiseSuppression: "noise suppression",
   autoGainControl: "gain control",
 };
+
+let tapAddress;
+
+/** Keep the audio thread's script in memory, so that recording can start with no network. */
+export async function loadTap() {
+  const response = await fetch(new URL("tap.js", import.meta.url));
+  if (!response.ok) throw new Error(response.statusText);
+  tapAddress = URL.createObjectURL(await response.blob());
+}
 
 export class Microphone {
   closed = false;
@@ -32,7 +41,7 @@ export class Microphone {
       this.context.close();
       this.context = new AudioContext({ sampleRate: 48000 });
     }
-    await this.context.audioWorklet.addModule(new URL("tap.js", import.meta.url));
+    await this.context.audioWorklet.addModule(tapAddress);
     if (this.closed) return;
     this.source = this.context.createMediaStreamSource(stream);
     this.context.onstatechange = this.track.onmute = this.track.onunmute = this.track.onended = () => this.#retap();

@@ -1,7 +1,8 @@
 // The service worker: it keeps the page's own files, and nothing else, so that the page opens offline.
 // The server defines VERSION and FILES ahead of this text.
 
-const PREFIX = "stapes-phone-";
+const PREFIX = "stapes-page-";
+const UNCHECKED_PREFIX = "stapes-phone-"; // Of the page that had no tagger.
 const CACHE = PREFIX + VERSION;
 const PATHS = FILES.map((file) => new URL(file, location).pathname);
 
@@ -11,10 +12,16 @@ async function install() {
 }
 
 async function activate() {
-  for (const name of await caches.keys()) {
-    if (name.startsWith(PREFIX) && name !== CACHE) await caches.delete(name);
-  }
+  const names = await caches.keys();
+  const unchecked = names.filter((name) => name.startsWith(UNCHECKED_PREFIX));
+  const outdated = names.filter((name) => name.startsWith(PREFIX) && name !== CACHE);
+  await Promise.all([...unchecked, ...outdated].map((name) => caches.delete(name)));
   await clients.claim();
+  if (!unchecked.length) return;
+  // That page records sound whatever its link takes, so it must not stay open. Only a new query reloads it.
+  for (const page of await clients.matchAll()) {
+    page.navigate(Object.assign(new URL(page.url), { search: VERSION })).catch(() => {});
+  }
 }
 
 addEventListener("install", (event) => event.waitUntil(install()));

@@ -6,6 +6,7 @@ const rounded = (degrees) => Number(degrees.toFixed(4)); // About 10 m.
 export class Place {
   #fix = null;
   #asking = false;
+  withdrawnAt = -Infinity;
 
   /** `onNews` gets "found", "vague", "missing" or "denied". */
   constructor(link, onNews) {
@@ -19,6 +20,7 @@ export class Place {
 
   set agreed(yes) {
     this.#fix = null;
+    if (!yes) this.withdrawnAt = performance.now();
     if (yes) localStorage.setItem(this.item, "yes");
     else localStorage.removeItem(this.item);
   }

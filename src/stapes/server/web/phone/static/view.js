@@ -1,6 +1,5 @@
 // All that the page says. Text from outside is only ever set as text.
 
-const SHOWN = 20;
 const QUIETEST_DB = -80;
 
 const NOTICES = {
@@ -8,7 +7,12 @@ const NOTICES = {
   old: "This browser cannot record here. Open the link in a recent Chrome, Firefox or Safari, not inside another app.",
   linkless: "This link is not complete. Scan the QR code again, or open the whole link that you were sent.",
   storage: "This browser does not let the page keep clips. Allow this site to store data, or free some space, and reload.",
-  encoder: "Part of the page could not be loaded. Check your connection and reload.",
+  unloaded: "Part of the page could not be loaded. Check your connection and try again.",
+  taggerless: "This survey is not ready: its server has no sound recogniser yet. Please tell the organiser.",
+  tagger: "This browser cannot run the sound recogniser, so it cannot record here. Try a recent Chrome, Firefox or Safari.",
+  unreachable: "No connection.",
+  slow: "This phone cannot keep up, so some clips are left out.",
+  unkept: "This browser could not keep the sound recogniser, so it will be downloaded again next time.",
   revoked: "This link no longer works. Ask the organiser for a new one. Clips that wait here can be sent with it.",
   offline: "No connection. You can keep recording: clips wait on this phone, and go when this page is open and online.",
   busy: "The server is busy. Your clips wait on this phone, and will go soon.",
@@ -26,33 +30,29 @@ const NOTICES = {
 };
 const PLACE_NOTES = {
   off: "Off. No location is sent.",
-  on: "On, to about 10 metres. Turning it off also takes it from clips that still wait.",
+  on: "On, to about 10 metres. Turning it off also takes it from clips that still wait, here and on the server.",
   vague: "Your location is too rough to use, so clips go without it. Try allowing precise location.",
   missing: "Your location cannot be found just now, so clips go without it.",
   denied: "Off. Your browser blocks location for this site.",
 };
 const PHASES = {
+  loading: ["Getting ready…", "Start recording"],
+  retry: ["Not recording", "Try again"],
+  download: ["First, this phone needs the sound recogniser. It is downloaded once, from this site.", "Download"],
+  downloading: ["Downloading the sound recogniser…", "Start recording"],
   unable: ["Not recording", "Start recording"],
   idle: ["Not recording", "Start recording"],
   starting: ["Waiting for the microphone…", "Cancel"],
   recording: ["Recording", "Stop"],
   paused: ["Paused by the phone. If it stays so, stop and start again.", "Stop"],
 };
-const STATES = {
-  waiting: "Waiting to be sent",
-  pending: "Sent, being named…",
-  unnamed: "Stored, not named",
-  unknown: "Not a sound it knows",
-  silent: "Silence",
-  missing: "Not stored",
-};
 
 export const element = (id) => document.getElementById(id);
-const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 const listed = (names) => new Intl.ListFormat("en-GB").format(names);
 
 // Setting the same words again would have a screen reader repeat them.
-function write(target, text) {
+export function write(target, text) {
   if (target.textContent !== text) target.textContent = text;
 }
 
@@ -61,12 +61,23 @@ export function notice(topic, name) {
   write(element(`${topic}-notice`), NOTICES[name] ?? "");
 }
 
-export function showPhase(phase) {
+export function showPhase(phase, downloadBytes) {
   document.body.dataset.phase = phase;
   write(element("phase"), PHASES[phase][0]);
-  write(element("record"), PHASES[phase][1]);
-  element("record").disabled = phase === "unable";
+  const size = phase === "download" ? ` ${Math.max(0.1, downloadBytes / 1e6).toFixed(1)} MB` : "";
+  write(element("record"), PHASES[phase][1] + size);
+  element("record").disabled = ["loading", "downloading", "unable"].includes(phase);
   element("level").value = element("progress").value = 0;
+}
+
+export function showDownload(share) {
+  element("download").value = share;
+}
+
+export function showSurvey({ name, sound }) {
+  write(element("survey"), name);
+  document.title = `${name} · Lend an ear`;
+  document.body.dataset.sends = sound ? "sound" : "tags";
 }
 
 export function showBlock(samples, progress) {
@@ -93,48 +104,17 @@ export function showSent(clips, bytes) {
   write(element("bytes-sent"), bytes.toLocaleString("en"));
 }
 
-export function showWaiting({ own, others }, stuck) {
+/** `survey` is there only if the link is known to work. */
+export function showWaiting({ own, others, sounds, unchecked, withdrawing }, stuck, survey) {
   write(element("waiting"), own.toLocaleString("en"));
   element("discard").hidden = !own || !stuck;
+  element("withdrawing").hidden = !withdrawing;
   element("others").hidden = !others;
   write(element("others-count"), counted(others, "clip"));
-}
-
-/** The latest clips, and what the server made of each. */
-export class ClipList {
-  #rows = [];
-
-  unsettled() {
-    return this.#rows.filter(({ state }) => state === "waiting" || state === "pending").map(({ clip }) => clip);
-  }
-
-  add(clip) {
-    if (this.#rows.some((row) => row.clip.id === clip.id)) return;
-    const item = element("row").content.firstElementChild.cloneNode(true);
-    item.querySelector("time").textContent = new Date(clip.time).toLocaleTimeString();
-    element("clips").prepend(item);
-    this.#rows.push({ clip, item });
-    this.settle(clip, { state: "waiting" });
-    if (this.#rows.length > SHOWN) this.#rows.shift().item.remove();
-  }
-
-  /** Show these in place of the clips that were waiting. */
-  replaceWaiting(clips) {
-    for (const { state, item } of this.#rows) if (state === "waiting") item.remove();
-    this.#rows = this.#rows.filter(({ state }) => state !== "waiting");
-    clips.slice(-SHOWN).forEach((clip) => this.add(clip));
-  }
-
-  settle(clip, { state, label, probability } = { state: "missing" }) {
-    const row = this.#rows.find((each) => each.clip.id === clip.id);
-    if (!row) return;
-    row.state = row.item.dataset.state = state;
-    const name = label?.replaceAll("_", " ") ?? STATES[state] ?? STATES.unnamed;
-    const facts = [counted(clip.packet.length, "byte")];
-    if (label) facts.unshift(`${Math.round(100 * probability)}% likely`);
-    if (clip.place) facts.push("with location");
-    write(row.item.querySelector("strong"), name);
-    write(row.item.querySelector("small"), facts.join(" · "));
-    if (label) write(element("latest"), `Heard: ${name}`);
-  }
+  element("adopt").hidden = !survey || (sounds === others && !survey.sound);
+  let text = "";
+  if (sounds) text = `Blurred sound is in ${counted(sounds, "clip")}.`;
+  if (unchecked) text += " Some of it was never checked for speech, so words could be understood.";
+  if (sounds && !survey?.sound) text += " It stays on this phone, since this link takes no sound.";
+  write(element("others-sound"), text);
 }

@@ -6,7 +6,7 @@ const BITRATE = 400;
 
 /** Gives a function from samples and their rate to a `mel` packet. */
 export async function loadEncoder() {
-  const { instance } = await WebAssembly.instantiateStreaming(fetch(new URL("encoder.wasm", import.meta.url)));
+  const { instance } = await WebAssembly.instantiateStreaming(fetch(new URL("../encoder.wasm", import.meta.url)));
   const encoder = instance.exports;
   const memory = new Uint8Array(encoder.memory.buffer);
   const input = new Float32Array(memory.buffer, encoder.input(), encoder.input_capacity());
