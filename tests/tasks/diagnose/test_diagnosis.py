@@ -56,6 +56,17 @@ def test_knocks_at_no_parts_rate_name_none(knocks):
     assert part([clip(knocks)]) is None
 
 
+def test_a_line_with_the_slow_beat_of_syllables_names_none():
+    time = np.arange(RATE) / RATE
+    noise, pitch = (
+        np.random.default_rng(0).normal(0, 0.03, RATE),
+        np.cos(2 * np.pi * RATES["inner race"] * time),
+    )
+    for syllables, expected in [(0, "inner race"), (0.3, None)]:
+        sound = noise * (1 + 0.3 * pitch + syllables * np.cos(2 * np.pi * 5 * time))
+        assert part([stapes.decode(stapes.encode(sound, RATE))]) == expected
+
+
 def test_a_line_that_the_healthy_machine_had_names_none():
     assert part([clip(RATES["outer race"])], healthy(knocks=0.98 * RATES["outer race"])) is None
 

@@ -24,6 +24,10 @@ _HARMONIC_DB = 3.0  # What the second harmonic adds to the evidence, and again a
 _MISFIT_DB = 150.0  # 1.5 dB for each 1% off the rate: a wider search meets more chance lines.
 _SIDEBANDS_DB = 9.0  # A modulated line's first sidebands lie within this of it.
 _GROWTH_DB = 3.0
+# A voice beats at its pitch too. But the pitch wanders, and the syllables give slow lines about as strong.
+_WANDERING = 0.06
+_SYLLABLES_HZ = 8.0
+_VOICE_DB = 6.0
 
 
 class _Line(NamedTuple):
@@ -84,10 +88,15 @@ class _Envelope:
     def rivals(self, part: str, line: _Line) -> list[_Line]:
         """Lines that neither this flaw nor the turning machine gives, and of which `line` may be an echo."""
         is_slow = part in _SLOW_PARTS
+
+        def margin(other: _Line) -> float:
+            is_like_a_voice = other.hertz < _SYLLABLES_HZ or _off(other.hertz, line.hertz) < _WANDERING
+            return _SIDEBANDS_DB if is_slow else _VOICE_DB * is_like_a_voice
+
         return [
             other
             for other in self.lines
-            if other.db > line.db - _SIDEBANDS_DB * is_slow
+            if other.db > line.db - margin(other)
             and other != line
             and not _is_mains(other.hertz)
             and self._off_shaft(other.hertz) > 2 * _MEASURING_ERROR
