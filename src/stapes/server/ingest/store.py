@@ -47,7 +47,7 @@ def take(database: Database, sensor_id: int, kind: Kind, body: bytes) -> Reply:
 def _owns(connection: Connection, sensor_id: int, earlier: str) -> bool:
     """Whether this is one of the sensor's tokens, even if revoked, or a stream that is no other's."""
     if len(earlier) == 12:
-        return connection.scalar(select(tokens.c.sensor_id).where(tokens.c.id == earlier)) == sensor_id
+        return bool(connection.scalar(select(tokens.c.sensor_id).where(tokens.c.id == earlier)) == sensor_id)
     its = clips.c.sensor_id == sensors.c.id, clips.c.stream == signed(int(earlier, 16))
     senders = connection.scalars(select(sensors.c.id).where(select(clips.c.id).where(*its).exists())).all()
     return not senders or sensor_id in senders

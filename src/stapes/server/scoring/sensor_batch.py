@@ -118,7 +118,7 @@ class SensorBatch:
         """Each first baseline and the last model, and for each clip the latest of those before it."""
         connection, sensor = self.connection, self.sensor
         for clip, reading in self._fed:
-            if reading.verdict == ClipVerdict.LEARNING:
+            if clip.found.verdict == ClipVerdict.LEARNING:
                 sensor.revise_model(None)
             clip.found.model_id = sensor.model_id
             if reading.model and sensor.model_id is None:

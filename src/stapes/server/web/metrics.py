@@ -22,7 +22,10 @@ router = APIRouter(tags=["metrics"])
 _LAST_HOUR = "in the last whole hour, by the clips' own times"
 # A gauge for each sensor that has a value: its column, and what it means.
 _BY_SENSOR = {
-    "severity": (type_coerce(sensors.c.severity, Integer), "0 none, 1 notice, 2 warning, 3 danger"),
+    "severity": (
+        type_coerce(sensors.c.severity, Integer).label("rank"),
+        "0 none, 1 notice, 2 warning, 3 danger",
+    ),
     "alarm": (alarms.c.id.is_not(None), "1 while an alarm is open, whatever the state"),
     "alarm_acknowledged": (alarms.c.acknowledged_at.is_not(None), "1 if the open alarm is acknowledged"),
     "score": (sensors.c.score, "The latest clip's score"),
@@ -58,7 +61,7 @@ class _Fleet(Collector):
             totals.add_metric([state], counts[state])
         yield totals
         totals = GaugeMetricFamily("stapes_severities", "Sensors of each severity", labels=["severity"])
-        ranks = Counter(rank for _, _, rank, *_ in rows)
+        ranks = Counter(row.rank for row in rows)
         for severity in Severity:
             totals.add_metric([severity], ranks[severity.rank])
         yield totals

@@ -3,6 +3,8 @@
 A sensor gets its monitor when it is next scored, from its model, its open alarm and its gathered clips.
 """
 
+from typing import Any
+
 import sqlalchemy as sa
 from alembic import op
 
@@ -11,7 +13,8 @@ down_revision = "0002"
 
 ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
-COLUMNS = {
+# Each has a name, a type, and a default unless it may be null.
+COLUMNS: dict[str, list[tuple[str, Any, Any]]] = {
     "sensors": [
         ("rpm", sa.Double(), None),
         ("bearing", sa.Text(), None),
