@@ -49,10 +49,10 @@ def install(database: Database, tagger_name: str | None = None) -> None:
 
 def manifest(connection: Connection) -> dict[str, Any] | None:
     """All that the page needs to know of the tagger, if there is one."""
-    sizes = select(*phone_files.c["role", "sha256", "bytes"], func.length(phone_files.c.packed))
+    download = func.length(phone_files.c.packed).label("download")
     files = {
-        role: {"sha256": sha256, "bytes": size, "download": download}
-        for role, sha256, size, download in connection.execute(sizes)
+        row.role: {"sha256": row.sha256, "bytes": row.bytes, "download": row.download}
+        for row in connection.execute(select(*phone_files.c["role", "sha256", "bytes"], download))
     }
     if not files:
         return None
