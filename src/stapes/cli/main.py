@@ -33,6 +33,7 @@ COMMANDS = {
     "access": "stapes.cli.server.access:access",
     "phone": "stapes.cli.server.phone:app",
     "export": "stapes.cli.server.export:export",
+    "noise": "stapes.cli.server.noise:noise",
     "bench": "stapes.cli.bench:app",
     "plan": "stapes.cli.commands.plan:plan",
     "sense": "stapes.cli.commands.sense:sense",

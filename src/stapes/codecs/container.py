@@ -23,6 +23,7 @@ _HEAD_BYTES = _FIELDS.size + 4
 _CONTINUED = 0x01
 _UNKNOWN_TIME = b"\xff" * 6
 _YEAR_10000_MS = 253_402_300_800_000
+_TRIGGERED = 0x4C4F5544  # "LOUD"
 _READ_BYTES = 1 << 16
 _NAMED_DAMAGE = 20
 
@@ -53,6 +54,15 @@ class Damage:
     def __str__(self) -> str:
         place = f"bytes {self.start} to {self.end - 1}" if self.end > self.start else f"at byte {self.start}"
         return f"{place}: {self.cause}"
+
+
+def triggered_stream(stream: int) -> int:
+    """The stream, marked as one whose clips were chosen for their loudness. The mark goes where they go."""
+    return _TRIGGERED << 32 | stream & 0xFFFF_FFFF
+
+
+def is_triggered(stream: int) -> bool:
+    return stream >> 32 == _TRIGGERED
 
 
 def pack_record(record: Record, continued: bool = False) -> bytes:

@@ -33,7 +33,7 @@ def test_sounds_are_named_and_summed_by_the_hour_with_calibrated_levels(each_dat
     street = Machine(each_database, calibration=120)
     street.send(whistles(1) + rain(3), began=NOON)
     assert [clip.label for clip in street.clips] == ["siren", "rain", "rain", "rain"]
-    assert (street.state, street.row.model_id, street.row.label) == ("healthy", None, "rain")
+    assert (street.state, street.row.model_id, street.row.label) == ("listening", None, "rain")
     with each_database.write() as connection:
         headers = {"Authorization": f"Bearer {add_token(connection, 'test', 'read')}"}
     (hour,) = (
@@ -56,7 +56,7 @@ def test_clips_are_named_once_a_classifier_comes(each_database, attach, task, ve
     street.scorer.drain()
     assert [clip.label for clip in street.clips] == ["siren", "rain", "rain", "rain"]
     assert [(hour.clips, hour.named) for hour in rows(each_database, schema.hours)] == [(4, 4)]
-    assert street.state == "healthy"
+    assert street.state == "listening"
 
 
 def test_a_sensors_own_classifier_can_name_its_history_anew(database, attach):

@@ -20,7 +20,7 @@ Task = Annotated[
     Literal["auto", "detect", "classify"] | None,
     typer.Option(
         help="detect finds a machine's faults. classify names a place's sounds, and raises no alarms. "
-        "auto, the default, names what a classifier can hear, and takes all else for a machine."
+        "auto, the default, names tags and what a classifier can hear, and takes all else for a machine."
     ),
 ]
 BaselineClips = Annotated[int | None, typer.Option(metavar="N", help="Clips to learn from; by default 50.")]
@@ -32,12 +32,28 @@ DevEui = Annotated[str | None, typer.Option(metavar="HEX", help="Take this LoRaW
 FPort = Annotated[
     int | None, typer.Option(metavar="N", help="Its LoRaWAN port; by default the server finds it.")
 ]
+Zone = Annotated[
+    str | None,
+    typer.Option("--zone", metavar="NAME", help="Its site's, such as Europe/Paris; by default the server's."),
+]
+DayLimit = Annotated[
+    float | None,
+    typer.Option(metavar="DB", help="Notify when an hour's LAeq is higher, from 07:00 to 23:00."),
+]
+NightLimit = Annotated[float | None, typer.Option(metavar="DB", help="The same from 23:00 to 07:00.")]
+Triggered = Annotated[
+    bool | None,
+    typer.Option("--triggered/--untriggered", help="It records only loud moments, so no average."),
+]
+Clearable = Literal[
+    "calibration", "interval", "dev-eui", "fport", "zone", "day-limit", "night-limit",
+    "rpm", "bearing", "vanes", "teeth",
+]  # fmt: skip
 
 _PLANS = {
-    "auto": "It will learn a machine's sound and raise alarms, unless a classifier names its clips. "
-    "For a street or a park: stapes sensor set {name} --task classify",
-    "classify": "Its sounds are named once it sends them (stapes sense --codec mel:400) "
-    "and the server has a classifier (stapes serve --classifier FILE).",
+    "auto": "It will learn a machine's sound and raise alarms, unless it sends tags or a classifier names "
+    "its clips. For a street or a park: stapes sensor set {name} --task classify",
+    "classify": "Its sounds are named once it sends tags: stapes sense mic --codec tags",
 }
 
 
@@ -56,6 +72,10 @@ def add(
     interval: Interval = None,
     dev_eui: DevEui = None,
     fport: FPort = None,
+    zone: Zone = None,
+    day_limit: DayLimit = None,
+    night_limit: NightLimit = None,
+    triggered: Triggered = None,
     rpm: Rpm = None,
     bearing: BearingOption = None,
     vanes: Vanes = None,
@@ -65,6 +85,7 @@ def add(
 ) -> None:
     """Add a sensor, and print its token. The token is shown only now."""
     settings = _given(task=task, baseline_clips=baseline_clips, calibration=calibration, interval=interval)
+    settings |= _given(zone=zone, day_limit=day_limit, night_limit=night_limit, triggered=triggered)
     settings |= _given(rpm=rpm, bearing=bearing, vanes=vanes, teeth=teeth)
     with opened(data, database, create=True) as db:
         from stapes.archive import Archive
@@ -98,20 +119,22 @@ def configure(
     interval: Interval = None,
     dev_eui: DevEui = None,
     fport: FPort = None,
+    zone: Zone = None,
+    day_limit: DayLimit = None,
+    night_limit: NightLimit = None,
+    triggered: Triggered = None,
     rpm: Rpm = None,
     bearing: BearingOption = None,
     vanes: Vanes = None,
     teeth: Teeth = None,
-    clear: Annotated[
-        Literal["calibration", "interval", "dev-eui", "fport", "rpm", "bearing", "vanes", "teeth"] | None,
-        typer.Option(help="Unset this."),
-    ] = None,
+    clear: Annotated[Clearable | None, typer.Option(help="Unset this.")] = None,
     data: Data = DEFAULT_DATA,
     database: DatabaseUrl = None,
 ) -> None:
     """Change a sensor's settings."""
     settings = _given(name=rename, task=task, baseline_clips=baseline_clips, calibration=calibration)
     settings |= _given(interval=interval, dev_eui=dev_eui, fport=fport)
+    settings |= _given(zone=zone, day_limit=day_limit, night_limit=night_limit, triggered=triggered)
     settings |= _given(rpm=rpm, bearing=bearing, vanes=vanes, teeth=teeth)
     if clear:
         settings[clear.replace("-", "_")] = None

@@ -9,7 +9,7 @@ from itertools import pairwise
 from pathlib import Path
 from threading import Event
 
-from stapes.codecs.container import Record
+from stapes.codecs.container import Record, triggered_stream
 from stapes.edge.clock import EARLIEST, moment
 from stapes.edge.encoder import ClipEncoder
 from stapes.edge.health import Health
@@ -169,6 +169,8 @@ class FolderSource:
         if choice.reading.channel:
             settings += f" channel {choice.reading.channel}"
         stream = int.from_bytes(hashlib.sha256(taken.origin + settings.encode()).digest()[:8])
+        if choice.loudness:
+            stream = triggered_stream(stream)
         try:
             length, ended = _length(path), taken.modified / 1e9
             was_live = cache(lambda: not self._was_copied(name, taken, length))

@@ -7,7 +7,7 @@ from contextlib import closing
 from dataclasses import replace
 from threading import Event
 
-from stapes.codecs.container import Record
+from stapes.codecs.container import Record, triggered_stream
 from stapes.edge.clock import moment
 from stapes.edge.encoder import ClipEncoder
 from stapes.edge.health import Health
@@ -39,6 +39,8 @@ class LiveSource:
         self._stall = stall
         self._storing = Health("storing clips")
         self._stream, self._sequence, self._began = secrets.randbits(64), 0, moment()
+        if segmenter.is_triggered:
+            self._stream = triggered_stream(self._stream)
 
     def run(self, stop: Event, once: bool) -> None:
         """`once` ends after the first clip, or at the first failure."""

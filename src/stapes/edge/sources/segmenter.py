@@ -69,6 +69,10 @@ class Segmenter:
         """Seconds of sound that losses have cost since the last whole clip."""
         self._joined = self._warned = False
 
+    @property
+    def is_triggered(self) -> bool:
+        return self._loudness is not None
+
     def feed(self, block: AudioBlock) -> Iterator[AudioBlock]:
         rate = block.rate
         rest = self._resume(block) if block.after_gap or rate != self._rate else block.samples

@@ -155,7 +155,7 @@ def detach_classifier(database: Database, sensor_id: int | None = None) -> None:
 def score_again(database: Database, sensor_id: int) -> None:
     """Have all its clips scored with its present models, in the background. It raises no alarm."""
     with changing(database, sensor_id) as (connection, sensor):
-        if not (sensor.model_id or sensor.classifier_id or common_classifier(connection)):
+        if not (sensor.model_id or sensor.classifier_id or common_classifier(connection) or sensor.label):
             raise ConflictError(f"{sensor.name} has no model yet")
         rescoring.begin(connection, sensor, everything=True)
 

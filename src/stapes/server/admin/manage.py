@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from sqlalchemy import Connection, delete, func, select, update
 
+from stapes.errors import SettingError
 from stapes.server.access.tokens import add_token
 from stapes.server.admin.sensor_settings import checked_settings
 from stapes.server.db.database import Database, upsert
@@ -43,7 +44,7 @@ def create(connection: Connection, name: str, kind: str, **settings: Any) -> Sen
     row |= _checked(connection, None, {**settings, "name": name})
     row |= {"kind": "lorawan" if row.get("dev_eui") else kind, "created_at": now, "revision": 0}
     row |= {"state": "no_data", "detail": NOTHING_YET, "state_since": now, "watch": {}}
-    _check_machine(row)
+    _check_together(row)
     row["fport_given"] = row.get("fport") is not None
     if connection.execute(select(func.count()).select_from(sensors)).scalar_one() >= MAX_SENSORS:
         raise ConflictError(f"a server takes up to {MAX_SENSORS:,} sensors")
@@ -56,9 +57,9 @@ def create(connection: Connection, name: str, kind: str, **settings: Any) -> Sen
 
 
 def configure(database: Database, sensor_id: int, **settings: Any) -> None:
-    """Set `name`, `task`, `baseline_clips`, `calibration`, `interval`, `dev_eui`, `fport`, or the machine's.
+    """Set any of `sensor_settings`.
 
-    None clears any but the first three. Another `dev_eui` clears the port, which was the old device's.
+    None clears one that is optional. Another `dev_eui` clears the port, which was the old device's.
     Clearing `rpm` clears the rest of the machine, which means nothing without it.
     """
     with changing(database, sensor_id) as (connection, sensor):
@@ -72,7 +73,7 @@ def configure(database: Database, sensor_id: int, **settings: Any) -> None:
         if checked.get("rpm", 0) is None:
             checked = dict.fromkeys(_OF_A_MACHINE) | checked
         vars(sensor).update(checked)
-        _check_machine(vars(sensor))
+        _check_together(vars(sensor))
         if sensor.task != task:
             if sensor.task == "classify" and sensor.alarm_id is not None:
                 raise ConflictError("its alarm could never end: mark it as normal or learn again first")
@@ -107,7 +108,10 @@ def remove_sensor(database: Database, sensor_id: int) -> None:
         time.sleep(0.01)  # Lets other writers in.
 
 
-def _check_machine(settings: dict[str, Any]) -> None:
+def _check_together(settings: dict[str, Any]) -> None:
+    has_limit = any(settings.get(name) is not None for name in ("day_limit", "night_limit"))
+    if has_limit and settings.get("calibration") is None:
+        raise SettingError("a noise limit is in dB SPL, so the sensor needs a calibration")
     Machine.from_options(*(settings.get(name) for name in _OF_A_MACHINE))
 
 

@@ -1,13 +1,16 @@
 """What a sensor's owner can set, and the values that each setting takes."""
 
 import re
+from datetime import timedelta
 from typing import Annotated, Any, get_args
+from zoneinfo import available_timezones
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from stapes.errors import SettingError
 from stapes.server.db.schema import Task
 from stapes.server.text import checked_name
+from stapes.signal.reading.timestamps import parse_zone
 from stapes.tasks.monitor import DEFAULT_BASELINE_CLIPS
 
 FPORTS = range(1, 224)
@@ -19,6 +22,16 @@ def checked_eui(text: str) -> str:
     if not re.fullmatch("[0-9a-f]{16}", digits):
         raise SettingError("a DevEUI has 16 hex digits, such as 70B3D57ED0061234")
     return digits
+
+
+def _checked_zone(text: str) -> str:
+    """A zone's name as the time zone database spells it, or an offset."""
+    typed = text.strip().replace(" ", "_").casefold()
+    name = next((each for each in available_timezones() if each.casefold() == typed), text.strip())
+    zone = parse_zone(name)
+    if zone and (zone.utcoffset(None) or timedelta()) % timedelta(minutes=15):
+        raise SettingError(f"a zone's offset is in whole quarter hours, and {name} is not")
+    return name
 
 
 def _between(lowest: int, highest: int, default: int | None = None) -> Any:
@@ -35,6 +48,10 @@ class _Settings(BaseModel):
     interval: float | None = _between(0, 31 * 86_400)
     dev_eui: Annotated[str, AfterValidator(checked_eui)] | None = Field(None, description="text")
     fport: int | None = _between(FPORTS[0], FPORTS[-1])
+    zone: Annotated[str, AfterValidator(_checked_zone)] | None = Field(None, description="text")
+    triggered: bool = Field(False, description="true or false")
+    day_limit: float | None = _between(0, 140)
+    night_limit: float | None = _between(0, 140)
     # `Machine` holds these four to their ranges, together.
     rpm: float | None = Field(None, description="a number")
     bearing: str | None = Field(None, description="text")

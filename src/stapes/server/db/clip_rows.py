@@ -12,8 +12,10 @@ from stapes.server.db.schema import AnyRow, clips, unsigned
 from stapes.server.db.verdicts import ClipVerdict
 from stapes.tasks.monitor import Severity
 
+SOUNDLESS = ("digest", "tags")
+"""The codecs from whose packets no sound can be made. They also cost little to decode."""
 MOST_CLIPS = 500
-"""A sensor's batch takes at most this many clips, and other codecs than `digest` up to `MOST_SECONDS`."""
+"""A sensor's batch takes at most this many clips, and of codecs that hold sound up to `MOST_SECONDS`."""
 MOST_SECONDS = 120
 _SMALL_BYTES = 2_048
 
@@ -31,6 +33,10 @@ class Finding:
     severity: Severity | None = None
     diagnosis: str | None = None
     trend: float | None = None
+    laeq: float | None = None
+    lafmax: float | None = None
+    la90: float | None = None
+    source: str | None = None
     label: str | None = None
     probability: float | None = None
     unknown: bool | None = None
@@ -76,7 +82,7 @@ def one_batch(connection: Connection, rows: Iterable[AnyRow]) -> list[StoredClip
                 clip_id, time, time == sensor_time, received_at, seconds, codec, packet, before, finding
             )
         )
-        work += 0 if codec == "digest" else max(seconds, 2)
+        work += 0 if codec in SOUNDLESS else max(seconds, 2)
         if work >= MOST_SECONDS:
             break
     return taken

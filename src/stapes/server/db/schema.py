@@ -26,10 +26,10 @@ from sqlalchemy import (
 
 from stapes.server.db.column_types import SeverityRank, Tenths
 
-REVISION = "0004"
+REVISION = "0005"
 
 AnyRow: TypeAlias = "Row[*tuple[Any, ...]]"
-State = Literal["learning", "healthy", "alarm", "silent", "no_data"]
+State = Literal["learning", "healthy", "listening", "alarm", "silent", "no_data"]
 Task = Literal["auto", "detect", "classify"]
 Scope = Literal["sensor", "phone", "lorawan", "read", "admin"]
 
@@ -99,6 +99,10 @@ sensors = _table(
     Column("bearing", Text),
     Column("vanes", Integer),
     Column("teeth", Integer),
+    Column("zone", Text),  # This and the next three are for a noise survey.
+    Column("triggered", Boolean, nullable=False, server_default=false()),  # Loudness chooses all its clips.
+    Column("day_limit", Double),
+    Column("night_limit", Double),
     Column("model_id", _ID, ForeignKey("models.id")),
     Column("classifier_id", _ID, ForeignKey("models.id")),
     # How it stands.
@@ -108,10 +112,11 @@ sensors = _table(
     _counted("severity", SeverityRank),
     _counted("situation", Integer),  # It rises whenever a confirmation that was shown goes stale.
     Column("alarm_id", _ID),  # The open alarm. It stays open while the sensor is silent or has no data.
-    Column("clip_time", Double),  # This and the next four are of the newest clip that was scored.
+    Column("clip_time", Double),  # This and the next five are of the newest clip that was scored.
     Column("score", Double),
     Column("threshold", Double),
     Column("level", Double),
+    Column("laeq", Double),
     Column("label", Text),
     _needed("watch", JSON),  # A `SensorState`.
     Column("rescoring", JSON(none_as_null=True)),  # A `rescoring.Progress`, while history is scored again.
@@ -184,6 +189,10 @@ clips = _table(
     Column("severity", SeverityRank),  # This and the next are the machine's, as it stood after the clip.
     Column("diagnosis", Text),
     Column("trend", Tenths),  # dB against the first baseline.
+    Column("laeq", Tenths),  # Null for a machine's digest.
+    Column("lafmax", Tenths),  # This and the next come only with tags. Without them, `laeq` is an estimate.
+    Column("la90", Tenths),
+    Column("source", Text),
     Column("label", Text),  # The best class, even if `unknown`.
     Column("probability", Double),
     Column("unknown", Boolean),
@@ -287,7 +296,38 @@ hour_labels = Table(
     _needed("clips", BigInteger),
     _needed("seconds", Double),
     _needed("energy", Double),
-    Index("hour_labels_by_hour", "hour", "label", "seconds"),
+)
+
+# A-weighted sums over the clips of places, made by `survey.summing`. Time that clips share counts once.
+quarters = Table(
+    "quarters",
+    metadata,
+    _owner("sensor", primary_key=True),
+    Column("start", BigInteger, primary_key=True),
+    _needed("clips", Integer),
+    _needed("estimated", Integer),  # Those that gave only an estimate of LAeq.
+    _needed("seconds", Double),  # This, `energy` and `levels` leave out the clips that loudness chose.
+    _needed("energy", Double),
+    _needed("triggered_seconds", Double),
+    *(_needed(name, Double) for name in ("named_seconds", "sorted_seconds", "related_seconds")),
+    Column("lafmax", Double),  # An estimated LAeq stands in for it. Null if the microphone was dead.
+    Column("loudest_id", _ID),
+    _needed("levels", LargeBinary),  # See `survey.percentiles`.
+    _needed("events", JSON),  # A few `SoundEvent`.
+    Index("quarters_by_start", "start"),
+)
+
+# The same for each source and label, triggered clips included. An empty one stands for none.
+quarter_sounds = Table(
+    "quarter_sounds",
+    metadata,
+    _owner("sensor", primary_key=True),
+    Column("start", BigInteger, primary_key=True),
+    Column("source", Text, primary_key=True),
+    Column("label", Text, primary_key=True),
+    _needed("seconds", Double),
+    _needed("energy", Double),
+    Index("quarter_sounds_by_start", "start", "label", "seconds"),
 )
 
 # What happened to sensors, as it is told to the outside. It outlives a removed sensor.

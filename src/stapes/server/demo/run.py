@@ -1,6 +1,6 @@
 """A server with a simulated fleet: three days of history, and new clips for as long as it runs.
 
-The pumps' packets take the real path through ingest and scoring.
+Their packets take the real path through ingest and scoring.
 """
 
 import logging
@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from sqlalchemy import case, func, select, text, update
+from sqlalchemy import case, func, select, update
 from sqlalchemy.exc import DBAPIError
 
 from stapes.codecs.container import Record, to_bytes
@@ -20,9 +20,8 @@ from stapes.protocol import Heartbeat
 from stapes.server import run
 from stapes.server.access import users
 from stapes.server.admin import actions, manage
-from stapes.server.db.clip_rows import StoredClip, save_findings
 from stapes.server.db.database import Database
-from stapes.server.db.rollups import HOUR, roll_up
+from stapes.server.db.rollups import HOUR
 from stapes.server.db.schema import alarms, clips, contacts, sensors
 from stapes.server.demo.fleet import (
     CLIP_SECONDS,
@@ -30,13 +29,10 @@ from stapes.server.demo.fleet import (
     HISTORY_HOURS,
     MACHINES,
     PAST_EVERY,
-    STREETS,
     Machine,
-    Street,
 )
-from stapes.server.fleet.sensor import changing
+from stapes.server.demo.streets import STREET_SECONDS, STREETS, Street
 from stapes.server.ingest import store
-from stapes.server.ingest.validation import Admitted
 from stapes.server.scoring.scheduler import Scorer
 from stapes.server.settings import Settings
 from stapes.server.web.dashboard.rendering import SIMULATED_FILE
@@ -89,9 +85,13 @@ def fill(database: Database, now: float) -> None:
                 connection.execute(last_heard.where(contacts.c.sensor_id == sensor_id))
     for street in STREETS:
         sensor_id, _ = manage.add_sensor(
-            database, street.name, task="classify", calibration=street.calibration
+            database,
+            street.name,
+            task="classify",
+            **{name: getattr(street, name) for name in ("calibration", "day_limit", "night_limit")},
         )
         _send_street(database, sensor_id, street, born, range(0, length, PAST_EVERY // 3))
+        scorer.drain()
     scorer.sweep(now)
     _backdate(database, born)
     (database.folder / SIMULATED_FILE).write_text(
@@ -125,8 +125,8 @@ def _keep_live(database: Database, stopping: threading.Event) -> None:
                 log.warning("a simulated sensor could not send: %s", error)
 
 
-def _record(packet: bytes, born: int, age: int) -> Record:
-    return Record(packet, _STREAM, age, born + age, age, CLIP_SECONDS)
+def _record(packet: bytes, born: int, age: int, seconds: int = CLIP_SECONDS) -> Record:
+    return Record(packet, _STREAM, age, born + age, age, seconds)
 
 
 def _send_pump(database: Database, sensor_id: int, machine: Machine, born: int, ages: Sequence[int]) -> None:
@@ -138,23 +138,9 @@ def _send_pump(database: Database, sensor_id: int, machine: Machine, born: int, 
 
 
 def _send_street(database: Database, sensor_id: int, street: Street, born: int, ages: Sequence[int]) -> None:
-    """The clips are stored with their labels in one transaction, so that no scorer sees them."""
-    heard = {age: street.clip(age, time.localtime(born + age).tm_hour) for age in ages}
-    admitted = [Admitted(_record(heard[age][0], born, age), "mel", CLIP_SECONDS) for age in ages]
-    with changing(database, sensor_id) as (connection, sensor):
-        store.store(connection, sensor_id, admitted, [])
-        new = select(*clips.c["id", "sequence", "time"]).where(
-            text("pending"), clips.c.sensor_id == sensor_id
-        )
-        named = [
-            StoredClip(clip_id, at, True, at, CLIP_SECONDS, "mel", heard[age][0], None, heard[age][1])
-            for clip_id, age, at in connection.execute(new.order_by(clips.c.id))
-        ]
-        if named:
-            save_findings(connection, named)
-            roll_up(connection, sensor_id, named)
-            sensor.count_clip(named[-1])
-            sensor.set_absence("")
+    packets = {age: street.packet(age, time.localtime(born + age).tm_hour) for age in ages}
+    records = (_record(packet, born, age, STREET_SECONDS) for age, packet in packets.items())
+    store.take_packets(database, sensor_id, to_bytes(records))
 
 
 def _backdate(database: Database, born: int) -> None:
@@ -168,7 +154,7 @@ def _backdate(database: Database, born: int) -> None:
     first = select(func.min(clips.c.time)).where(own).scalar_subquery()
     since = case((sensors.c.label.is_(None), func.coalesce(changed, first)), else_=first)
     with database.write() as connection:
-        connection.execute(update(clips).values(received_at=clips.c.time + CLIP_SECONDS))
+        connection.execute(update(clips).values(received_at=clips.c.time + clips.c.seconds))
         connection.execute(update(sensors).values(created_at=born, state_since=since))
         connection.execute(update(alarms).values(raised_at=alarms.c.started_at + HOUR))
         connection.execute(

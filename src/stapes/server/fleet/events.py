@@ -18,6 +18,7 @@ HEADLINES = {
     "silent": "silent",
     "no_data": "no data",
     "resumed": "heard again",
+    "noise_limit": "over its noise limit",
 }
 # An alarm that grows or changes is an `alarm` event again, so that whatever calls people for one calls again.
 _CHANGES = {"raised": " ({})", "escalated": " (now {})", "changed": " ({}, with a new finding)"}
@@ -39,7 +40,7 @@ def record_event(
     kind: str,
     detail: str = "",
     alarm: "AnyRow | None" = None,
-    **more: str,
+    **more: Any,
 ) -> None:
     now, headline = time.time(), HEADLINES.get(kind, kind)
     if kind == "alarm":

@@ -10,9 +10,10 @@ from typing import Any
 
 from sqlalchemy import select, tuple_
 
+from stapes.codecs.container import is_triggered
 from stapes.errors import SettingError
 from stapes.server.db.database import Database
-from stapes.server.db.schema import AnyRow, clips, sensors, stream_text
+from stapes.server.db.schema import AnyRow, clips, sensors, stream_text, unsigned
 from stapes.server.fleet.sensor import find_sensor
 from stapes.server.text import iso
 from stapes.util.csv_escape import cell
@@ -22,6 +23,7 @@ COLUMNS = (
     *("level", "level_unit", "label", "probability", "unknown", "group", "pollution", "reason"),
     *("latitude", "longitude", "received", "stream", "sequence", "clip"),
     *("severity", "diagnosis", "trend"),
+    *("laeq", "lafmax", "la90", "estimate", "source", "triggered"),
 )
 _ROWS_AT_ONCE = 1_000
 _CLIPS = select(*(column for column in clips.c if column.name != "packet")).order_by(clips.c.time, clips.c.id)
@@ -34,7 +36,7 @@ def csv_of(
     start, end = _moment(since, zone), _moment(until, zone, is_end=True)
     if start is not None and end is not None and end <= start:
         raise SettingError(f"the time from {since.strip()} until {until.strip()} ends before it begins")
-    chosen = select(*sensors.c["id", "name", "calibration"]).order_by(sensors.c.name)
+    chosen = select(*sensors.c["id", "name", "calibration", "triggered"]).order_by(sensors.c.name)
     with database.read() as connection:
         if ids := [find_sensor(connection, name) for name in names if name.strip()]:
             chosen = chosen.where(sensors.c.id.in_(ids))
@@ -77,21 +79,25 @@ def _pieces(
             with database.read() as connection:
                 rows = connection.execute(query).all()
             if rows:
-                keys, (_, name, calibration) = rows[0]._fields, sensor
-                yield _lines(_fields(name, calibration, dict(zip(keys, row, strict=True))) for row in rows)
+                keys, (_, name, calibration, triggered) = rows[0]._fields, sensor
+                yield _lines(
+                    _fields(name, calibration, triggered, dict(zip(keys, row, strict=True))) for row in rows
+                )
             if len(rows) < _ROWS_AT_ONCE:
                 break
             query = own.where(tuple_(clips.c.time, clips.c.id) > (rows[-1].time, rows[-1].id))
 
 
-def _fields(sensor: str, calibration: float | None, clip: dict[str, Any]) -> list[object]:
+def _fields(sensor: str, calibration: float | None, triggered: bool, clip: dict[str, Any]) -> list[object]:
     def text(name: str) -> str | None:
         return None if clip[name] is None else cell(clip[name])
 
     def rounded(name: str, places: int, offset: float = 0) -> float | None:
         return None if clip[name] is None else round(clip[name] + offset, places)
 
-    unit = None if clip["level"] is None else "dBFS" if calibration is None else "dB SPL"
+    is_weighted = clip["laeq"] is not None
+    is_chosen = triggered or is_triggered(unsigned(clip["stream"]))
+    unit = None if clip["level"] is None and not is_weighted else "dBFS" if calibration is None else "dB SPL"
     unknown = None if clip["unknown"] is None else str(clip["unknown"]).lower()
     return [
         *(cell(sensor), iso(clip["time"]), clip["seconds"], text("codec"), clip["bytes"]),
@@ -100,6 +106,12 @@ def _fields(sensor: str, calibration: float | None, clip: dict[str, Any]) -> lis
         *(text("sound_group"), text("pollution"), text("reason"), clip["latitude"], clip["longitude"]),
         *(iso(clip["received_at"]), stream_text(clip["stream"]), clip["sequence"], clip["id"]),
         *(clip["severity"], clip["diagnosis"], clip["trend"]),
+        *(rounded(name, 2, calibration or 0) for name in ("laeq", "lafmax", "la90")),
+        *(
+            str(clip["lafmax"] is None).lower() if is_weighted else None,
+            text("source"),
+            str(is_chosen).lower(),
+        ),
     ]
 
 

@@ -4,7 +4,7 @@ from sqlalchemy import case, func, select
 
 from stapes.server.db.schema import alarms, contacts, frame_counts, sensors
 
-_STATES = ("alarm", "no_data", "silent", "learning", "healthy")
+_STATES = ("alarm", "no_data", "silent", "learning", "healthy", "listening")
 _IS_IDLE_PHONE = (sensors.c.kind == "phone") & (sensors.c.state == "no_data")  # Volunteers come and go.
 _EXCESS = func.coalesce(sensors.c.score - sensors.c.threshold, alarms.c.score - alarms.c.threshold)
 

@@ -26,6 +26,8 @@ _UNLESS_LOCKED = _ONE.with_for_update(key_share=True, skip_locked=True)
 _SAVE = update(sensors).where(sensors.c.id == bindparam("sensor"))
 # A machine that keeps starting and stopping is news once a day, and when it stays off for an hour.
 _RARE_SILENCE, _LONG_SILENCE = 86_400, 3_600
+DIGESTS_ONLY = "it measures levels and names nothing, since it sends digests: give it --codec tags"
+TAGS_ONLY = "it sends tags, in which no fault can be found"
 
 
 @dataclass
@@ -48,6 +50,10 @@ class Sensor:
     bearing: str | None
     vanes: int | None
     teeth: int | None
+    zone: str | None
+    triggered: bool
+    day_limit: float | None
+    night_limit: float | None
     model_id: int | None
     classifier_id: int | None
     state: State
@@ -60,6 +66,7 @@ class Sensor:
     score: float | None
     threshold: float | None
     level: float | None
+    laeq: float | None
     label: str | None
     recent: SensorState
     rescoring: dict[str, Any] | None
@@ -71,6 +78,7 @@ class Sensor:
     def count_clip(self, clip: StoredClip) -> None:
         """A new clip has been scored."""
         self.recent.note(clip.found.verdict or ClipVerdict.REFUSED, clip.found.reason)
+        self.recent.tags = self.recent.tags + 1 if clip.codec == "tags" else 0
         if self.clip_time is None or clip.time >= self.clip_time or not clip.dated:
             self._show(clip)
 
@@ -125,7 +133,7 @@ class Sensor:
     def forget_clips(self, keep_model: bool) -> None:
         """All its clips have been taken back."""
         self._start_over(self.model_id if keep_model else None)
-        self.clip_time = self.level = None
+        self.clip_time = self.level = self.laeq = self.label = None
         self.recent.relearn_at = 0
 
     def require_situation(self, shown: int | None) -> None:
@@ -146,7 +154,7 @@ class Sensor:
 
     def _show(self, newest: StoredClip) -> None:
         found = newest.found
-        self.clip_time, self.level = newest.time, found.level
+        self.clip_time, self.level, self.laeq = newest.time, found.level, found.laeq
         self.score, self.threshold = found.score, found.threshold
         self.label = "unknown" if found.unknown else found.label
 
@@ -160,7 +168,13 @@ class Sensor:
             return "silent", recent.trouble
         if self.alarm_id is not None:
             return "alarm", recent.explanation
-        if self.model_id is None and not recent.names_only and self.task != "classify":
+        if self.task == "classify":
+            return "listening", DIGESTS_ONLY if recent.names_only and not self.label else ""
+        # A machine's sensor sends the odd clip as tags, when someone speaks near it.
+        is_machine = self.model_id is not None or (recent.gathered > 0 and recent.tags > 0)
+        if recent.tags >= RUN or (recent.names_only and not is_machine):
+            return "listening", TAGS_ONLY if is_machine or self.task == "detect" else ""
+        if self.model_id is None:
             return "learning", f"{recent.gathered} of {max(self.baseline_clips, recent.gathered + 1)} clips"
         return "healthy", self.notice
 

@@ -24,6 +24,10 @@ class SensorState:
     """Why the latest such clip was unusable or silent."""
     names_only: bool = False
     """Whether the latest clip was only named, with no search for faults."""
+    tags: int = 0
+    """How many of the latest clips in a row were tags."""
+    limit_told: int = 0
+    """When the latest day or night began whose noise limit people were told of."""
     explanation: str = ""
     """The text of the open alarm, or of the notice."""
     told: str = ""

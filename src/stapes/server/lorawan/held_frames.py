@@ -31,6 +31,7 @@ from stapes.server.lorawan.lookalikes import (
 )
 from stapes.server.scoring import alarms
 from stapes.server.scoring.monitors import drop_monitor
+from stapes.server.survey import summing
 from stapes.server.text import printable
 
 _SAMPLE = 20
@@ -90,11 +91,12 @@ def why_held(fport: int | None, own: int | None) -> str:
 
 
 def is_usual(connection: Connection, sensor_id: int, packet: bytes) -> bool:
-    """Whether it is like the sensor's latest clip, or the first."""
+    """Whether it is like the sensor's latest clip of that codec or else of any, or is the first."""
     if is_sure_digest(packet):
         return True
     newest = select(clips.c.packet).where(clips.c.sensor_id == sensor_id).order_by(clips.c.time.desc())
-    latest = connection.scalar(newest.limit(1))
+    recent = connection.scalars(newest.limit(_SAMPLE)).all()  # A mel sensor sends speech as tags.
+    latest = next((each for each in recent if each[:1] == packet[:1]), recent[0] if recent else None)
     return not latest or goes_with(packet, latest)
 
 
@@ -185,6 +187,7 @@ def leave_port(connection: Connection, sensor: Sensor) -> None:
     while taken := one_batch(connection, connection.execute(SELECTION.where(its)).all()):
         roll_up(connection, sensor.id, taken, deleted=True)
         connection.execute(delete(clips).where(clips.c.id.in_([clip.id for clip in taken])))
+    summing.forget(connection, sensor.id)
     if sensor.alarm_id is not None:
         alarms.end(connection, sensor, "relearned", "the server")
     learned = select(models.c.name.startswith("baseline")).where(models.c.id == sensor.model_id)

@@ -1,9 +1,11 @@
 """Telling a packet from another kind of LoRaWAN frame.
 
 A digest spends no byte on a checksum, so nearly any bytes after its header decode. But a real one describes
-a sound that can exist, and being range-coded it has no fixed layout.
+a sound that can exist, and being range-coded it has no fixed layout. The same goes for tags, whose levels
+must fit each other.
 """
 
+import math
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -11,7 +13,12 @@ import numpy as np
 
 from stapes.codecs.digest import DigestCodec
 from stapes.codecs.registry import packet_class
-from stapes.signal.rungs import DEAD_DB, Digest
+from stapes.codecs.tags import TagsCodec
+from stapes.codecs.tags.audioset import CLASSES
+from stapes.errors import PacketError
+from stapes.signal.levels import FAST_SECONDS
+from stapes.signal.rungs import DEAD_DB, Digest, Tags
+from stapes.tasks.listen import HEARD
 
 RUN = 3
 """So many varied frames in a row show that a port carries packets."""
@@ -28,6 +35,8 @@ _LPP_CHANNELS = 32  # The format allows 256, but devices count from 0 or 1, and 
 _IMPOSSIBLE_DB = 15  # The coarse outline of a pure tone overshoots by up to half of this.
 _VARIED_SHARE = 0.8
 _ALIKE_DB = 6
+_LOUDEST_DB = 3  # Full scale, at the A filter's highest gain, is below this.
+_LONGEST_TAGS_SECONDS = 60
 
 
 def why_foreign(packet: bytes) -> str:
@@ -36,11 +45,20 @@ def why_foreign(packet: bytes) -> str:
         return "it is a Cayenne LPP message, not a packet"
     if (digest := _digest(packet)) and not _is_dead(digest) and _surplus(digest) > _IMPOSSIBLE_DB:
         return "it is no digest: its spectrum holds far more power than its level"
+    try:
+        tags = _tags(packet)
+    except PacketError as error:
+        return str(error)
+    # A peak of one instant gives the Fast detector all the clip's energy, and no peak can give it more.
+    if tags and tags.lafmax > min(_LOUDEST_DB, tags.laeq + 10 * math.log10(tags.seconds / FAST_SECONDS) + 2):
+        return "it is no tags packet: no sound has such levels"
     return ""
 
 
 def is_convincing(packet: bytes) -> bool:
     """Whether its spectra fit its level and each other, as in most real digests and 2% of random ones."""
+    if tags := _tags(packet):
+        return _names_one_sound(tags)
     if (digest := _digest(packet)) is None:
         return False
     crest = digest.transient - digest.steady
@@ -59,6 +77,10 @@ def goes_with(packet: bytes, known: bytes) -> bool:
         return True
     if packet_class(packet) is not packet_class(known):
         return False
+    if (tags := _tags(packet)) and not why_foreign(known) and (usual := _tags(known)):
+        if tags.tagger is None or usual.tagger is None:
+            return tags.seconds == usual.seconds
+        return tags.tagger == usual.tagger
     if len(packet) == len(known):
         return True
     if (one := _digest(packet)) is None or (other := _digest(known[: len(packet)])) is None:
@@ -89,6 +111,19 @@ def _is_cayenne(frame: bytes) -> bool:
 def _digest(packet: bytes) -> Digest | None:
     digest = DigestCodec().decode(packet) if packet_class(packet) is DigestCodec else None
     return digest if isinstance(digest, Digest) else None
+
+
+def _tags(packet: bytes) -> Tags | None:
+    return TagsCodec().decode(packet) if packet_class(packet) is TagsCodec else None
+
+
+def _names_one_sound(tags: Tags) -> bool:
+    """Whether its two best classes are of one source, at levels that a microphone gives."""
+    if len(tags.classes) < 2 or tags.probabilities[0] < HEARD or tags.seconds > _LONGEST_TAGS_SECONDS:
+        return False
+    first, second = (CLASSES[index] for index in tags.classes[:2].tolist())
+    is_akin = first.source == second.source or (first.pollution and second.pollution)
+    return bool(is_akin and tags.laeq > DEAD_DB and tags.lafmax - tags.la90 < 60)
 
 
 def _is_dead(digest: Digest) -> bool:

@@ -33,20 +33,6 @@ def excusing(clip: StoredClip) -> Iterator[None]:
         clip.found.reason = printable(error)
 
 
-def classify_clip(cache: ModelCache, classifier_id: int, clip: StoredClip) -> None:
-    """Give the clip a label, with the verdict `heard`."""
-    with excusing(clip):
-        classifier, found = cache.classifier(classifier_id), clip.found
-        with cache.marker.holding([clip]):
-            naming = classifier.classify(clip.packet)
-        found.verdict, found.reason = (
-            (ClipVerdict.SILENT, SILENT) if naming.doubt == "silence" else (ClipVerdict.HEARD, None)
-        )
-        found.label, found.probability = printable(naming.label), naming.top[0].probability
-        found.unknown, found.level, found.classifier_id = naming.unknown, naming.level, classifier_id
-        found.sound_group, found.pollution = naming.groups.get("group"), naming.groups.get("pollution")
-
-
 def measure(cache: ModelCache, clip: StoredClip) -> float | None:
     """Give the clip its level, if it can be decoded."""
     with excusing(clip):

@@ -1,18 +1,19 @@
 """A batch of one sensor's clips: first all reading and computing, then all writing."""
 
+import time
 from collections.abc import Sequence
 
 from sqlalchemy import Connection, bindparam, text
 
 from stapes.errors import StapesError
-from stapes.server.db.clip_rows import SELECTION, Finding, StoredClip, one_batch, save_findings
+from stapes.server.db.clip_rows import SELECTION, SOUNDLESS, Finding, StoredClip, one_batch, save_findings
 from stapes.server.db.rollups import roll_up
 from stapes.server.db.schema import clips
 from stapes.server.db.verdicts import ClipVerdict
 from stapes.server.fleet import rescoring
 from stapes.server.fleet.sensor import Sensor, save
 from stapes.server.ingest.set_aside import HARMFUL
-from stapes.server.scoring import alarms, inference
+from stapes.server.scoring import alarms, inference, naming
 from stapes.server.scoring.feeding import Fed, feed
 from stapes.server.scoring.model_store import (
     ModelCache,
@@ -22,6 +23,8 @@ from stapes.server.scoring.model_store import (
     store_revised,
 )
 from stapes.server.scoring.monitors import MonitorCache, OpenMonitor
+from stapes.server.survey.limits import check_limits
+from stapes.server.survey.summing import resum
 from stapes.server.text import printable
 from stapes.tasks.detect.model import Model
 from stapes.tasks.monitor import Alarm, Event
@@ -36,6 +39,7 @@ class SensorBatch:
     ) -> None:
         self.connection, self.cache, self.monitors, self.sensor = connection, cache, monitors, sensor
         self.scored: list[StoredClip] = []
+        self._surveyed: list[StoredClip] = []
         self._opened: OpenMonitor | None = None
         self._fed: Fed = []
         self._model_before = sensor.model_id
@@ -56,6 +60,7 @@ class SensorBatch:
                 if clip.codec == "digest":
                     found.verdict = ClipVerdict.HEARD
                     found.reason = "a digest holds too little to name a sound"
+            self._survey(clip)
             sensor.count_clip(clip)
         self.scored = new
 
@@ -73,6 +78,7 @@ class SensorBatch:
                 clip.found.verdict, clip.found.reason = verdict, reason
         if sensor.model_id is not None and sensor.task != "classify":
             due = [clip for clip in old if progress.everything or clip.found.score is None]
+            due = [clip for clip in due if clip.codec != "tags"]
             inference.judge(self.cache, sensor.model_id, due)
             for clip in due:
                 if (
@@ -81,6 +87,8 @@ class SensorBatch:
                     and clip.before.verdict != ClipVerdict.REFUSED
                 ):
                     clip.found = clip.before  # A model of another codec leaves the earlier verdict.
+        for clip in old:
+            self._survey(clip)
         if newest := next((clip for clip in old if clip.time == sensor.clip_time), None):
             sensor.recount_newest(newest)
         self.scored = [clip for clip in old if progress.everything or clip.found != clip.before]
@@ -92,6 +100,9 @@ class SensorBatch:
         if self.scored:
             save_findings(connection, self.scored)
             roll_up(connection, sensor.id, self.scored)
+        if self._surveyed:
+            changed = resum(connection, sensor.id, ((clip.time, clip.seconds) for clip in self._surveyed))
+            check_limits(connection, sensor, changed, time.time())
         if self._opened:
             self._record_alarms(self._opened.monitor.alarm)
             self._opened.save(connection, sensor)
@@ -140,13 +151,24 @@ class SensorBatch:
             alarms.follow(self.connection, self.sensor, last, earliest)
 
     def _name(self, some: Sequence[StoredClip]) -> None:
-        nameable = [clip for clip in some if clip.codec != "digest" and self.sensor.task != "detect"]
-        if nameable and (classifier_id := self.sensor.classifier_id or common_classifier(self.connection)):
+        names = self.sensor.task != "detect"
+        if nameable := [clip for clip in some if clip.codec == "tags" or (names and clip.codec != "digest")]:
+            chosen = (self.sensor.classifier_id, common_classifier(self.connection)) if names else ()
             for clip in nameable:
-                inference.classify_clip(self.cache, classifier_id, clip)
+                naming.name_clip(self.cache, [each for each in chosen if each], clip)
+
+    def _survey(self, clip: StoredClip) -> None:
+        """Give it an LAeq unless it is a machine's digest, and have it summed if it is of a place."""
+        found, task = clip.found, self.sensor.task
+        if found.laeq is None and found.level is not None:
+            if task == "classify" or clip.codec not in SOUNDLESS:
+                naming.estimate(self.cache, clip)
+            found.source = found.sound_group
+        if found.laeq is not None and task != "detect" and (task == "classify" or found.label is not None):
+            self._surveyed.append(clip)
 
     def _is_monitored(self, clip: StoredClip) -> bool:
         """A street has no baseline, so a sensor whose sounds are named learns none unasked."""
-        return self.sensor.task != "classify" and (
-            self.sensor.model_id is not None or clip.found.label is None
-        )
+        if self.sensor.task == "classify" or clip.codec == "tags":
+            return False
+        return self.sensor.model_id is not None or clip.found.label is None

@@ -32,6 +32,8 @@ _BY_SENSOR = {
     "threshold": (sensors.c.threshold, "The score above which a clip is flagged"),
     "level_dbfs": (sensors.c.level, "The latest clip's level"),
     "level_db_spl": (sensors.c.level + sensors.c.calibration, "The same, if the sensor is calibrated"),
+    "laeq_dbfs": (sensors.c.laeq, "The latest clip's A-weighted level"),
+    "laeq_db_spl": (sensors.c.laeq + sensors.c.calibration, "The same, if the sensor is calibrated"),
     "last_seen_timestamp_seconds": (contacts.c.seen_at, "When it last reported"),
     "received_frames": (frame_counts.c.received_frames, "LoRaWAN uplinks so far, on all ports"),
     "lost_frames": (frame_counts.c.lost_frames, "Gaps in its frame counter so far. A late frame lowers it"),

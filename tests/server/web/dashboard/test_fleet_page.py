@@ -19,7 +19,7 @@ def test_the_worst_come_first_and_an_alarm_outlasts_its_sensors_silence(each_dat
     client = client_of(each_database)
     page = client.get("/")
     assert names(page) == ["d stopped", "c seen to", "b never heard", "a healthy", "a phone"]
-    assert "0 Danger 2 Warning 0 Notice 2 No data 1 Silent 0 Learning 1 Healthy 5 All" in words(page)
+    assert "2 Warning 0 Notice 2 No data 1 Silent 0 Learning 1 Healthy 0 Listening 5 All" in words(page)
     assert words(page).startswith("(1) Fleet") and "Warning still open" in words(page)
     assert names(client.get("/?state=alarm")) == names(client.get("/alarms")) == ["d stopped", "c seen to"]
 
@@ -39,7 +39,7 @@ def test_a_large_fleet_is_paged_in_natural_order_and_searched_in_any_script(data
 def test_an_empty_server_says_what_to_do_next(database, client):
     assert "stapes sense mic --to http://testserver" in words(client.get("/"))
     assert "stapes sensor add NAME" in words(client_of(database, "read").get("/"))
-    assert "stapes serve --classifier" in words(client.get("/sounds"))
+    assert "--codec tags" in words(client.get("/sounds"))
 
 
 def test_a_failing_webhook_and_an_unknown_device_are_told_above_the_fleet(database, client):

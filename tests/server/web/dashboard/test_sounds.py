@@ -13,14 +13,14 @@ def test_a_street_shows_its_sounds_their_share_and_its_calibrated_level(each_dat
     calibrated, plain = (words(client.get(f"/sensors/{number}")) for number in (1, 2))
     # One clip at -24 dB and three at -46 dB.
     assert re.search(
-        r"(89|90|91) dB SPL energy mean .* 25% pollution-related 8 s heard, in 4 clips", calibrated
+        r"(89|90|91) dB\(A\) LAeq, estimated .* 25% pollution-related <1% of the time heard, 8 s", calibrated
     )
     assert re.search("Rain 75% .* Siren 25% ", calibrated) and "15 Nov 2023 12:00 Rain" in calibrated
-    assert "dBFS" not in calibrated and "dB SPL" not in plain and "75% pollution-related" in plain
+    assert "dBFS" not in calibrated and "dB(A)" not in plain and "75% pollution-related" in plain
 
     city = client.get("/sounds")
     assert "2 sensors 50% pollution-related" in words(city) and "Rain 50% Siren 50%" in words(city)
-    assert names(city) == ["plain", "calibrated"] and "plain Siren" in words(city)
+    assert names(city) == ["plain", "calibrated"] and "plain little heard Siren" in words(city)
     assert names(client.get("/sounds?order=level")) == ["calibrated", "plain"]
     assert names(client.get("/sounds?q=PLA&day=")) == ["plain"]
 
@@ -29,7 +29,7 @@ def test_the_citys_day_is_the_viewers(database, client):
     street(database, "late", began=NOON + DAY / 2 - 600)
     assert names(client.get("/sounds?day=2023-11-15")) == ["late"]
     client.cookies["stapes_zone"] = "Asia/Tokyo"
-    assert "No sound was named on this day" in words(client.get("/sounds?day=2023-11-15"))
+    assert "No sound was heard in this time" in words(client.get("/sounds?day=2023-11-15"))
     assert names(client.get("/sounds?day=2023-11-16")) == ["late"]
 
 

@@ -4,22 +4,40 @@ from collections import defaultdict
 from typing import Any
 
 from fastapi import APIRouter, Response
-from sqlalchemy import Connection, func, select, tuple_
+from sqlalchemy import Connection, case, func, select, tuple_
 
+from stapes.codecs.container import is_triggered
+from stapes.codecs.tags import TagsCodec
 from stapes.server.admin import actions
-from stapes.server.db.rollups import hour_of, mean_level
-from stapes.server.db.schema import AnyRow, alarms, clips, hour_labels, hours, sensors, set_aside, stream_text
+from stapes.server.db.clip_rows import SOUNDLESS
+from stapes.server.db.rollups import HOUR, hour_of, mean_level
+from stapes.server.db.schema import (
+    AnyRow,
+    alarms,
+    clips,
+    hour_labels,
+    hours,
+    quarters,
+    sensors,
+    set_aside,
+    stream_text,
+    unsigned,
+)
 from stapes.server.errors import NotFoundError
 from stapes.server.fleet.sensor import get_sensor
+from stapes.server.survey.totals import Heard, heard_by, hour_from
 from stapes.server.web.api import schemas
 from stapes.server.web.api.schemas import Before, Id, Limit, OptionalId, Time
 from stapes.server.web.dependencies import Admin, Db, Reader
+from stapes.tasks.listen import report
 
 router = APIRouter(prefix="/api/v1", tags=["clips"])
 
+_LEVELS = ("level", "laeq", "lafmax", "la90")
 _CLIPS = select(
     *(clips.c[name] for name in schemas.ClipOut.model_fields if name in clips.c),
-    sensors.c.calibration,
+    *sensors.c["calibration", "triggered"],
+    case((clips.c.lafmax.is_not(None), clips.c.packet)).label("tags"),
     alarms.c.evidence,
 ).select_from(
     clips.join(sensors).outerjoin(
@@ -29,10 +47,16 @@ _CLIPS = select(
 
 
 def _clip(row: AnyRow) -> schemas.ClipOut:
-    level = schemas.calibrated(row.level, row.calibration)
-    return schemas.ClipOut.model_validate(
-        {**row._asdict(), "stream": stream_text(row.stream), "level": level}
-    )
+    fields = row._asdict()
+    fields |= {name: schemas.calibrated(fields[name], row.calibration) for name in _LEVELS}
+    fields |= {
+        "stream": stream_text(row.stream),
+        "estimate": row.laeq is not None and row.lafmax is None,
+        "calibrated": row.calibration is not None,
+        "triggered": row.triggered or is_triggered(unsigned(row.stream)),
+        "tags": [tag._asdict() for tag in report(TagsCodec().decode(row.tags)).tags] if row.tags else [],
+    }
+    return schemas.ClipOut.model_validate(fields)
 
 
 def _one(connection: Connection, query: Any, clip_id: int) -> AnyRow:
@@ -71,10 +95,12 @@ def get_clip(db: Db, _: Reader, clip_id: Id) -> schemas.ClipOut:
 
 
 @router.get("/clips/{clip_id}/packet", response_class=Response)
-def get_packet(db: Db, _: Reader, clip_id: Id) -> Response:
-    """The packet as it was received."""
+def get_packet(db: Db, caller: Reader, clip_id: Id) -> Response:
+    """The packet as it was received. One from which sound can be made is only for an admin."""
     with db.read() as connection:
-        packet = _one(connection, select(clips.c.packet), clip_id).packet
+        codec, packet = _one(connection, select(*clips.c["codec", "packet"]), clip_id)
+    if codec not in SOUNDLESS:
+        caller.require("admin")
     return Response(packet, media_type="application/octet-stream")
 
 
@@ -93,8 +119,9 @@ def list_hours(
     if until is not None:
         query = query.where(hours.c.hour < until)
     labels: dict[int, dict[str, int]] = defaultdict(dict)
+    heard: dict[int, Heard] = {}
     with db.read() as connection:
-        offset = get_sensor(connection, sensor_id).calibration
+        sensor = get_sensor(connection, sensor_id)
         rows = connection.execute(query.order_by(hours.c.hour.desc()).limit(limit)).all()
         if rows:
             shown = hour_labels.c.hour.between(rows[-1].hour, rows[0].hour) & (hour_labels.c.clips > 0)
@@ -102,10 +129,14 @@ def list_hours(
                 select(hour_labels).where(hour_labels.c.sensor_id == sensor_id, shown)
             ):
                 labels[row.hour][row.label] = row.clips
-    return [_hour(row, labels[row.hour], offset) for row in rows]
+            within = quarters.c.start.between(rows[-1].hour, rows[0].hour + HOUR - 1)
+            heard = heard_by(connection, hour_from(0), quarters.c.sensor_id == sensor_id, within)
+    if sensor.triggered:
+        heard = {hour: sums.all_triggered() for hour, sums in heard.items()}
+    return [_hour(row, labels[row.hour], heard.get(row.hour), sensor.calibration) for row in rows]
 
 
-def _hour(row: AnyRow, labels: dict[str, int], offset: float | None) -> schemas.Hour:
+def _hour(row: AnyRow, labels: dict[str, int], heard: Heard | None, offset: float | None) -> schemas.Hour:
     return schemas.Hour.model_validate(
         {
             **row._asdict(),
@@ -113,6 +144,10 @@ def _hour(row: AnyRow, labels: dict[str, int], offset: float | None) -> schemas.
             "trend": row.trend_sum / row.trend_clips if row.trend_clips else None,
             "level": mean_level(row.energy, row.heard_seconds, offset),
             "level_max": schemas.calibrated(row.level_max, offset),
+            "laeq": heard and schemas.calibrated(heard.laeq, offset),
+            "lafmax": heard and schemas.calibrated(heard.lafmax, offset),
+            "estimate": bool(heard and heard.estimated),
+            "coverage": heard.seconds / HOUR if heard else 0,
             "pollution_share": row.related_seconds / row.named_seconds if row.named else None,
             "pollution_level": mean_level(row.related_energy, row.related_seconds, offset),
             "labels": labels,

@@ -32,6 +32,10 @@ class SensorSettings(BaseModel):
     interval: float | None = Field(None, description="Seconds between its reports; 0 expects none")
     dev_eui: str | None = None
     fport: int | None = None
+    zone: str | None = Field(None, description="Its site's time zone, such as Europe/Paris")
+    triggered: bool = Field(False, description="Loudness chooses all its clips, so they give no average")
+    day_limit: float | None = Field(None, description="For an hour's LAeq from 07:00 to 23:00, in dB SPL")
+    night_limit: float | None = None
     rpm: float | None = Field(None, description="The shaft's speed. Naming a part needs it")
     bearing: str | None = Field(None, description="BALLS,BALL_MM,PITCH_MM[,DEGREES]")
     vanes: int | None = None
@@ -55,6 +59,7 @@ class Sensor(SensorSettings):
     score: float | None
     threshold: float | None
     level: float | None
+    laeq: float | None
     label: str | None
     model_id: int | None
     classifier_id: int | None
@@ -68,6 +73,12 @@ class Sensor(SensorSettings):
 class NewToken(BaseModel):
     sensor_id: int
     token: str = Field(description="Shown only now")
+
+
+class Tag(BaseModel):
+    label: str
+    probability: float
+    mid: str = Field(description="AudioSet's id")
 
 
 class ClipOut(BaseModel):
@@ -86,7 +97,15 @@ class ClipOut(BaseModel):
     pending: bool
     verdict: ClipVerdict | None
     reason: str | None
-    level: float | None
+    level: float | None = Field(description="Unweighted. Tags have none")
+    laeq: float | None = Field(description="A machine's digest has none")
+    lafmax: float | None
+    la90: float | None
+    estimate: bool = Field(description="Whether `laeq` is told from another codec than tags")
+    calibrated: bool = Field(description="Whether the levels are dB SPL, and not dB against full scale")
+    triggered: bool = Field(description="Whether it was chosen for its loudness")
+    source: str | None
+    tags: list[Tag] = Field(description="Every class in a tags packet, best first")
     score: float | None
     threshold: float | None
     alarm_id: int | None
@@ -112,6 +131,10 @@ class Hour(BaseModel):
     trend: float | None = Field(description="The mean, in dB against the first baseline")
     level: float | None = Field(description="The energy mean")
     level_max: float | None
+    laeq: float | None = Field(description="Of a place. Clips that were chosen for their loudness give none")
+    lafmax: float | None
+    estimate: bool = Field(description="Whether those two rest on other packets than tags")
+    coverage: float = Field(description="The share of the hour that `laeq` rests on")
     pollution_share: float | None = Field(description="Of the time that the classifier heard")
     pollution_level: float | None = Field(description="The energy mean of pollution-related clips")
     labels: dict[str, int] = Field(description="Clips by label")
@@ -175,4 +198,5 @@ def calibrated(level: float | None, calibration: float | None) -> float | None:
 
 def shaped_sensor(row: AnyRow) -> Sensor:
     """From a row of `listing.LISTING`."""
-    return Sensor.model_validate({**row._asdict(), "level": calibrated(row.level, row.calibration)})
+    levels = {name: calibrated(getattr(row, name), row.calibration) for name in ("level", "laeq")}
+    return Sensor.model_validate(row._asdict() | levels)

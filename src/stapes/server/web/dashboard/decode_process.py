@@ -11,9 +11,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
-from stapes.codecs.digest import DigestCodec
 from stapes.codecs.registry import packet_class
 from stapes.errors import PacketError, StapesError
+from stapes.server.db.clip_rows import SOUNDLESS
 from stapes.server.db.database import Database
 from stapes.server.errors import TooOftenError
 from stapes.server.scoring.model_store import ModelCache
@@ -30,8 +30,8 @@ Result = TypeVar("Result")
 
 
 def decoded(cache: ModelCache, job: Callable[..., Result], packet: bytes, *arguments: Hashable) -> Result:
-    """What `job(cache, packet, *arguments)` gives. A digest costs little, and is decoded here."""
-    if packet_class(packet) is DigestCodec:
+    """What `job(cache, packet, *arguments)` gives. Digests and tags cost little, and are decoded here."""
+    if packet_class(packet).name in SOUNDLESS:
         return job(cache, packet, *arguments)
     result: Result = _apart(cache.database, job, packet, *arguments)
     return result

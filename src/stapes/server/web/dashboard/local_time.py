@@ -6,9 +6,11 @@ from datetime import UTC, date, datetime, timedelta, tzinfo
 from typing import Annotated
 from zoneinfo import ZoneInfo
 
-from fastapi import Depends, Request
+from fastapi import Depends, Query, Request
 from markupsafe import Markup
+from pydantic import BeforeValidator
 
+from stapes.errors import SettingError
 from stapes.server.text import iso
 
 MINUTE, HOUR, DAY = 60, 3_600, 86_400
@@ -28,6 +30,17 @@ class Clock:
 
     def midnight(self, day: date) -> float:
         return datetime(day.year, day.month, day.day, tzinfo=self.zone).timestamp()
+
+    def hour_of(self, seconds: float) -> int:
+        """When the hour on this clock began."""
+        local = self.local(int(seconds))
+        return int(seconds) - MINUTE * local.minute - local.second
+
+    def whole_day(self, day: date) -> tuple[int, int]:
+        if not 1999 <= day.year < 3000:
+            raise SettingError(f"there are no clips from the year {day.year}")
+        start = int(self.midnight(day))
+        return start, max(int(self.midnight(day + timedelta(1))), start + HOUR)
 
     def day(self, seconds: float) -> str:
         moment = self.local(seconds)
@@ -80,3 +93,4 @@ def clock_of(request: Request) -> Clock:
 
 
 Viewer = Annotated[Clock, Depends(clock_of)]
+Day = Annotated[date | None, BeforeValidator(lambda text: text or None), Query()]

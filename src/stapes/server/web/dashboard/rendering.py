@@ -1,6 +1,8 @@
 """What all pages share: the templates, their filters, the static files and the page for errors."""
 
 import hashlib
+from datetime import date
+from functools import partial
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any
@@ -28,6 +30,7 @@ STATES = {
     "silent": "Silent",
     "learning": "Learning",
     "healthy": "Healthy",
+    "listening": "Listening",
 }
 
 _HERE = Path(__file__).parent
@@ -53,6 +56,25 @@ def level(dbfs: float | None, calibration: float | None) -> str:
     return f"{number(dbfs + (calibration or 0))} {unit(calibration)}".replace(" ", "\N{NO-BREAK SPACE}")
 
 
+def weighted_unit(calibration: float | None) -> str:
+    return "dBFS(A)" if calibration is None else "dB(A)"
+
+
+def weighted(dbfs: float | None, calibration: float | None, places: int = 0) -> str:
+    if dbfs is None:
+        return _NOTHING
+    return f"{number(dbfs + (calibration or 0), places)}\N{NO-BREAK SPACE}{weighted_unit(calibration)}"
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if 0 < minutes < 10 and rest else lasting(seconds)
+
+
+def weekday(day: date) -> str:
+    return f"{day:%a} {day.day} {day:%b}"
+
+
 def size(count: float) -> str:
     for name, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
         if count >= 0.9995 * scale:
@@ -74,7 +96,7 @@ def sentence(text: str) -> str:
 
 def standing(sensor: Any) -> str:
     """Its key in `STATES`."""
-    is_heard = sensor.state in ("alarm", "healthy")
+    is_heard = sensor.state in ("alarm", "healthy", "listening")
     return str(sensor.severity if is_heard and sensor.severity != "none" else sensor.state)
 
 
@@ -99,17 +121,19 @@ templates.filters |= {
     each.__name__: each
     for each in (number, unit, level, size, percent, counted, sentence, sound, lasting, standing)
 }
+templates.filters |= {each.__name__: each for each in (weighted, weighted_unit, duration, weekday)}
 templates.globals |= {"STATES": STATES, "edition": _EDITION}
+
+
+def relinked(request: Request, /, **changes: object) -> str:
+    """This page with some of its query changed. None takes a field away."""
+    query = {name: value for name, value in {**request.query_params, **changes}.items() if value}
+    return f"{request.url.path}?{urlencode(query)}".rstrip("?")
 
 
 def render(
     request: Request, caller: Caller | None, template: str, /, status: int = 200, **values: Any
 ) -> HTMLResponse:
-    def link(**changes: object) -> str:
-        """This page with some of its query changed. None takes a field away."""
-        query = {name: value for name, value in {**request.query_params, **changes}.items() if value}
-        return f"{request.url.path}?{urlencode(query)}".rstrip("?")
-
     csrf = caller.csrf if caller else ""
     shared = {
         "caller": caller,
@@ -117,7 +141,7 @@ def render(
         "csrf_field": Markup('<input type="hidden" name="{}" value="{}">').format(CSRF_FIELD, csrf),
         "clock": clock_of(request),
         "path": request.url.path,
-        "link": link,
+        "link": partial(relinked, request),
         "simulated": (database_of(request).folder / SIMULATED_FILE).exists(),
     }
     return HTMLResponse(templates.get_template(template).render(shared | values), status)

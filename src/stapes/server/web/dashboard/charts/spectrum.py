@@ -8,6 +8,7 @@ from stapes.errors import StapesError
 from stapes.server.scoring.model_store import ModelCache
 from stapes.server.web.dashboard.charts.svg import Axis, Plot, hertz_ticks
 from stapes.server.web.dashboard.decode_process import decoded
+from stapes.signal.levels import estimate_laeq
 from stapes.signal.rungs import Digest, Lines
 from stapes.signal.statistics.digest import as_digest, usable_bands
 from stapes.tasks.detect.explanation import Change
@@ -25,6 +26,8 @@ class Comparison:
     changes: tuple[Change, ...] = ()
     lines: dict[str, list[tuple[float, float]]] = field(default_factory=dict)
     """The strongest tones and impact rates: Hz, and dB above the noise."""
+    laeq: float | None = None
+    """An estimate."""
     has_baseline: bool = False
     problem: str = ""
 
@@ -50,6 +53,7 @@ def _compare(cache: ModelCache, packet: bytes, model_id: int | None, calibration
     except StapesError as error:
         comparison.problem = str(error)
     digest = digest or as_digest(cache.decode(packet)[1])
+    comparison.laeq = estimate_laeq(digest)
     if usable_bands(digest.bandwidth) > 1:
         comparison.plots = [
             _spectrum(digest, part, healthy.get(part), comparison.changes, calibration or 0)

@@ -73,6 +73,8 @@ class Plot:
     y: Axis
     paths: list[tuple[str, str]] = field(default_factory=list)
     marks: list[Mark] = field(default_factory=list)
+    links: list[tuple[float, float, str, str]] = field(default_factory=list)
+    """Upright strips that lead somewhere: left and width in percent, the address, and a title."""
     legend: dict[str, str] = field(default_factory=dict)
 
     def line(self, style: str, points: Iterable[Point], key: str = "") -> None:
@@ -106,6 +108,9 @@ class Plot:
     def mark(self, symbol: str, point: Point, key: str, href: str = "", title: str = "") -> None:
         self.marks.append(Mark(symbol, self.left(point[0]), self.top(point[1]), href, title))
         self.legend[f"#{symbol}"] = key
+
+    def link(self, start: float, end: float, href: str, title: str) -> None:
+        self.links.append((self.left(start), round(self.left(end) - self.left(start), 2), href, title))
 
     def left(self, x: float) -> float:
         """In percent, as is `top`."""

@@ -4,9 +4,8 @@ from typing import Literal, NamedTuple
 
 from sqlalchemy import Connection, func, select
 
-from stapes.server.db.rollups import hour_of
-from stapes.server.db.schema import clips
-from stapes.server.web.dashboard.local_time import DAY, HOUR, MINUTE
+from stapes.server.db.schema import clips, quarters
+from stapes.server.web.dashboard.local_time import DAY, HOUR, MINUTE, Clock
 
 SpanName = Literal["latest", "day", "week", "month", "year"]
 SPANS = {"latest": "Latest", "day": "24 h", "week": "7 days", "month": "30 days", "year": "Year"}
@@ -30,10 +29,19 @@ class History(NamedTuple):
         end = max(now, self.last) if now - self.last < seconds / 2 else self.last
         return min(max(end - seconds, self.first), end - 5 * MINUTE), end
 
-    def hours(self, span: SpanName, now: float) -> tuple[int, int]:
-        """The same in whole hours."""
-        start, end = self.window(span, now)
-        return max(hour_of(start), hour_of(end) + HOUR - _SECONDS[span]), hour_of(end) + HOUR
+
+def sound_window(
+    connection: Connection, sensor_id: int, span: SpanName, clock: Clock
+) -> tuple[int, int] | None:
+    """Whole hours of the clock. It rests on the survey's sums, which outlive clips."""
+    own = quarters.c.sensor_id == sensor_id
+    first, last = (
+        connection.scalar(select(end(quarters.c.start)).where(own)) for end in (func.min, func.max)
+    )
+    if first is None or last is None:
+        return None
+    end = clock.hour_of(History(first, last).window(span, clock.now)[1]) + HOUR
+    return max(clock.hour_of(first), end - _SECONDS[span]), end
 
 
 def history_of(connection: Connection, sensor_id: int) -> History | None:

@@ -1,4 +1,4 @@
-"""One day of named sounds, across all sensors."""
+"""One day or one hour of all places: their levels, and what was heard."""
 
 import math
 from collections import defaultdict
@@ -6,23 +6,26 @@ from datetime import date, timedelta
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request, Response
-from pydantic import BeforeValidator
-from sqlalchemy import Connection, func, select
+from sqlalchemy import ColumnElement, Connection, func, select
 
-from stapes.errors import SettingError
-from stapes.server.db.rollups import hour_of
-from stapes.server.db.schema import AnyRow, hour_labels, hours, sensors
+from stapes.server.db.schema import AnyRow, quarter_sounds, quarters, sensors
+from stapes.server.survey import totals
+from stapes.server.survey.totals import Heard
 from stapes.server.web.dashboard.charts import soundscape
+from stapes.server.web.dashboard.charts.soundscape import MOST_LABELS, Share
 from stapes.server.web.dashboard.charts.svg import Axis, Plot
-from stapes.server.web.dashboard.local_time import DAY, HOUR, Clock, Viewer
+from stapes.server.web.dashboard.local_time import DAY, HOUR, Clock, Day, Viewer
 from stapes.server.web.dashboard.paging import Page, natural, search_words
-from stapes.server.web.dashboard.rendering import render
+from stapes.server.web.dashboard.rendering import relinked, render
 from stapes.server.web.dependencies import Db, Reader
 
 router = APIRouter(include_in_schema=False)
 
-Day = Annotated[date | None, BeforeValidator(lambda text: text or None), Query()]
 Order = Literal["share", "level", "name"]
+Hour = Annotated[int | None, Query(ge=0, le=1e11)]
+
+# A place needs both to be ranked. A LoRaWAN sensor's clip in each quarter hour is 1% of the time.
+_LEAST_COVERAGE, _LEAST_SECONDS = 0.005, 30
 
 
 @router.get("/sounds")
@@ -32,85 +35,104 @@ def city(
     caller: Reader,
     clock: Viewer,
     day: Day = None,
+    hour: Hour = None,
+    label: str = "",
     q: str = "",
     order: Order = "share",
     page: int = 1,
 ) -> Response:
     with db.read() as connection:
-        start, end = _window(connection, day, clock)
-        shown_day = day or clock.local(end - HOUR).date()
-        values: dict[str, Any] = {
-            "start": start,
-            "end": end,
-            "day": day,
-            "q": q,
-            "order": order,
-            "total": None,
-        }
-        values |= {
-            "earlier": shown_day - timedelta(1),
-            "later": shown_day + timedelta(1) if end < clock.now else None,
-        }
-        within = hours.c.hour.between(start, end - 1)
-        # The + keeps SQLite on the index of hours: to save a sort, it would walk all of every sensor's.
-        if by_sensor := soundscape.heard_by(connection, hours.c.sensor_id + 0, within):
-            total, x = soundscape.total_of(by_sensor.values()), Axis(start, end, clock.ticks(start, end))
-            share = func.sum(hours.c.related_seconds) / func.sum(hours.c.named_seconds)
-            by_hour = select(hours.c.hour, share).where(within, hours.c.named > 0).group_by(hours.c.hour)
-            named_within = hour_labels.c.hour.between(start, end - 1)
-            listed = Page.of(_ordered(connection, by_sensor, q, order), page)
+        start, end = window = _window(connection, day, hour, clock)
+        shown_day, today = clock.local(end - 1).date(), clock.local(clock.now).date()
+        values: dict[str, Any] = {"start": start, "end": end, "day": day, "hour": hour, "label": label}
+        values |= {"q": q, "order": order, "total": None, "today": today, "earlier": shown_day - timedelta(1)}
+        values["later"] = shown_day + timedelta(1) if shown_day < today else None
+        values["opened_day"] = shown_day if day or hour else None
+        within = quarters.c.start.between(start, end - 1)
+        named_within = quarter_sounds.c.start.between(start, end - 1)
+        # The + keeps SQLite on the index of times: to save a sort, it would walk all of every sensor's.
+        if heard := totals.heard_by(connection, quarters.c.sensor_id + 0, within):
+            total, x = totals.total_of(heard.values()), Axis(start, end, clock.ticks(start, end))
+            places = _places(connection, heard, q, named_within, label)
+            heard |= {row.id: heard[row.id].all_triggered() for row in places if row.triggered}
+            coverage = {row.id: soundscape.coverage(heard[row.id], window, clock) for row in places}
+            scant = {
+                each
+                for each, share in coverage.items()
+                if share < _LEAST_COVERAGE or heard[each].all_seconds < _LEAST_SECONDS
+            }
+            listed = Page.of(_ordered(places, heard, scant, order), page)
             ids = [row.id for row in listed.items]
+            values |= {"total": total, "page": listed, "heard": heard, "coverage": coverage, "scant": scant}
             values |= {
-                "total": total,
-                "shares": soundscape.share_plot(connection.execute(by_hour), x) if total.sorted else None,
-                "labels": soundscape.city_labels(connection, total, named_within),
-                "page": listed,
-                "heard": by_sensor,
-                "strips": _strips(connection, ids, x),
+                "shares": None,
+                "labels": _labels(connection, total, named_within),
+                "strips": _strips(connection, ids, x, clock),
+                "loudest": totals.loudest_clips(connection, quarters.c.sensor_id.in_(ids), within),
                 "commonest": soundscape.commonest(
-                    connection, hour_labels.c.sensor_id, hour_labels.c.sensor_id.in_(ids), named_within
+                    connection, quarter_sounds.c.sensor_id, quarter_sounds.c.sensor_id.in_(ids), named_within
                 ),
             }
+            if total.share is not None and not hour:
+                by_hour = totals.heard_by(connection, totals.hour_from(start), within)
+                values["shares"] = soundscape.share_plot(
+                    by_hour, x, lambda at: relinked(request, hour=at, page=None), clock
+                )
     return render(request, caller, "city.html", **values)
 
 
-def _window(connection: Connection, day: date | None, clock: Clock) -> tuple[int, int]:
-    """The whole hours of a day, or else the 24 up to the latest named clip."""
-    if day is None:
-        latest = connection.scalar(select(func.max(sensors.c.clip_time)).where(sensors.c.label.is_not(None)))
-        end = hour_of(latest or clock.now) + HOUR
-        return end - DAY, end
-    if not 1999 <= day.year < 3000:
-        raise SettingError(f"there are no clips from the year {day.year}")
-    start, end = (math.ceil(clock.midnight(each) / HOUR) * HOUR for each in (day, day + timedelta(1)))
-    return start, max(end, start + HOUR)
+def _window(connection: Connection, day: date | None, hour: int | None, clock: Clock) -> tuple[int, int]:
+    """An hour, a day, or else the 24 hours up to the latest clip of a place."""
+    if hour:
+        return clock.hour_of(hour), clock.hour_of(hour) + HOUR
+    if day:
+        return clock.whole_day(day)
+    end = clock.hour_of(connection.scalar(select(func.max(quarters.c.start))) or clock.now) + HOUR
+    return end - DAY, end
 
 
-def _ordered(
-    connection: Connection, heard: dict[int, soundscape.Heard], query: str, order: Order
+def _places(
+    connection: Connection, heard: dict[int, Heard], query: str, within: ColumnElement[bool], label: str
 ) -> list[AnyRow]:
-    def loudness(row: AnyRow) -> tuple[bool, float]:
-        """Levels against full scale do not compare with sound pressure, so they come after."""
-        level = heard[row.id].level
-        return row.calibration is None, math.inf if level is None else -level - (row.calibration or 0)
-
-    words = search_words(query)
-    rows = connection.execute(select(*sensors.c["id", "name", "calibration"]))
-    found = [row for row in rows if row.id in heard and all(word in row.name.casefold() for word in words)]
-    found.sort(key=lambda row: natural(row.name))
-    if order == "share":
-        found.sort(key=lambda row: -heard[row.id].share)
-    elif order == "level":
-        found.sort(key=loudness)
-    return found
+    """The sensors whose names match, and which heard the label if there is one."""
+    chosen = select(*sensors.c["id", "name", "calibration", "triggered", "classifier_id"])
+    if label:
+        hearing = select(quarter_sounds.c.sensor_id).where(within, quarter_sounds.c.label == label)
+        chosen = chosen.where(sensors.c.id.in_(hearing))
+    words, rows = search_words(query), connection.execute(chosen)
+    return [row for row in rows if row.id in heard and all(word in row.name.casefold() for word in words)]
 
 
-def _strips(connection: Connection, ids: list[int], x: Axis) -> dict[int, Plot]:
-    query = select(hours.c.sensor_id, hours.c.hour, hours.c.related_seconds / hours.c.named_seconds)
-    query = query.where(
-        hours.c.sensor_id.in_(ids), hours.c.hour.between(x.low, x.high - 1), hours.c.named > 0
-    )
-    shares = defaultdict(list)
-    for sensor_id, hour, share in connection.execute(query):
-        shares[sensor_id].append((hour, share))
-    return {sensor_id: soundscape.share_plot(shares[sensor_id], x) for sensor_id in ids}
+def _ordered(places: list[AnyRow], heard: dict[int, Heard], scant: set[int], order: Order) -> list[AnyRow]:
+    """Whatever does not compare comes last: little sound, triggered sound, and uncalibrated levels."""
+
+    def key(row: AnyRow) -> tuple[object, ...]:
+        own = heard[row.id]
+        if order == "share":
+            return row.id in scant or not own.seconds, own.share is None, -(own.share or 0)
+        quietness = math.inf if own.laeq is None else -own.laeq - (row.calibration or 0)
+        return row.id in scant or not own.seconds, row.calibration is None, quietness
+
+    by_name = sorted(places, key=lambda row: natural(row.name))
+    return by_name if order == "name" else sorted(by_name, key=key)
+
+
+def _labels(connection: Connection, total: Heard, within: ColumnElement[bool]) -> list[Share]:
+    """Summed by quarter first, which needs only the index and no sort. Levels do not add across sensors."""
+    label = quarter_sounds.c.label
+    each = select(label, func.sum(quarter_sounds.c.seconds).label("seconds")).where(within, label != "")
+    sums = each.group_by(quarter_sounds.c.start, label).subquery()
+    seconds = func.sum(sums.c.seconds)
+    query = select(sums.c.label, seconds).group_by(sums.c.label).order_by(seconds.desc(), sums.c.label)
+    rows = connection.execute(query.limit(MOST_LABELS))
+    return [Share(name, time / total.named_seconds, None) for name, time in rows]
+
+
+def _strips(connection: Connection, ids: list[int], x: Axis, clock: Clock) -> dict[int, Plot]:
+    start, end, span = int(x.low), int(x.high), 1 << 20
+    key = quarters.c.sensor_id * span + (totals.hour_from(start) - start)
+    own = quarters.c.sensor_id.in_(ids), quarters.c.start.between(start, end - 1)
+    by_sensor: dict[int, dict[int, Heard]] = defaultdict(dict)
+    for place, heard in totals.heard_by(connection, key.label("place"), *own).items():
+        by_sensor[place // span][start + place % span] = heard
+    return {each: soundscape.share_plot(by_sensor[each], x, None, clock) for each in ids}

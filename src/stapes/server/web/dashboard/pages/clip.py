@@ -5,8 +5,11 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from sqlalchemy import Connection, select, tuple_
 
+from stapes.codecs.container import is_triggered
+from stapes.codecs.tags import TagsCodec
 from stapes.errors import StapesError
-from stapes.server.db.schema import AnyRow, alarms, clips, contacts, models, replays, stream_text
+from stapes.server.db.clip_rows import SOUNDLESS
+from stapes.server.db.schema import AnyRow, alarms, clips, contacts, models, replays, stream_text, unsigned
 from stapes.server.errors import NotFoundError
 from stapes.server.fleet.sensor import get_sensor
 from stapes.server.web.api.schemas import Id
@@ -14,10 +17,12 @@ from stapes.server.web.dashboard import playback
 from stapes.server.web.dashboard.charts.spectrum import compare
 from stapes.server.web.dashboard.decode_process import decoded
 from stapes.server.web.dashboard.rendering import render
-from stapes.server.web.dependencies import Db, Reader
+from stapes.server.web.dependencies import Admin, Db, Reader
+from stapes.tasks.listen import report
 
 router = APIRouter(include_in_schema=False)
 
+_MOST_TAGS = 10
 _CLIP = select(
     clips,
     replays.c.packet.label("replay"),
@@ -46,9 +51,14 @@ def clip_page(request: Request, db: Db, caller: Reader, clip_id: Id) -> Response
         # A revised model is deleted when the next takes its place.
         model_id = connection.scalar(select(models.c.id).where(models.c.id == clip.model_id))
     cache = request.app.state.models
-    values |= {"picture": None, "problem": "", "comparison": None}
+    values |= {"picture": None, "problem": "", "comparison": None, "tags": ()}
+    values["holds_sound"] = clip.codec not in SOUNDLESS
+    values["triggered"] = sensor.triggered or is_triggered(unsigned(clip.stream))
     try:
-        values["picture"] = decoded(cache, playback.picture, clip.replay or clip.packet)
+        if caller.scope == "admin":  # Sound can be made from a spectrogram's picture too.
+            values["picture"] = decoded(cache, playback.picture, clip.replay or clip.packet)
+        if clip.codec == "tags":
+            values["tags"] = report(TagsCodec().decode(clip.packet)).tags[:_MOST_TAGS]
     except StapesError as error:
         values["problem"] = str(error)
     if clip.model_id or clip.codec == "digest":
@@ -60,7 +70,7 @@ def clip_page(request: Request, db: Db, caller: Reader, clip_id: Id) -> Response
 
 
 @router.get("/clips/{clip_id}/sound.wav")
-def clip_sound(request: Request, db: Db, _: Reader, clip_id: Id) -> Response:
+def clip_sound(request: Request, db: Db, _: Admin, clip_id: Id) -> Response:
     with db.read() as connection:
         clip = _clip(connection, clip_id)
     sound = decoded(request.app.state.models, playback.wave_file, clip.replay or clip.packet)

@@ -106,7 +106,10 @@ def _states(row: AnyRow) -> set[str]:
     """A severity holds while its sensor is silent or has no data, and the sensor counts under both."""
     if row.severity == Severity.NONE:
         return {row.state}
-    return ({row.state, row.severity} | ({"alarm"} if row.severity.is_alarm else set())) - {"healthy"}
+    return ({row.state, row.severity} | ({"alarm"} if row.severity.is_alarm else set())) - {
+        "healthy",
+        "listening",
+    }
 
 
 def _urgency(row: AnyRow) -> tuple[int, str]:

@@ -23,8 +23,9 @@ router = APIRouter(include_in_schema=False)
 
 
 _NUMBERS = {"calibration": "120.5", "rpm": "1470", "vanes": "6", "teeth": "23"}
-_OPTIONAL = (*_NUMBERS, "dev_eui", "bearing")
-_EMPTY = {"name": "", "task": "auto", **dict.fromkeys(_OPTIONAL, "")}
+_NUMBERS |= {"day_limit": "65", "night_limit": "55"}
+_OPTIONAL = (*_NUMBERS, "dev_eui", "bearing", "zone")
+_EMPTY = {"name": "", "task": "auto", "triggered": "", **dict.fromkeys(_OPTIONAL, "")}
 
 
 async def _typed(request: Request) -> dict[str, str]:
@@ -127,16 +128,17 @@ def request_replay(db: Db, _: Admin, clip_id: Id) -> Response:
 
 def _settings(typed: dict[str, str]) -> dict[str, Any]:
     settings: dict[str, Any] = typed | {name: typed[name].strip() or None for name in _OPTIONAL}
+    settings["triggered"] = bool(typed["triggered"])
     for name, example in _NUMBERS.items():
         try:
             settings[name] = settings[name] and float(settings[name])
         except ValueError:
-            raise SettingError(f"give a number for the {name}, such as {example}") from None
+            raise SettingError(f"give a number for the {name.replace('_', ' ')}, such as {example}") from None
     return settings
 
 
 def _token_page(request: Request, caller: Caller, sensor: Sensor, token: str) -> Response:
-    codec = ["--codec", "mel:400"] if sensor.task == "classify" else []
+    codec = ["--codec", "tags"] if sensor.task == "classify" else []
     # Not as --token, since other users of the device can read a command line.
     command = f"STAPES_TOKEN={token} " + shlex.join(
         ["stapes", "sense", "mic", *codec, "--to", public_url(request)]

@@ -1,28 +1,34 @@
 """One sensor: how it stands and why, its history, and what it sends."""
 
 from collections.abc import Sequence
-from datetime import datetime
-from typing import Any
+from dataclasses import replace
+from datetime import date, datetime
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Request, Response
-from sqlalchemy import Connection, func, select, tuple_
+from fastapi import APIRouter, Query, Request, Response
+from sqlalchemy import ColumnElement, Connection, func, select, tuple_
 
 from stapes.server.admin.actions import marks_of
+from stapes.server.db.clip_rows import SOUNDLESS
 from stapes.server.db.schema import AnyRow, alarms, clips, contacts, events, frame_counts, replays, set_aside
 from stapes.server.fleet.sensor import Sensor, get_sensor
+from stapes.server.survey.indicators import site_zone
 from stapes.server.web.api.schemas import Before, Id, OptionalId
 from stapes.server.web.dashboard.charts import scores
 from stapes.server.web.dashboard.charts.life import life_trend
 from stapes.server.web.dashboard.charts.soundscape import soundscape
 from stapes.server.web.dashboard.charts.spectrum import compare
-from stapes.server.web.dashboard.charts.time_ranges import SPANS, History, SpanName, history_of
-from stapes.server.web.dashboard.local_time import Clock, Viewer
+from stapes.server.web.dashboard.charts.time_ranges import SPANS, History, SpanName, history_of, sound_window
+from stapes.server.web.dashboard.local_time import Clock, Day, Viewer
 from stapes.server.web.dashboard.pages.fleet import ALARMS
 from stapes.server.web.dashboard.paging import PAGE_ROWS
 from stapes.server.web.dashboard.rendering import render
 from stapes.server.web.dependencies import Db, Reader
+from stapes.signal.rungs import MAX_CLIP_SECONDS
 
 router = APIRouter(include_in_schema=False)
+
+Moment = Annotated[int | None, Query(ge=0, le=1e11)]
 
 _FEW = 5
 _RECENT_CLIPS = 10
@@ -34,7 +40,13 @@ _CLIPS = select(
 
 @router.get("/sensors/{sensor_id}")
 def sensor_page(
-    request: Request, db: Db, caller: Reader, clock: Viewer, sensor_id: Id, span: SpanName | None = None
+    request: Request,
+    db: Db,
+    caller: Reader,
+    clock: Viewer,
+    sensor_id: Id,
+    span: SpanName | None = None,
+    day: Day = None,
 ) -> Response:
     with db.read() as connection:
         sensor = get_sensor(connection, sensor_id)
@@ -48,7 +60,7 @@ def sensor_page(
         values = {
             "sensor": sensor,
             "is_monitored": _is_monitored(sensor),
-            "may_be_a_place": is_undecided and any(clip.codec != "digest" for clip in recent),
+            "may_be_a_place": is_undecided and any(clip.codec not in SOUNDLESS for clip in recent),
             "alarm": alarm,
             "alarms": own_alarms[:_FEW],
             "more_alarms": len(own_alarms) > _FEW,
@@ -59,7 +71,7 @@ def sensor_page(
             "set_aside": connection.execute(refused.limit(_FEW)).all(),
             "set_aside_count": connection.scalar(aside_count),
             "replays": _replays(connection, sensor_id),
-            **_charts(connection, sensor, history_of(connection, sensor_id), span, clock),
+            **_charts(connection, sensor, history_of(connection, sensor_id), span, day, clock),
         }
         telling = (
             None
@@ -74,11 +86,26 @@ def sensor_page(
 
 @router.get("/sensors/{sensor_id}/clips")
 def clip_list(
-    request: Request, db: Db, caller: Reader, sensor_id: Id, before: Before = None, alarm: OptionalId = None
+    request: Request,
+    db: Db,
+    caller: Reader,
+    sensor_id: Id,
+    before: Before = None,
+    alarm: OptionalId = None,
+    since: Moment = None,
+    until: Moment = None,
+    label: str = "",
+    source: str = "",
 ) -> Response:
+    chosen = [clips.c.source == source] if source else []
+    if label:
+        chosen += [clips.c.label == label, ~clips.c.unknown]
+    if since and until:  # Also those that began before, and lasted into it.
+        chosen += [clips.c.time > since - MAX_CLIP_SECONDS, clips.c.time < until]
+        chosen += [clips.c.time + clips.c.seconds > since]
     with db.read() as connection:
         sensor = get_sensor(connection, sensor_id)
-        rows = _clips(connection, sensor_id, PAGE_ROWS + 1, before, alarm)
+        rows = _clips(connection, sensor_id, PAGE_ROWS + 1, before, alarm, chosen)
     more = len(rows) > PAGE_ROWS
     return render(
         request,
@@ -89,6 +116,9 @@ def clip_list(
         more=more,
         before=before,
         alarm=alarm,
+        since=since,
+        until=until,
+        heard=label or source,
     )
 
 
@@ -98,26 +128,40 @@ def _is_monitored(sensor: Sensor) -> bool:
 
 
 def _charts(
-    connection: Connection, sensor: Sensor, history: History | None, span: SpanName | None, clock: Clock
+    connection: Connection,
+    sensor: Sensor,
+    history: History | None,
+    span: SpanName | None,
+    day: date | None,
+    clock: Clock,
 ) -> dict[str, Any]:
     charts: dict[str, Any] = dict.fromkeys(["life", "trend", "sounds", "traffic"])
+    site = replace(clock, zone=site_zone(sensor) or clock.zone)
+    sound_span = _SOUND_SPANS.get(span, span) if span else "day"
+    if window := site.whole_day(day) if day else sound_window(connection, sensor.id, sound_span, site):
+        charts["sounds"] = soundscape(connection, sensor, window, site)
+    sound_spans = {name: label for name, label in SPANS.items() if name not in _SOUND_SPANS}
+    charts |= {"site": site, "day": day, "today": site.local(site.now).date(), "sound_window": window}
+    charts["sound_spans"] = sound_spans, sound_span
     if history is None:
         return charts
     score_span = span or history.usual_span
-    sound_span = _SOUND_SPANS.get(span, span) if span else "day"
-    window = history.hours(sound_span, clock.now)
-    charts["sounds"] = soundscape(connection, sensor.id, sensor.calibration, window, clock)
-    if _is_monitored(sensor) or not (charts["sounds"] or sensor.task == "classify"):
+    is_place = charts["sounds"] or sensor.task == "classify" or sensor.state == "listening"
+    if _is_monitored(sensor) or not is_place:
         charts["trend"] = scores.score_trend(connection, sensor.id, history, score_span, clock)
     if sensor.task != "classify":
         charts["life"] = life_trend(connection, sensor.id, history, clock)
     charts["traffic"] = scores.traffic(connection, sensor.id, history, clock)
-    sound_spans = {name: label for name, label in SPANS.items() if name not in _SOUND_SPANS}
-    return charts | {"score_spans": (SPANS, score_span), "sound_spans": (sound_spans, sound_span)}
+    return charts | {"score_spans": (SPANS, score_span)}
 
 
 def _clips(
-    connection: Connection, sensor_id: int, count: int, before: int | None = None, alarm_id: int | None = None
+    connection: Connection,
+    sensor_id: int,
+    count: int,
+    before: int | None = None,
+    alarm_id: int | None = None,
+    chosen: Sequence[ColumnElement[bool]] = (),
 ) -> Sequence[AnyRow]:
     """Newest first: by time, or among an alarm's clips by arrival, as the indexes have them."""
     if alarm_id is not None:
@@ -130,7 +174,7 @@ def _clips(
         query = _CLIPS.where(clips.c.sensor_id == sensor_id).order_by(clips.c.time.desc(), clips.c.id.desc())
         if before and (time := connection.scalar(select(clips.c.time).where(clips.c.id == before))):
             query = query.where(tuple_(clips.c.time, clips.c.id) < (time, before))
-    return connection.execute(query.limit(count)).all()
+    return connection.execute(query.where(*chosen).limit(count)).all()
 
 
 def _telling_clip(
