@@ -5,8 +5,10 @@ import re
 import time
 
 from fastapi.testclient import TestClient
+from selectolax.lexbor import LexborHTMLParser
 
 from stapes.archive import Archive
+from stapes.server.access import users
 from stapes.server.access.tokens import add_token
 from stapes.server.admin import actions
 from stapes.server.web.app import create_app
@@ -24,6 +26,39 @@ def client_of(database, scope="admin"):
     return TestClient(
         create_app(database), headers={"Authorization": f"Bearer {token}", "Accept": "text/html"}
     )
+
+
+def logged_in(database, name="ada", scope="admin"):
+    """A client with a session, as a browser has."""
+    users.set_password(database, name, PASSWORD, scope)
+    client = TestClient(create_app(database), headers={"Accept": "text/html"})
+    client.post("/login", data={"name": name, "password": PASSWORD})
+    return client
+
+
+def form_of(response, action):
+    """What a browser would send for a form of this page, left as it is."""
+    page, fields = LexborHTMLParser(response.text), {}
+    for field in page.css(f'form[action="{action}"]')[0].css("input[name], textarea[name], select[name]"):
+        name, kind = field.attrs["name"], field.attrs.get("type")
+        if field.tag == "select":
+            option = field.css_first("[selected]") or field.css_first("option")
+            fields[name] = option.attrs.get("value", option.text()) or "" if option else ""
+        elif kind not in ("checkbox", "radio"):
+            fields[name] = field.attrs.get("value") or field.text()
+        elif "checked" in field.attrs:
+            fields[name] = field.attrs.get("value", "on")
+    return fields
+
+
+def submit(client, page, action=None, /, **typed):
+    """Open the page, type into its form, and send that."""
+    return client.post(action or page, data=form_of(client.get(page), action or page) | typed)
+
+
+def problem(response):
+    """The message on a form that came back."""
+    return LexborHTMLParser(response.text).css("main [role=alert]")[0].text()
 
 
 def words(response):

@@ -27,6 +27,10 @@ class ConflictError(ServerError):
     status = 409
 
 
+class GoneError(ServerError):
+    status = 410
+
+
 class TooLargeError(ServerError):
     status = 413
 

@@ -95,29 +95,29 @@ def log_in(database: Database, name: str, password: str, address: str) -> str:
         connection.execute(delete(login_attempts).where(tried.address == address, tried.user_name == name))
         connection.execute(delete(sessions).where(sessions.c.expires_at < now))
         connection.execute(
-            insert(sessions).values(hash=_derived(secret), user_id=user.id, expires_at=now + SESSION_SECONDS)
+            insert(sessions).values(hash=derived(secret), user_id=user.id, expires_at=now + SESSION_SECONDS)
         )
     return secret
 
 
 def log_out(database: Database, secret: str) -> None:
     with database.write() as connection:
-        connection.execute(delete(sessions).where(sessions.c.hash == _derived(secret)))
+        connection.execute(delete(sessions).where(sessions.c.hash == derived(secret)))
 
 
 def session_caller(connection: Connection, secret: str) -> Caller:
-    live = (sessions.c.hash == _derived(secret)) & (sessions.c.expires_at > time.time())
+    live = (sessions.c.hash == derived(secret)) & (sessions.c.expires_at > time.time())
     user = connection.execute(select(users.c.name, users.c.scope).join(sessions).where(live)).first()
     if user is None:
         raise UnknownCallerError("log in, or send a token")
-    return Caller(user.name, user.scope, csrf=_derived(secret, b"csrf").hex())
+    return Caller(user.name, user.scope, csrf=derived(secret, b"csrf").hex())
 
 
 def _key(name: str) -> str:
     return printable(tidy(name), MAX_NAME).lower()
 
 
-def _derived(secret: str, purpose: bytes = b"session") -> bytes:
+def derived(secret: str, purpose: bytes = b"session") -> bytes:
     return hmac.digest(secret.encode(errors="replace"), purpose, "sha256")
 
 

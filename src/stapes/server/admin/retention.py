@@ -4,6 +4,7 @@ import logging
 
 from sqlalchemy import delete, select
 
+from stapes.server.access.submissions import forget_answers
 from stapes.server.db.database import Database
 from stapes.server.db.schema import channels, deliveries, events, replays
 from stapes.server.ingest.set_aside import trim_all
@@ -28,5 +29,6 @@ def tidy_up(database: Database, now: float) -> None:
             )
         connection.execute(delete(events).where(events.c.time < now - EVENT_DAYS * DAY))
         connection.execute(delete(replays).where(replays.c.received_at.is_(None), replays.c.expires_at < now))
+        forget_answers(connection, now)
     adopt_overlooked(database)
     trim_all(database)

@@ -26,7 +26,7 @@ from sqlalchemy import (
 
 from stapes.server.db.column_types import SeverityRank, Tenths
 
-REVISION = "0005"
+REVISION = "0006"
 
 AnyRow: TypeAlias = "Row[*tuple[Any, ...]]"
 State = Literal["learning", "healthy", "listening", "alarm", "silent", "no_data"]
@@ -412,6 +412,15 @@ sessions = Table(
     Column("hash", LargeBinary, primary_key=True),
     _owner("user"),
     _needed("expires_at", Double),
+)
+
+# The forms that a session has sent. `answer` is null while one is carried out, and empty once it is old.
+submissions = Table(
+    "submissions",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _needed("time", Double),
+    Column("answer", LargeBinary),  # Encrypted.
 )
 
 login_attempts = _table(

@@ -3,11 +3,9 @@
 import logging
 from importlib.metadata import version
 from typing import Any
-from urllib.parse import urlencode
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import RedirectResponse
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from starlette.exceptions import HTTPException
@@ -36,8 +34,6 @@ def create_app(database: Database, settings: Settings | None = None) -> FastAPI:
     app.state.database = database
     app.state.settings = settings or Settings(database.folder)
     app.state.models = ModelCache(database, detectors=32)
-    app.state.error_page = refusal  # The pages put their own here.
-    app.add_middleware(Guard)
     failures = StapesError, HTTPException, RequestValidationError, DBAPIError, PoolTimeoutError
     for failure in (*failures, ClientDisconnect):
         app.add_exception_handler(failure, _answer)
@@ -51,18 +47,16 @@ def create_app(database: Database, settings: Settings | None = None) -> FastAPI:
     app.include_router(metrics.router)
     dashboard.install(app)
     phone.install(app)
+    app.add_middleware(Guard)  # Last, so that it is outermost.
     return app
 
 
-def _answer(request: Request, error: Exception) -> Response:
+async def _answer(request: Request, error: Exception) -> Response:
     status, message = _described(error)
     path = request.scope["path"]
     if path.startswith(_FOR_PROGRAMS) or "text/html" not in request.headers.get("accept", ""):
         return refusal(request, status, message)
-    if status == 401 and path != "/login":
-        back = f"{path}?{request.url.query}".rstrip("?") if request.method == "GET" else "/"
-        return RedirectResponse("/login?" + urlencode({"next": back}), 303)
-    page: Response = request.app.state.error_page(request, status, message)
+    page: Response = await request.app.state.error_page(request, status, message)
     return page
 
 

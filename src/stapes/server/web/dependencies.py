@@ -1,6 +1,7 @@
 """What a route declares to get the database and a proven caller."""
 
 import hmac
+from contextlib import suppress
 from typing import Annotated
 
 from fastapi import Depends, Request, Response
@@ -48,8 +49,19 @@ def start_session(request: Request, response: Response, name: str, password: str
     )
 
 
+def session_secret(request: Request) -> str:
+    return request.cookies.get(_cookie(request), "")
+
+
+def viewer_of(request: Request) -> Caller | None:
+    """Who is logged in, if anyone is."""
+    with suppress(UnknownCallerError), database_of(request).read() as connection:
+        return users.session_caller(connection, session_secret(request))
+    return None
+
+
 def end_session(request: Request, response: Response) -> None:
-    users.log_out(database_of(request), request.cookies.get(_cookie(request), ""))
+    users.log_out(database_of(request), session_secret(request))
     response.delete_cookie(_cookie(request))
 
 
@@ -65,7 +77,9 @@ class Needs:
         if caller.csrf and request.method not in SAFE_METHODS:
             sent = request.headers.get(CSRF_HEADER) or (await request.form()).get(CSRF_FIELD)
             if not hmac.compare_digest(str(sent).encode(errors="replace"), caller.csrf.encode()):
-                raise ForbiddenError("the form is out of date: load the page again")
+                raise ForbiddenError(
+                    "nothing was saved, since the form is from an earlier login: send it again"
+                )
         return caller
 
     def _identify(self, request: Request, bearer: HTTPAuthorizationCredentials | None) -> Caller:
@@ -74,7 +88,7 @@ class Needs:
                 return token_caller(connection, bearer.credentials)
             if "admin" not in self.scopes:
                 raise UnknownCallerError("send a token, as the header Authorization: Bearer TOKEN")
-            return users.session_caller(connection, request.cookies.get(_cookie(request), ""))
+            return users.session_caller(connection, session_secret(request))
 
 
 def _cookie(request: Request) -> str:

@@ -3,7 +3,7 @@ import re
 import pytest
 from support import plant
 from support.serving import Machine, batch, healthy, rows
-from support.viewing import alarming, client_of, words
+from support.viewing import alarming, client_of, submit, words
 
 from stapes.server.db import schema
 
@@ -49,7 +49,7 @@ def test_a_replaced_token_works_and_the_old_one_does_not(database, client):
 def test_a_wrong_field_is_named_and_what_was_typed_is_kept(database, client, typed, cause):
     Machine(database)
     typed = {"name": "fan", **typed}
-    response = client.post("/add", data=typed)
+    response = submit(client, "/add", **typed)
     assert response.is_client_error and cause in response.text and len(rows(database, schema.sensors)) == 1
     assert all(f'value="{value}"' in response.text for value in typed.values())
 

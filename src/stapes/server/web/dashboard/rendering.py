@@ -1,9 +1,8 @@
-"""What all pages share: the templates, their filters, the static files and the page for errors."""
+"""What all pages share: the templates, their filters and the static files."""
 
 import hashlib
 from datetime import date
 from functools import partial
-from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
@@ -11,12 +10,12 @@ from urllib.parse import urlencode
 from fastapi import APIRouter, Request
 from fastapi.responses import FileResponse, HTMLResponse
 from jinja2 import ChoiceLoader, Environment, FileSystemLoader, PrefixLoader, StrictUndefined
-from markupsafe import Markup
 
 from stapes.server.access.tokens import Caller
 from stapes.server.errors import NotFoundError
+from stapes.server.web.dashboard.forms.submission import as_shown, hidden_fields
 from stapes.server.web.dashboard.local_time import clock_of, lasting
-from stapes.server.web.dependencies import CSRF_FIELD, database_of
+from stapes.server.web.dependencies import database_of
 
 SIMULATED_FILE = "simulated.txt"
 """In a data folder, it marks the fleet as the demo's."""
@@ -122,7 +121,7 @@ templates.filters |= {
     for each in (number, unit, level, size, percent, counted, sentence, sound, lasting, standing)
 }
 templates.filters |= {each.__name__: each for each in (weighted, weighted_unit, duration, weekday)}
-templates.globals |= {"STATES": STATES, "edition": _EDITION}
+templates.globals |= {"STATES": STATES, "edition": _EDITION, "as_shown": as_shown}
 
 
 def relinked(request: Request, /, **changes: object) -> str:
@@ -134,21 +133,16 @@ def relinked(request: Request, /, **changes: object) -> str:
 def render(
     request: Request, caller: Caller | None, template: str, /, status: int = 200, **values: Any
 ) -> HTMLResponse:
-    csrf = caller.csrf if caller else ""
     shared = {
         "caller": caller,
         "may_act": caller is not None and caller.scope == "admin",
-        "csrf_field": Markup('<input type="hidden" name="{}" value="{}">').format(CSRF_FIELD, csrf),
+        "csrf_field": hidden_fields(request, caller.csrf if caller else ""),
         "clock": clock_of(request),
         "path": request.url.path,
         "link": partial(relinked, request),
         "simulated": (database_of(request).folder / SIMULATED_FILE).exists(),
     }
     return HTMLResponse(templates.get_template(template).render(shared | values), status)
-
-
-def error_page(request: Request, status: int, message: str) -> HTMLResponse:
-    return render(request, None, "error.html", status, heading=HTTPStatus(status).phrase, message=message)
 
 
 @router.get("/static/{name}")

@@ -1,40 +1,49 @@
 """Logging in and out."""
 
-import re
 from typing import Annotated
 
+import msgspec
 from fastapi import APIRouter, Form, Request, Response
 from fastapi.responses import RedirectResponse
+from starlette.concurrency import run_in_threadpool
 
 from stapes.server.errors import TooOftenError, UnknownCallerError
 from stapes.server.web import dependencies
+from stapes.server.web.dashboard.forms.refusals import form_again
+from stapes.server.web.dashboard.forms.submission import Submission, local
 from stapes.server.web.dashboard.rendering import render
 
 router = APIRouter(include_in_schema=False)
 
 Field = Annotated[str, Form()]
-
-
-def _local(address: str) -> str:
-    """Browsers read `//host` and `/\\host` as other sites, and drop tabs and line ends first."""
-    return address if re.fullmatch(r"/(?![/\\])[!-~]*", address) else "/"
+_NOT_SAVED = "nothing was saved yet, since your login had ended. Check the form, and send it again"
 
 
 @router.get("/login")
 def login_form(request: Request, next: str = "/") -> Response:
-    return render(request, None, "login.html", next=_local(next), name="", problem="")
+    return render(request, None, "login.html", next=local(next), held="", name="", problem="")
 
 
 @router.post("/login")
-def log_in(request: Request, name: Field = "", password: Field = "", next: Field = "/") -> Response:
-    response = RedirectResponse(_local(next), 303)
+async def log_in(
+    request: Request, name: Field = "", password: Field = "", next: Field = "/", held: Field = ""
+) -> Response:
+    """`held` is a form that was sent after the last login had ended. It is shown again, and not sent."""
+    response = RedirectResponse(local(next), 303)
     try:
-        dependencies.start_session(request, response, name, password)
+        await run_in_threadpool(dependencies.start_session, request, response, name, password)
     except (UnknownCallerError, TooOftenError) as error:
-        return render(
-            request, None, "login.html", error.status, next=_local(next), name=name, problem=str(error)
-        )
-    return response
+        values = {"next": local(next), "held": held, "name": name, "problem": str(error)}
+        return await run_in_threadpool(render, request, None, "login.html", error.status, **values)
+    try:
+        sent = msgspec.json.decode(held, type=Submission)
+    except msgspec.DecodeError:
+        return response
+    cookie = response.headers["set-cookie"]
+    cookies = f"{request.headers.get('cookie', '')}; {cookie.partition(';')[0]}"
+    page = await form_again(request, sent, _NOT_SAVED, 200, cookies) or response
+    page.headers["set-cookie"] = cookie
+    return page
 
 
 @router.post("/logout")

@@ -9,8 +9,16 @@ const FOCUSABLE = "a, button, summary";
 const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
 document.cookie = `stapes_zone=${zone}; path=/; max-age=31536000; samesite=lax`;
 
+// A refused form comes back at the address that it was sent to. Reloading should show its own page.
+const { address } = document.documentElement.dataset;
+if (address) history.replaceState(null, "", address);
+
+// A form's id is new each time, and is no change.
+const content = (part) => part.outerHTML.replaceAll(/name="form_id" value="[^"]*"/g, "");
 const liveParts = () => [...document.querySelectorAll("[data-live]")];
-const lastSent = new Map(liveParts().map((part) => [part.id, part.outerHTML]));
+const lastSent = new Map(liveParts().map((part) => [part.id, content(part)]));
+const target = (form) => form.getAttribute("action");
+const edited = new Set(document.querySelectorAll("form[data-returned]"));
 let timer, busy;
 let pressed = null;
 let touchedAt = 0;
@@ -20,14 +28,17 @@ function inUse(part) {
   const touched = part.contains(pressed) || (!selection.isCollapsed && part.contains(selection.anchorNode));
   return (
     (touched && Date.now() - touchedAt < PATIENCE_MS) || // A forgotten selection must not hide an alarm.
-    part.querySelector("input:focus, select:focus") ||
+    part.querySelector("input:focus, select:focus, textarea:focus") ||
     [...part.querySelectorAll("audio")].some((player) => !player.paused)
   );
 }
 
 function replace(part, fresh) {
-  lastSent.set(part.id, fresh.outerHTML);
-  for (const open of part.querySelectorAll("details[open]")) {
+  lastSent.set(part.id, content(fresh));
+  for (const form of [...part.querySelectorAll("form")].filter((each) => edited.has(each))) {
+    [...fresh.querySelectorAll("form")].find((each) => target(each) === target(form))?.replaceWith(form);
+  }
+  for (const open of part.querySelectorAll("details[open][id]")) {
     fresh.querySelector(`#${open.id}`)?.setAttribute("open", "");
   }
   const focused = part.contains(document.activeElement) && document.activeElement;
@@ -53,7 +64,7 @@ async function update() {
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   const parts = liveParts();
   if (parts.some((part) => !page.getElementById(part.id))) return location.reload();
-  const changed = parts.filter((part) => page.getElementById(part.id).outerHTML !== lastSent.get(part.id));
+  const changed = parts.filter((part) => content(page.getElementById(part.id)) !== lastSent.get(part.id));
   const held = changed.filter(inUse);
   for (const part of changed) {
     // The footer tells how old the page is, so it waits for the parts that do.
@@ -76,6 +87,8 @@ async function refresh() {
 for (const touch of ["pointerdown", "selectionchange"]) {
   document.addEventListener(touch, () => (touchedAt = Date.now()));
 }
+addEventListener("input", (event) => edited.add(event.target.form));
+addEventListener("click", (event) => event.target.closest("#menu") || document.getElementById("menu")?.removeAttribute("open"));
 addEventListener("pointerdown", (event) => (pressed = event.target));
 for (const release of ["pointerup", "pointercancel"]) addEventListener(release, () => (pressed = null));
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
