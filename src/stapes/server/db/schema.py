@@ -26,7 +26,7 @@ from sqlalchemy import (
 
 from stapes.server.db.column_types import SeverityRank, Tenths
 
-REVISION = "0006"
+REVISION = "0007"
 
 AnyRow: TypeAlias = "Row[*tuple[Any, ...]]"
 State = Literal["learning", "healthy", "listening", "alarm", "silent", "no_data"]
@@ -88,6 +88,7 @@ sensors = _table(
     _needed("created_at", Double),
     _needed("revision", BigInteger),
     # What its owner chose.
+    Column("group_name", Text),
     _needed("task", Text),
     _needed("baseline_clips", Integer),
     Column("calibration", Double),
@@ -158,6 +159,7 @@ contacts = Table(
     _owner("sensor", primary_key=True, autoincrement=False),
     _needed("seen_at", Double),
     Column("clip_at", Double),  # When a new clip last arrived.
+    _counted("refused", Integer),  # Messages in a row since then, of which all was set aside.
     Column("gap", Double),  # The longest recent pause between messages.
     Column("heartbeat", JSON(none_as_null=True)),  # The fields of the latest `protocol.Heartbeat`.
 )
@@ -341,16 +343,22 @@ events = _table(
     Index("events_by_time", "time"),
 )
 
-# Where events go. An address may hold a secret, so only its hash is kept.
+# Where events go. Of an address that a server is given as an option, only the hash is kept.
 channels = _table(
     "channels",
     _needed("fingerprint", Text),
-    _needed("kind", Text),  # webhook or mqtt
+    _needed("kind", Text),  # A `Channel.kind`.
     _needed("name", Text),
     _needed("seen_at", Double),  # When a server last had it among its settings.
     _needed("busy_until", Double),  # A server is sending, or the next try is not due.
     _needed("failures", Integer),
     Column("error", Text),
+    Column("sent_at", Double),
+    Column("address", Text),  # With its secrets. It is never shown.
+    Column("form", JSON(none_as_null=True)),  # What was typed to make it, without the secrets.
+    Column("site", Text),  # Where its maker reached the dashboard, for links.
+    Column("group_names", JSON(none_as_null=True)),  # Null takes every sensor.
+    _counted("least_severity", SeverityRank, 2),
     UniqueConstraint("fingerprint"),
 )
 
@@ -361,6 +369,16 @@ deliveries = Table(
     _owner("channel", primary_key=True),
     _owner("event", primary_key=True),
     Index("deliveries_by_event", "event_id"),
+)
+
+# Events that a channel refused, or that waited too long. They stay until sent again or dismissed.
+undelivered = Table(
+    "undelivered",
+    metadata,
+    _owner("channel", primary_key=True),
+    _owner("event", primary_key=True),
+    _needed("error", Text),
+    Index("undelivered_by_event", "event_id"),
 )
 
 tokens = Table(

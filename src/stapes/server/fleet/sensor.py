@@ -39,6 +39,7 @@ class Sensor:
     kind: str
     created_at: float
     revision: int
+    group_name: str | None
     task: Task
     baseline_clips: int
     calibration: float | None
