@@ -27,6 +27,7 @@ from stapes.server.access.tokens import add_token
 from stapes.server.admin import manage
 from stapes.server.db.database import Database
 from stapes.server.scoring.model_store import store_model
+from stapes.server.survey.summing import resum
 from stapes.server.web.app import create_app
 from stapes.signal.simulate import RATE, Pump, street_sound
 
@@ -63,6 +64,8 @@ INSERT INTO hour_labels (sensor_id, hour, label, clips, seconds, energy)
 SELECT sensor_id, CAST(time / 3600 AS INTEGER) * 3600 AS hour, label, count(*), 10 * count(*), count(*) * 1e-3
 FROM clips NOT INDEXED WHERE label IS NOT NULL GROUP BY hour, sensor_id, label;
 
+UPDATE clips SET laeq = 10 * level, source = 'road' WHERE label IS NOT NULL;
+
 INSERT INTO contacts (sensor_id, seen_at, clip_at, gap) SELECT id, :now, :now, 1200 FROM sensors;
 
 INSERT INTO alarms (sensor_id, raised_at, started_at, last_at, clips, clip_id, score, threshold, explanation,
@@ -92,6 +95,9 @@ def fill(database, archive, **shape):
         model = store_model(connection, archive, "baseline", 1)
         for statement in FILLING.split(";"):
             connection.execute(text(statement), {**shape, "model": model, "now": time.time()})
+        ends = time.time() - shape["span"], shape["span"]
+        for sensor_id in range(shape["streets"], shape["sensors"] + 1):
+            resum(connection, sensor_id, [ends])
         token = add_token(connection, "benchmark", "admin")
     database.close()  # The pages get connections of their own, with the usual cache.
     return token

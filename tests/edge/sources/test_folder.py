@@ -8,6 +8,7 @@ import soundfile
 from support.audio_files import motor, write_wave
 from support.brokers import wait_until
 
+from stapes.codecs.container import is_triggered
 from stapes.codecs.files.records import records_of
 from stapes.codecs.registry import make_codec
 from stapes.edge.clock import Clock
@@ -178,6 +179,7 @@ def test_only_loud_clips_are_sent_if_asked(sensor, server, folder):
     soundfile.write(folder / "1.wav", samples, 8_000)
     sensor.once(rise=15)
     assert [each.start for each in server.records] == [3]
+    assert is_triggered(server.records[0].stream)
 
 
 def test_deleted_files_are_forgotten_in_the_end(sensor, record, open_outbox, folder, monkeypatch):

@@ -9,11 +9,12 @@ import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 from support.serving import DEV_EUI, SECONDS, Machine, chirpstack, dead, healthy, rows, sounds, told
+from support.streets import tags
 
 import stapes
 from stapes.server.admin import actions, manage
 from stapes.server.db import schema
-from stapes.server.ingest.validation import Refused
+from stapes.server.ingest.validation import Admitted, Refused
 from stapes.server.links.lorawan import take_uplink
 from stapes.server.lorawan import lookalikes
 from stapes.server.lorawan.held_frames import Frame
@@ -244,3 +245,19 @@ def test_every_digest_of_a_real_machine_becomes_a_clip(database, recordings, nam
     device.send(statuses(1), 1)
     device.send(packets)
     assert sorted(packets_of(machine)) == sorted(packets)
+
+
+def test_tags_are_named_and_their_look_alikes_are_not(database):
+    street, device = Machine(database, dev_eui=DEV_EUI), Device(database)
+    real = [tags(60, "Car", 10, "Vehicle"), tags(70, "Speech")[:11], tags(65, "Dog", 10, "Bark")]
+    protobuf = b"\x0a\x0fbattery 3.6 V ok"
+    device.send([real[0], tags(135), protobuf, *real[1:]])
+    street.scorer.drain()
+    assert packets_of(street) == real and [clip.label for clip in street.clips] == ["Car", "Speech", "Dog"]
+
+
+def test_random_bytes_seldom_convince_as_tags():
+    random = np.random.default_rng(0)
+    frames = [Frame("", 1, 0, 0, None, b"\x0a" + random.bytes(10 + turn % 40)) for turn in range(2_000)]
+    taken = [frame.packet for frame in frames if isinstance(frame.clip(), Admitted)]
+    assert len(taken) < 200 and sum(map(lookalikes.is_convincing, taken)) < 30

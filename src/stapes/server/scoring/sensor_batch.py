@@ -24,7 +24,7 @@ from stapes.server.scoring.model_store import (
 )
 from stapes.server.scoring.monitors import MonitorCache, OpenMonitor
 from stapes.server.survey.limits import check_limits
-from stapes.server.survey.summing import resum
+from stapes.server.survey.summing import quarter_of, resum
 from stapes.server.text import printable
 from stapes.tasks.detect.model import Model
 from stapes.tasks.monitor import Alarm, Event
@@ -42,7 +42,7 @@ class SensorBatch:
         self._surveyed: list[StoredClip] = []
         self._opened: OpenMonitor | None = None
         self._fed: Fed = []
-        self._model_before = sensor.model_id
+        self._model_before, self._newest_before = sensor.model_id, sensor.clip_time
 
     def score_pending(self) -> None:
         sensor = self.sensor
@@ -102,7 +102,8 @@ class SensorBatch:
             roll_up(connection, sensor.id, self.scored)
         if self._surveyed:
             changed = resum(connection, sensor.id, ((clip.time, clip.seconds) for clip in self._surveyed))
-            check_limits(connection, sensor, changed, time.time())
+            ended = [quarter_of(self._newest_before)] if self._newest_before else []
+            check_limits(connection, sensor, ended + changed, time.time())
         if self._opened:
             self._record_alarms(self._opened.monitor.alarm)
             self._opened.save(connection, sensor)

@@ -18,12 +18,12 @@ _OLDEST_SECONDS = 48 * HOUR
 
 
 def check_limits(connection: Connection, sensor: Sensor, changed: Iterable[int], now: float) -> None:
-    """`changed` are the starts of quarters with new clips. Each day and each night is told of once."""
+    """Judge the hours of these quarters. Each day and each night is told of once."""
     if sensor.calibration is None or (sensor.day_limit is None and sensor.night_limit is None):
         return
     zone = site_zone(sensor)
     hours = {start - 60 * datetime.fromtimestamp(start, zone).minute for start in changed}
-    for hour in sorted(hours | {hour - HOUR for hour in hours}):  # A new hour ends the one before it.
+    for hour in sorted(hours):
         day, period = period_of(hour, zone)
         period, limit = ("night", sensor.night_limit) if period == "night" else ("day", sensor.day_limit)
         began = beginning(day, period, zone)

@@ -1,5 +1,8 @@
+import html
 import re
+from datetime import UTC, datetime
 
+from support.streets import Street
 from support.viewing import NOON, client_of, names, street, words
 
 from stapes.server.admin import actions
@@ -48,3 +51,46 @@ def test_labels_that_scoring_again_took_back_are_not_listed(database, client):
     sensor.scorer.drain()
     for path in ("/sensors/1", "/sounds"):
         assert "Wind 75%" in words(client.get(path)) and "Rain" not in words(client.get(path))
+
+
+def follow(client, response, text):
+    """The first link whose markup holds the text."""
+    address = re.search(rf'<a [^>]*href="([^"]*)"[^>]*>(?:<title>)?[^<]*{text}', response.text)[1]
+    return client.get(html.unescape(address))
+
+
+def test_little_sound_does_not_rank_as_the_most_polluted_and_none_related_is_no_dash(database, client):
+    Street(database, "glimpse").hear([(NOON, 80, "Truck", 5)])
+    Street(database, "park").hear((NOON + 60 * turn, 40, "Bird") for turn in range(60))
+    Street(database, "road").hear((NOON + 60 * turn, 70, ("Car", "Wind")[turn % 2]) for turn in range(60))
+    Street(database, "yard").hear((NOON + 60 * turn, 30, "Echo") for turn in range(60))
+    city = client.get("/sounds")
+    assert names(city) == names(client.get("/sounds?order=level")) == ["road", "park", "yard", "glimpse"]
+    assert "glimpse little heard Truck 80 dB(A) 85 dB(A) 5 s <1% 100%" in words(city)
+    assert "45 dB(A) 10 min 1% 0%" in words(city) and "35 dB(A) 10 min 1% 0%" in words(city)
+
+
+def test_figures_lead_to_their_clips_and_a_chosen_day_is_kept(each_database):
+    sounds = [(NOON, 60, "Car"), (NOON + HOUR, 80, "Chirp, tweet"), (NOON + 3 * DAY, 50, "Wind")]
+    Street(each_database).hear(sounds)
+    Street(each_database, "other").hear(sounds[:1])
+    client = client_of(each_database)
+    city = client.get("/sounds?day=2023-11-15")
+    assert names(follow(client, city, "Chirp")) == names(follow(client, city, "13:00: ")) == ["street"]
+    assert "LAeq 80.0" in words(follow(client, city, "85\N{NO-BREAK SPACE}dB"))
+    assert f"day={datetime.now(UTC).date()}" in str(follow(client, city, "Today").url)
+    page = follow(client, city, "street")
+    assert "Chirp, tweet 50%" in words(page) and "Wind 100%" in words(client.get("/sensors/1"))
+    assert "LAeq 80.0" in words(follow(client, page, "loudest clip"))
+    for text in ("Chirp, tweet</a>", "Animals", "13:00: "):
+        assert re.findall(r'href="/clips/(\d+)', follow(client, page, text).text) == ["2"]
+
+
+def test_an_event_lasts_across_quarters_and_sources_share_the_energy(database, client):
+    sounds = [(50, "Car")] * 85 + [(80, "Jackhammer")] * 9 + [(50, "Car")] * 20 + [(70, "Car")]
+    Street(database).hear((NOON + 10 * turn, *sound) for turn, sound in enumerate(sounds))
+    page = words(client.get("/sensors/1"))
+    assert "Construction 98% 80 dB(A) Road 2%" in page
+    assert re.search(
+        r"12:14:10 Jackhammer construction 1 min 30 s 85 dB\(A\) \w+ 15 Nov 12:19:00 Car road 10 s", page
+    )

@@ -22,7 +22,7 @@ from stapes.server.errors import ForbiddenError
 from stapes.server.ingest import store as ingest
 from stapes.server.ingest.validation import Admitted, Refused, described
 from stapes.server.web.phone import links
-from stapes.tasks.listen import HEARD, report
+from stapes.tasks.listen import report
 
 MAX_CLIPS = 50
 MAX_PACKET_BYTES = 500
@@ -152,11 +152,9 @@ def _result(row: AnyRow) -> dict[str, Any]:
         with suppress(PacketError):
             heard = report(TagsCodec().decode(row.packet), row.calibration or 0)
             result = {"state": "unknown", "laeq": heard.laeq, "calibrated": row.calibration is not None}
-            if heard.tags and heard.tags[0].probability >= HEARD:
-                result |= _named(heard.tags[0].label, heard.tags[0].probability)
     if row.label is not None and not row.unknown:
         return result | _named(row.label, row.probability)
-    return {**result, "state": "unknown"} if row.unknown and "label" not in result else result
+    return {**result, "state": "unknown"} if row.unknown else result
 
 
 def _named(label: str, probability: float) -> dict[str, Any]:

@@ -52,6 +52,7 @@ class Soundscape(NamedTuple):
     hours: list[tuple[int, Heard, str]]
     """The latest, each with its commonest sound."""
     days: list[indicators.Indicators]
+    """At least a week of them, the latest first."""
     events: list[SoundEvent]
     week: Week | None
 
@@ -94,7 +95,7 @@ def soundscape(
         _energy_shares(totals.sounds_by(connection, quarter_sounds.c.source, *named)),
         _time_shares(totals.sounds_by(connection, quarter_sounds.c.label, *named), total),
         [(hour, by_hour[hour], names.get(hour, "")) for hour in reversed(latest)],
-        list(indicators.by_day(connection, sensor, (first, last)))[::-1],
+        list(indicators.by_day(connection, sensor, (min(first, last - timedelta(6)), last)))[::-1],
         sorted(events, key=lambda event: -event.lafmax)[:_MOST_EVENTS],
         _week(connection, sensor, clock.local(end - 1).date(), clock),
     )
