@@ -72,3 +72,17 @@ def test_its_open_alarm_can_be_marked_as_normal_at_once(pinned, tmp_path):
         store.take_packets(database, 1, batch(2 * flagged, stream=2, began=1_780_001_000, every=60))
         Scorer(database).drain()
         assert rows(database, schema.sensors)[0].severity == "none"
+
+
+def test_a_places_stored_clips_join_the_survey(pinned, tmp_path):
+    with closing(sqlite3.connect(tmp_path / SQLITE_FILE)) as connection, connection:
+        connection.execute("UPDATE sensors SET task = 'classify', state = 'healthy' WHERE id = 2")
+        connection.execute("UPDATE clips SET verdict = 'heard' WHERE sensor_id = 2")
+    with Database.open(tmp_path, create=False) as database:
+        assert rows(database, schema.sensors)[1].state == "listening"
+        Scorer(database).drain()
+        measured = rows(database, schema.clips, schema.clips.c.laeq.is_not(None))
+        assert [clip.id for clip in measured] == [
+            clip["id"] for clip in pinned["clips"] if clip["sensor_id"] == 2
+        ]
+        assert sum(row.estimated for row in rows(database, schema.quarters)) == len(measured) > 0

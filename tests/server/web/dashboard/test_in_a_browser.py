@@ -12,7 +12,8 @@ from playwright.sync_api import expect
 from sqlalchemy import update
 from support.browsers import PHONE, chromium, log_in, scrolls_sideways, serving, visiting
 from support.serving import faulty, rows
-from support.viewing import HOSTILE, PASSWORD, alarming, street, watched
+from support.streets import Street
+from support.viewing import HOSTILE, NOON, PASSWORD, alarming, street, watched
 
 from stapes.server.access import users
 from stapes.server.admin import actions
@@ -147,3 +148,16 @@ def test_sound_plays_on_through_a_refresh_and_times_are_the_viewers(page, databa
     expect(page.get_by_role("button", name="Log in")).to_be_visible()
     page.goto("/clips/1")
     expect(page.get_by_role("button", name="Log in")).to_be_visible()
+
+
+def test_a_streets_pages_fit_a_phone_with_text_twice_as_large(database, page):
+    Street(database).hear((NOON + 9_000 * turn, 50 + 10 * (turn % 4), "Jackhammer") for turn in range(20))
+    for path in ("/", "/sensors/1", "/sensors/1/clips", "/clips/1", "/sounds"):
+        page.goto(path)
+        page.evaluate(
+            """[...document.querySelectorAll("body, body *")]
+            .map((each) => [each, parseFloat(getComputedStyle(each).fontSize)])
+            .forEach(([each, size]) => (each.style.fontSize = `${2 * size}px`))"""
+        )
+        assert not scrolls_sideways(page), path
+    assert page.get_by_label("Search sensors").bounding_box()["width"] > 0.9 * PHONE["width"]

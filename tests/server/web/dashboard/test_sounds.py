@@ -3,7 +3,7 @@ import re
 from datetime import UTC, datetime
 
 from support.streets import Street
-from support.viewing import NOON, client_of, names, street, words
+from support.viewing import NOON, client_of, logged_in, names, problem, street, submit, words
 
 from stapes.server.admin import actions
 from stapes.server.web.dashboard.local_time import DAY, HOUR
@@ -94,3 +94,10 @@ def test_an_event_lasts_across_quarters_and_sources_share_the_energy(database, c
     assert re.search(
         r"12:14:10 Jackhammer construction 1 min 30 s 85 dB\(A\) \w+ 15 Nov 12:19:00 Car road 10 s", page
     )
+
+
+def test_the_settings_page_sets_up_a_survey(database):
+    street, client = Street(database), logged_in(database)
+    assert "Europe/Paris" in problem(submit(client, "/sensors/1/settings", zone="Parris"))
+    submit(client, "/sensors/1/settings", zone="Asia/Kolkata", night_limit="55", triggered="on")
+    assert (street.row.zone, street.row.night_limit, street.row.triggered) == ("Asia/Kolkata", 55, True)
