@@ -26,11 +26,12 @@ from sqlalchemy import (
 
 from stapes.server.db.column_types import SeverityRank, Tenths
 
-REVISION = "0007"
+REVISION = "0008"
 
 AnyRow: TypeAlias = "Row[*tuple[Any, ...]]"
 State = Literal["learning", "healthy", "listening", "alarm", "silent", "no_data"]
 Task = Literal["auto", "detect", "classify"]
+Assessment = Literal["confirmed", "false", "repaired"]
 Scope = Literal["sensor", "phone", "lorawan", "read", "admin"]
 
 metadata = MetaData(
@@ -89,6 +90,11 @@ sensors = _table(
     _needed("revision", BigInteger),
     # What its owner chose.
     Column("group_name", Text),
+    Column("site", Text),
+    Column("line", Text),
+    Column("machine_model", Text),
+    Column("muted_at", Double),  # This and the next are set until `assets.muting` ends the mute.
+    Column("muted_until", Double),
     _needed("task", Text),
     _needed("baseline_clips", Integer),
     Column("calibration", Double),
@@ -266,8 +272,24 @@ alarms = _table(
     Column("ended_at", Double),
     Column("ended_by", Text),
     Column("outcome", Text),  # recovered, normal or relearned
+    Column("assessment", Text),  # What a person found: an `Assessment`.
+    Column("assessed_at", Double),
     Index("alarms_by_sensor", "sensor_id", "id"),
     _partial("alarms_open", "sensor_id", where="ended_at IS NULL", unique=True),
+)
+
+# Who did what to a sensor, and what people noted. A row never changes.
+log_entries = _table(
+    "log_entries",
+    _owner("sensor"),
+    Column("alarm_id", _ID),
+    _needed("time", Double),
+    Column("author", Text),  # Null for the server itself.
+    _needed("action", Text),
+    _needed("text", Text),
+    _needed("note", Text),
+    Index("log_entries_by_sensor", "sensor_id", "id"),
+    Index("log_entries_by_alarm", "alarm_id"),
 )
 
 # Sums over a sensor's scored clips by `time`. The mean level is 10 log10(energy / heard_seconds).

@@ -40,6 +40,11 @@ class Sensor:
     created_at: float
     revision: int
     group_name: str | None
+    site: str | None
+    line: str | None
+    machine_model: str | None
+    muted_at: float | None
+    muted_until: float | None
     task: Task
     baseline_clips: int
     calibration: float | None

@@ -13,7 +13,8 @@ from stapes.codecs.files.records import INPUT_SUFFIXES
 from stapes.errors import SettingError
 from stapes.signal.reading.folders import find_files
 from stapes.tasks.classify.datasets.groups import Groupings, esc50_groupings
-from stapes.tasks.classify.datasets.label_csv import read_sheet, tidy
+from stapes.tasks.classify.datasets.label_csv import read_sheet
+from stapes.util.sheets import tidy
 
 MAX_FILES = 200_000
 MAX_CLASSES = 1_000

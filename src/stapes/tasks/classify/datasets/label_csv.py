@@ -1,19 +1,17 @@
 """A CSV of files and labels, as a spreadsheet saves it."""
 
-import csv
-import io
 import re
-import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path, PurePath
 
 from stapes.errors import SettingError
 from stapes.signal.reading.folders import opened
+from stapes.util import sheets
+from stapes.util.sheets import decoded, find_sheet, splits, tidy
 
 MAX_SHEET_BYTES = 64 << 20
-_DELIMITERS = ",;\t|"
-_HEADER_WITHIN = 30  # Rows; a title and notes may stand above the header.
 
 # Headings without case, spaces or punctuation. A role's own name beats its other headings.
 _HEADINGS = {
@@ -36,32 +34,17 @@ class Line:
     group: str = ""
 
 
-def tidy(text: str) -> str:
-    """Text without the differences that a reader cannot see."""
-    return " ".join(unicodedata.normalize("NFC", re.sub("[\u200b\ufeff]", "", text)).split())
-
-
 def read_sheet(path: Path, suffixes: Collection[str]) -> list[Line]:
     """The rows under the header. With no header, a row is a file with one of `suffixes`, and its label."""
     text = _text(path)
-    for delimiter in _DELIMITERS:
-        reader = csv.reader(
-            io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=delimiter != "\t"
-        )
-        try:
-            rows = [
-                (reader.line_num, cells) for row in reader if any(cells := [cell.strip() for cell in row])
-            ]
-        except csv.Error as error:
-            raise SettingError(f"{path}, line {reader.line_num}: {error}") from error
-        for at, (_, cells) in enumerate(rows[:_HEADER_WITHIN]):
-            if columns := _columns(path, cells):
-                return [_line(path, *row, columns, len(cells)) for row in rows[at + 1 :] if row[1] != cells]
+    if sheet := find_sheet(text, str(path), partial(_columns, path)):
+        return [_line(row.line, sheet.values(row)) for row in sheet.rows]
+    for _, rows in splits(text, str(path)):
         if rows and all(
             len(cells) > 1 and not any(cells[2:]) and PurePath(cells[0]).suffix.lower() in suffixes
             for _, cells in rows
         ):
-            return [_line(path, *row, {"file": 0, "label": 1}, 2) for row in rows]
+            return [_line(number, {"file": cells[0], "label": cells[1]}) for number, cells in rows]
     raise SettingError(f"{path}: no header names the columns: head one 'file' and another 'label'")
 
 
@@ -70,15 +53,12 @@ def _text(path: Path) -> str:
         data = file.read(MAX_SHEET_BYTES + 1)
     if len(data) > MAX_SHEET_BYTES:
         raise SettingError(f"{path}: a CSV of labels may hold up to {MAX_SHEET_BYTES >> 20} MiB")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise SettingError(f"{path}: it is not UTF-8 text: save the sheet as 'CSV UTF-8'") from None
+    return decoded(data, str(path))
 
 
 def _columns(path: Path, cells: Sequence[str]) -> dict[str, int]:
     """Each role's column, if this row is the header."""
-    headings = [re.sub(r"[\W_]", "", cell).casefold() for cell in cells]
+    headings = [sheets.heading(cell) for cell in cells]
     found = {
         role: [at for at, heading in enumerate(headings) if heading == role]
         or [at for at, heading in enumerate(headings) if heading in others]
@@ -100,10 +80,5 @@ def _columns(path: Path, cells: Sequence[str]) -> dict[str, int]:
     return {role: columns[0] for role, columns in found.items() if columns}
 
 
-def _line(path: Path, number: int, cells: Sequence[str], columns: dict[str, int], width: int) -> Line:
-    if any(cells[width:]):
-        raise SettingError(
-            f"{path}, line {number}: more cells than the header has: quote those that hold a separator"
-        )
-    values = {role: cells[at] for role, at in columns.items() if at < len(cells)}
+def _line(number: int, values: dict[str, str]) -> Line:
     return Line(number, **{role: text if role == "file" else tidy(text) for role, text in values.items()})
