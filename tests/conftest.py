@@ -2,6 +2,7 @@
 
 import os
 import re
+import uuid
 from importlib.util import find_spec
 from inspect import iscode, isfunction
 from pathlib import Path
@@ -111,6 +112,17 @@ def _no_tagger_unless_named(monkeypatch):
     """Neither the environment nor the hub's cache may give a sensor under test a speech guard."""
     monkeypatch.delenv("STAPES_TAGGER", raising=False)
     monkeypatch.setattr("stapes.codecs.tags.download._REVISION", "0" * 40)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _no_state_at_home(tmp_path_factory):
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
+
+
+@pytest.fixture(autouse=True)
+def _own_state_folder(monkeypatch, tmp_path_factory):
+    """A command under test must find no server of the user's, nor of another test."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / "state" / uuid.uuid4().hex))
 
 
 @pytest.fixture

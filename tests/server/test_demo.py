@@ -1,5 +1,6 @@
 import os
 import re
+import socket
 import subprocess
 import sys
 
@@ -12,7 +13,9 @@ from support.viewing import words
 from stapes.cli.main import run
 from stapes.errors import SettingError
 from stapes.server.db import schema
+from stapes.server.db.database import Database
 from stapes.server.demo.run import serve_demo
+from stapes.server.web.dashboard.rendering import SIMULATED_FILE
 
 
 @pytest.mark.slow
@@ -63,3 +66,33 @@ def test_the_demo_refuses_a_real_data_folder(database):
 @pytest.mark.parametrize("options", [["--port", "8001"], ["--data", "x"], ["--serve", "-o", "x.png"]])
 def test_an_option_that_would_do_nothing_is_refused(options):
     assert run(["demo", *options]) == 2
+
+
+def test_an_interrupted_demo_starts_over_in_its_folder(tmp_path, monkeypatch):
+    def interrupted(database, _):
+        Machine(database, "half")
+        raise KeyboardInterrupt
+
+    def filled(database, _):
+        Machine(database, "whole")
+        (database.folder / SIMULATED_FILE).touch()
+
+    monkeypatch.setattr("stapes.server.run.serve", lambda *_, **__: None)
+    monkeypatch.setattr("stapes.server.demo.run.fill", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        serve_demo(tmp_path / "demo", 0)
+    monkeypatch.setattr("stapes.server.demo.run.fill", filled)
+    for _ in range(2):
+        serve_demo(tmp_path / "demo", 0)
+    with Database.open(tmp_path / "demo") as database:
+        assert [row.name for row in rows(database, schema.sensors)] == ["whole"]
+
+
+def test_a_taken_port_is_told_before_anything_else(tmp_path, capsys):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert (
+            run(["demo", "--serve", "--data", str(tmp_path / "demo"), "--port", str(taken.getsockname()[1])])
+            == 1
+        )
+    printed = capsys.readouterr()
+    assert "already in use" in printed.err and not printed.out and not (tmp_path / "demo").exists()

@@ -13,6 +13,7 @@ from stapes.errors import SettingError
 from stapes.protocol import MAX_INTERVAL, ProtocolError, Token
 from stapes.signal.reading.folders import opened
 from stapes.signal.rungs import FLOOR_DB
+from stapes.util.state_folder import state_folder
 from stapes.util.units import DAY, MINUTE, duration
 from stapes.util.urls import Address, tls_context
 
@@ -100,8 +101,7 @@ class Settings:
             name = str(source.resolve()) if isinstance(source, Path) else f"mic:{source}"
         if self.channel:  # Each channel may hear another machine.
             name += f"\0{self.channel}"
-        home = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
-        return home / "stapes" / hashlib.sha256(os.fsencode(name)).hexdigest()[:12]
+        return state_folder() / hashlib.sha256(os.fsencode(name)).hexdigest()[:12]
 
 
 def check_every(every: float | None, clip: float) -> None:

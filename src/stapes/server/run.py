@@ -32,7 +32,7 @@ from stapes.util.urls import tls_context
 log = logging.getLogger(__name__)
 
 
-def serve(settings: Settings, attached: Sequence[Path] = ()) -> None:
+def serve(settings: Settings, attached: Sequence[Path] = (), listener: socket.socket | None = None) -> None:
     """Run until a signal comes. `attached` are a classifier and weights for all sensors."""
     outlets: list[Channel] = [Webhook(url) for url in dict.fromkeys(settings.webhooks)]
     link = _link(settings, settings.mqtt) if settings.mqtt else None
@@ -40,7 +40,7 @@ def serve(settings: Settings, attached: Sequence[Path] = ()) -> None:
     _check_client_certificate(settings)
     stopping = threading.Event()
     with ExitStack() as stack:
-        listener = stack.enter_context(_listening(settings))
+        listener = stack.enter_context(listener or listening(settings))
         database = stack.enter_context(Database.open(settings.data, settings.database))
         uplinks = _uplink_links(settings, database.identity)
         for path in attached:
@@ -85,7 +85,7 @@ def _config(database: Database, settings: Settings) -> uvicorn.Config:
     )
 
 
-def _listening(settings: Settings) -> socket.socket:
+def listening(settings: Settings) -> socket.socket:
     family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     try:
         listener = socket.create_server((settings.host, settings.port), family=family, backlog=2_048)

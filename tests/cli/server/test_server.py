@@ -3,10 +3,11 @@ import json
 import socket
 
 import pytest
-from support.serving import faulty, healthy, minutely
+from support.serving import Server, batch, faulty, healthy, minutely
 
 import stapes
 from stapes.cli.main import run
+from stapes.cli.server import data_folders
 from stapes.codecs.container import read_records
 from stapes.server.access import users
 from stapes.server.access.tokens import token_caller
@@ -31,7 +32,7 @@ def call(tmp_path, monkeypatch, capsys):
 def test_adding_a_sensor_says_whether_it_will_raise_alarms(tmp_path, capsys):
     for name, options, plan in (
         ("Main St", [], "stapes sensor set 'Main St' --task classify"),
-        ("park", ["--task", "classify"], "--classifier FILE"),
+        ("park", ["--task", "classify"], "--codec tags"),
     ):
         assert run(["sensor", "add", name, "--data", str(tmp_path), *options]) == 0
         printed = capsys.readouterr()
@@ -129,3 +130,37 @@ def test_an_interval_is_typed_as_the_plan_prints_it(call):
     assert json.loads(call("sensor list --json"))["interval"] == 9_000
     call("sensor set pump --interval 0")
     assert json.loads(call("sensor list --json"))["interval"] == 0
+
+
+def test_a_user_is_added_only_on_purpose_and_the_last_admin_stays(call, monkeypatch):
+    def with_password(line, status=0):
+        monkeypatch.setattr("sys.stdin", io.StringIO("correct horse\n"))
+        return call(f"access user {line}", status)
+
+    monkeypatch.setattr(users, "_SCRYPT", (16, 8, 1))
+    call("sensor add pump")
+    with_password("admin")
+    assert "--scope" in with_password("amdin", 2)
+    assert "last admin" in with_password("admin --scope read", 1) and "last admin" in call(
+        "access remove admin", 1
+    )
+    with_password("ada --scope read")
+    with_password("Ada")
+    assert call("access list").split()[:6] == ["user", "read", "ada", "user", "admin", "admin"]
+    with_password("ada --scope admin")
+    call("access remove admin")
+
+
+def test_a_command_in_another_folder_reaches_the_running_server(call, tmp_path, capsys):
+    with Server(tmp_path / "plant") as server:
+        assert server.post(call("sensor add pump").strip(), batch(healthy(0, 1))).status_code == 200
+        assert call("sensor list").startswith("pump") and not (tmp_path / "stapes-data").exists()
+        assert "no Stapes server's data" in call("sensor list --data stapes-data", 2)
+        with Database.open(tmp_path / "city"), data_folders.serving(tmp_path / "city"):
+            assert f"--data {tmp_path / 'city'} or --data {tmp_path / 'plant'}" in call("sensor add fan", 2)
+        server.kill()
+    assert run(["sensor", "add", "fan"]) == 0
+    told = capsys.readouterr().err
+    assert (
+        f"new server's data in {tmp_path / 'stapes-data'}" in told and f"--data {tmp_path / 'plant'}" in told
+    )

@@ -7,6 +7,7 @@ import typer
 
 from stapes.cli.common.output import note, say
 from stapes.cli.server.options import DEFAULT_DATA, Data, DatabaseUrl, Name, opened
+from stapes.errors import SettingError
 
 access = typer.Typer(help="Manage a server's users and tokens.", no_args_is_help=True)
 
@@ -30,20 +31,26 @@ def token(
 @access.command()
 def user(
     name: Name,
-    scope: Annotated[Literal["read", "admin"] | None, typer.Option(help="A new user's is admin.")] = None,
+    scope: Annotated[
+        Literal["read", "admin"] | None, typer.Option(help="What the user may do. A new one needs it.")
+    ] = None,
     data: Data = DEFAULT_DATA,
     database: DatabaseUrl = None,
 ) -> None:
     """Add a user, or set a new password. It is asked for, or read from standard input."""
     with opened(data, database) as db:
-        from stapes.server.access.users import set_password
+        from stapes.server.access.users import FIRST_USER, scope_of, set_password
 
+        before = scope_of(db, name)
+        if not (before or scope or name == FIRST_USER):
+            raise SettingError(f"no user is called {name}: to add one, give --scope read or --scope admin")
         if sys.stdin.isatty():
             password = typer.prompt("Password", hide_input=True, confirmation_prompt=True, err=True)
         else:
             password = sys.stdin.readline()
         set_password(db, name, password, scope)
-    note(f"{name} can log in with that password")
+    role = "a reader" if (scope or before) == "read" else "an admin"
+    note(f"{name} has that password, and is {role}" if before else f"Added {name}, as {role}")
 
 
 @access.command("list")
@@ -51,9 +58,9 @@ def list_access(data: Data = DEFAULT_DATA, database: DatabaseUrl = None) -> None
     """List the users, and the tokens that work."""
     with opened(data, database) as db, db.read() as connection:
         from stapes.server.access.tokens import list_tokens
-        from stapes.server.db.schema import users
+        from stapes.server.access.users import list_users
 
-        for row in connection.execute(users.select().order_by(users.c.name)):
+        for row in list_users(connection):
             say(f"user                {row.scope:8} {row.name}")
         for row in list_tokens(connection):
             if row.revoked_at is None:

@@ -15,9 +15,19 @@ if TYPE_CHECKING:
 
 __all__ = ["DEFAULT_DATA", "Data", "DatabaseUrl", "Name", "named", "opened"]
 
+
+def _as_given(context: typer.Context, folder: Path) -> Path:
+    """A folder that was named becomes absolute, which tells it from the default."""
+    source = context.get_parameter_source("data")
+    return folder if source and source.name == "DEFAULT" else folder.absolute()
+
+
 Name = Annotated[str, typer.Argument(metavar="NAME")]
 Data = Annotated[
-    Path, typer.Option("--data", metavar="DIR", envvar="STAPES_SERVER_DATA", help="The data folder.")
+    Path,
+    typer.Option(
+        "--data", metavar="DIR", envvar="STAPES_SERVER_DATA", callback=_as_given, help="The data folder."
+    ),
 ]
 DatabaseUrl = Annotated[
     str | None,
@@ -35,9 +45,14 @@ def opened(data: Path, url: str | None, create: bool = False) -> Iterator["Datab
     require_extra("server", "this command")
     from sqlalchemy.exc import DBAPIError
 
+    from stapes.cli.server.data_folders import default_folder, tell_if_new
     from stapes.server.db.database import Database, cause_of
     from stapes.server.errors import ServerError
 
+    if data == DEFAULT_DATA and not url:
+        data = default_folder()
+    if create and not url:
+        tell_if_new(data)
     with Database.open(data, url, create=create) as database:
         try:
             yield database

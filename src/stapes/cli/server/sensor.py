@@ -105,7 +105,9 @@ def add(
             raise
     if not model and (plan := _PLANS.get(task or "auto")):
         note(plan.format(name=shlex.quote(name)))
-    note(f"Added {name} to {'the database' if database else data}. Its token is shown only now:")
+    if dev_eui:
+        note("Uplinks do not use this token. For a webhook: stapes access token NAME --scope lorawan")
+    note(f"Added {name} to {'the database' if database else db.folder}. Its token is shown only now:")
     say(token)
 
 

@@ -58,6 +58,7 @@ def serve(
 ) -> None:
     """Store sensors' packets, watch their machines, name their sounds, and show the fleet."""
     require_extra("server", "stapes serve")
+    from stapes.cli.server.data_folders import serving, tell_if_new
     from stapes.server import run
 
     settings = Settings(
@@ -79,7 +80,10 @@ def serve(
         enrol_fport=enrol_fport,
         first_password=os.environ.get("STAPES_ADMIN_PASSWORD"),
     )
-    run.serve(settings, [*(weights or ()), *filter(None, [classifier])])
+    if not database:
+        tell_if_new(data)
+    with serving(data):
+        run.serve(settings, [*(weights or ()), *filter(None, [classifier])])
 
 
 def public_site(url: str) -> str:

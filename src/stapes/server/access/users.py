@@ -6,15 +6,22 @@ import secrets
 import threading
 import time
 import unicodedata
+from collections.abc import Sequence
 from typing import Literal
 
-from sqlalchemy import Connection, delete, func, insert, select
+from sqlalchemy import Connection, Delete, Update, delete, func, insert, select, update
 
 from stapes.errors import SettingError
 from stapes.server.access.tokens import Caller
 from stapes.server.db.database import Database, upsert
-from stapes.server.db.schema import login_attempts, sessions, users
-from stapes.server.errors import NotFoundError, TooOftenError, UnknownCallerError
+from stapes.server.db.schema import AnyRow, login_attempts, sessions, users
+from stapes.server.errors import (
+    ConflictError,
+    ForbiddenError,
+    NotFoundError,
+    TooOftenError,
+    UnknownCallerError,
+)
 from stapes.server.text import MAX_NAME, checked_name, printable, tidy
 
 FIRST_USER = "admin"
@@ -24,6 +31,9 @@ SHORTEST_PASSWORD = 10
 ATTEMPT_SECONDS = 15 * 60
 ATTEMPTS_BY_ADDRESS, ATTEMPTS_BY_USER = 10, 100
 
+UserScope = Literal["read", "admin"]
+
+_ADMINS = select(users.c.id).where(users.c.scope == "admin").order_by(users.c.id)
 _SCRYPT = (1 << 15, 8, 3)  # N, r and p: one of OWASP's settings, at 32 MiB.
 _hashing = threading.Semaphore(2)
 
@@ -32,38 +42,96 @@ def new_password() -> str:
     return secrets.token_hex(10)
 
 
-def set_password(
-    database: Database, name: str, password: str, scope: Literal["read", "admin"] | None = None
-) -> None:
-    """Add the user, or change the password and end every session. A new user is an admin unless told."""
-    name, changes = checked_name(name).lower(), {"password": _hashed(password)}
-    if scope:
-        changes["scope"] = scope
+def list_users(connection: Connection) -> Sequence[AnyRow]:
+    return connection.execute(
+        select(*users.c["id", "name", "scope", "created_at"]).order_by(users.c.name)
+    ).all()
+
+
+def name_of(database: Database, user_id: int) -> str:
+    with database.read() as connection:
+        if (name := connection.scalar(select(users.c.name).where(users.c.id == user_id))) is None:
+            raise NotFoundError("that user has been removed")
+    return str(name)
+
+
+def scope_of(database: Database, name: str) -> UserScope | None:
+    """None if there is no such user."""
+    with database.read() as connection:
+        return connection.scalar(select(users.c.scope).where(users.c.name == _key(name)))
+
+
+def add_user(database: Database, name: str, password: str, scope: UserScope) -> str:
+    """Gives the name as it is stored."""
+    user = {"name": checked_name(name).lower(), "scope": scope, "password": _hashed(password)}
     with database.write() as connection:
-        adding = upsert(connection, users).values({"name": name, "scope": "admin", **changes})
-        saving = adding.values(created_at=time.time()).on_conflict_do_update(
-            index_elements=["name"], set_=changes
+        adding = upsert(connection, users).values(**user, created_at=time.time()).on_conflict_do_nothing()
+        if not connection.scalar(adding.returning(users.c.id)):
+            raise ConflictError(f"there is already a user called {user['name']}")
+    return user["name"]
+
+
+def set_password(
+    database: Database,
+    name: str,
+    password: str,
+    scope: UserScope | None = None,
+    *,
+    may_add: bool = True,
+    kept: str = "",
+) -> None:
+    """End every session but the one whose secret is `kept`. A new user is an admin unless told."""
+    if may_add and scope_of(database, name) is None:
+        add_user(database, name, password, scope or "admin")
+        return
+    changing = update(users).values({"password": _hashed(password)} | ({"scope": scope} if scope else {}))
+    with database.write() as connection:
+        user_id = _change(connection, name, changing)
+        connection.execute(
+            delete(sessions).where(sessions.c.user_id == user_id, sessions.c.hash != derived(kept))
         )
-        user_id = connection.scalar(saving.returning(users.c.id))
-        connection.execute(delete(sessions).where(sessions.c.user_id == user_id))
-    if name == FIRST_USER:
-        (database.folder / FIRST_PASSWORD_FILE).unlink(missing_ok=True)
+    _drop_first_password(database, name)
+
+
+def set_scope(database: Database, name: str, scope: UserScope) -> None:
+    with database.write() as connection:
+        _change(connection, name, update(users).values(scope=scope))
 
 
 def remove_user(database: Database, name: str) -> None:
     with database.write() as connection:
-        if not connection.execute(delete(users).where(users.c.name == _key(name))).rowcount:
-            raise NotFoundError(f"no user is called {_key(name)}")
+        _change(connection, name, delete(users))
+    _drop_first_password(database, name)
+
+
+def _change(connection: Connection, name: str, statement: Update | Delete) -> int:
+    """Gives the user's id. The lock keeps two admins from removing each other."""
+    had_admin = connection.execute(_ADMINS.with_for_update()).all()
+    user_id = connection.scalar(statement.where(users.c.name == _key(name)).returning(users.c.id))
+    if user_id is None:
+        raise NotFoundError(f"no user is called {_key(name)}")
+    if had_admin and not connection.execute(_ADMINS).all():
+        raise ConflictError(f"{_key(name)} is the last admin: make another one first")
+    return int(user_id)
+
+
+def _drop_first_password(database: Database, name: str) -> None:
+    if _key(name) == FIRST_USER:
+        (database.folder / FIRST_PASSWORD_FILE).unlink(missing_ok=True)
 
 
 def ensure_first_user(database: Database, password: str | None = None) -> str | None:
-    """Where nobody can log in, add `admin`. A password drawn here is returned, and left in the folder."""
+    """Where there is no admin, add `admin`. A password drawn here is returned, and left in the folder.
+
+    A reader of that name gets the new password too, so that whoever knew the old one gains nothing.
+    """
     with database.read() as connection:
-        if connection.scalar(select(users.c.id).limit(1)):
+        if connection.execute(_ADMINS).all():
             return None
     drawn = new_password()
     user = {"name": FIRST_USER, "scope": "admin", "password": _hashed(password or drawn)}
     with database.write() as connection:
+        connection.execute(delete(users).where(users.c.name == FIRST_USER, users.c.scope != "admin"))
         adding = upsert(connection, users).values(**user, created_at=time.time()).on_conflict_do_nothing()
         if not connection.scalar(adding.returning(users.c.id)) or password:
             return None
@@ -71,6 +139,14 @@ def ensure_first_user(database: Database, password: str | None = None) -> str | 
         file.touch(mode=0o600)
         file.write_text(drawn + "\n", encoding="utf-8")
     return drawn
+
+
+def check_password(database: Database, name: str, password: str, address: str) -> None:
+    """A wrong one counts as a failed login."""
+    try:
+        log_out(database, log_in(database, name, password, address))
+    except UnknownCallerError:
+        raise ForbiddenError("the present password is wrong") from None
 
 
 def log_in(database: Database, name: str, password: str, address: str) -> str:

@@ -131,6 +131,11 @@ class Database:
                 raise ServerError("the database is of a later release, or not of Stapes at all") from None
 
 
+def holds_data(folder: Path) -> bool:
+    """Whether it is a server's data folder, which this user can look into."""
+    return any(os.access(folder / name, os.F_OK) for name in (SQLITE_FILE, _ELSEWHERE_FILE))
+
+
 def upsert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:
     """An insert that can say what to do on a conflict."""
     return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)

@@ -4,6 +4,7 @@ Their packets take the real path through ingest and scoring.
 """
 
 import logging
+import shutil
 import threading
 import time
 from collections.abc import Sequence
@@ -20,7 +21,7 @@ from stapes.protocol import Heartbeat
 from stapes.server import run
 from stapes.server.access import users
 from stapes.server.admin import actions, manage
-from stapes.server.db.database import Database
+from stapes.server.db.database import SQLITE_FILE, Database
 from stapes.server.db.rollups import HOUR
 from stapes.server.db.schema import alarms, clips, contacts, sensors
 from stapes.server.demo.fleet import (
@@ -40,6 +41,7 @@ from stapes.server.web.dashboard.rendering import SIMULATED_FILE
 log = logging.getLogger(__name__)
 
 USER = "demo"
+_UNFINISHED = "unfinished-demo"
 _LIVE_EVERY = 30
 _STREAM = 1
 
@@ -47,14 +49,11 @@ _STREAM = 1
 def serve_demo(data: Path | None, port: int) -> None:
     """Without `data`, in a folder that goes when the server stops. An earlier demo's folder goes on."""
     with ExitStack() as stack:
+        listener = stack.enter_context(run.listening(Settings(port=port)))
         folder = data or Path(stack.enter_context(TemporaryDirectory(prefix="stapes-demo-")))
-        is_new = not (folder / SIMULATED_FILE).exists()
-        if is_new and folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-            raise SettingError(f"{folder} is in use, and not by the demo: give --data a new or empty folder")
+        if not ((folder / SIMULATED_FILE).exists() and (folder / SQLITE_FILE).exists()):
+            _simulate(folder)
         database = stack.enter_context(Database.open(folder, durable=False))
-        if is_new:
-            print("Simulating three days of a small fleet...", flush=True)
-            fill(database, time.time())
         password = users.new_password()
         users.set_password(database, USER, password)
         print(f"Log in as {USER} with the password {password}. Ctrl-C stops the demo.", flush=True)
@@ -64,7 +63,22 @@ def serve_demo(data: Path | None, port: int) -> None:
         feeder.start()
         stack.callback(feeder.join)
         stack.callback(stopping.set)
-        run.serve(Settings(data=folder, port=port))
+        run.serve(Settings(data=folder, port=port), listener=listener)
+
+
+def _simulate(folder: Path) -> None:
+    """In a folder within, so that an interrupted run leaves nothing that could be a real server's."""
+    unfinished, own = folder / _UNFINISHED, {_UNFINISHED, SIMULATED_FILE}
+    if folder.exists() and (not folder.is_dir() or {each.name for each in folder.iterdir()} - own):
+        raise SettingError(f"{folder} is in use, and not by the demo: give --data a new or empty folder")
+    shutil.rmtree(unfinished, ignore_errors=True)
+    print("Simulating three days of a small fleet...", flush=True)
+    with Database.open(unfinished, durable=False) as database:
+        folder.chmod(0o700)
+        fill(database, time.time())
+    for name in (SIMULATED_FILE, SQLITE_FILE):
+        (unfinished / name).replace(folder / name)
+    unfinished.rmdir()
 
 
 def fill(database: Database, now: float) -> None:

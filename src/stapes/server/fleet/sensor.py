@@ -14,7 +14,7 @@ from stapes.server.db.schema import State, Task, sensors
 from stapes.server.db.verdicts import ClipVerdict
 from stapes.server.errors import ConflictError, NotFoundError
 from stapes.server.fleet.events import record_event
-from stapes.server.fleet.sensor_state import NOTHING_YET, RUN, SensorState
+from stapes.server.fleet.sensor_state import BACKLOG, NOTHING_YET, RUN, SensorState
 from stapes.server.text import printable, tidy
 from stapes.tasks.diagnose import Machine
 from stapes.tasks.monitor import Alarm, Monitor, Severity
@@ -83,6 +83,7 @@ class Sensor:
 
     def count_clip(self, clip: StoredClip) -> None:
         """A new clip has been scored."""
+        self.recent.in_backlog = self.recent.is_backlog(clip)
         self.recent.note(clip.found.verdict or ClipVerdict.REFUSED, clip.found.reason)
         self.recent.tags = self.recent.tags + 1 if clip.codec == "tags" else 0
         if self.clip_time is None or clip.time >= self.clip_time or not clip.dated:
@@ -156,6 +157,7 @@ class Sensor:
         self.use_model(model_id)
         self.clear_severity()
         recent = self.recent
+        recent.in_backlog = False
         recent.silent, recent.unusable, recent.gathered, recent.unfed = 0, 0, 0, []
 
     def _show(self, newest: StoredClip) -> None:
@@ -181,7 +183,8 @@ class Sensor:
         if recent.tags >= RUN or (recent.names_only and not is_machine):
             return "listening", TAGS_ONLY if is_machine or self.task == "detect" else ""
         if self.model_id is None:
-            return "learning", f"{recent.gathered} of {max(self.baseline_clips, recent.gathered + 1)} clips"
+            count = f"{recent.gathered} of {max(self.baseline_clips, recent.gathered + 1)} clips"
+            return "learning", f"{count}, since {BACKLOG}" if recent.in_backlog else count
         return "healthy", self.notice
 
 

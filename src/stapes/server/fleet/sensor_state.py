@@ -8,6 +8,7 @@ from stapes.server.db.verdicts import ClipVerdict
 
 RUN = 3
 """This many clips in a row make a sensor silent, or show that its clips cannot be scored."""
+BACKLOG = "those that now arrive are from before the request to learn again"
 NOTHING_YET = "no clip has arrived yet"
 
 
@@ -39,6 +40,8 @@ class SensorState:
     """When someone asked to learn again. What arrived before is of the machine as it was."""
     relearn_live: bool = False
     """Whether the sensor was sending fresh clips then, so that their own times tell the same."""
+    in_backlog: bool = False
+    """Whether the latest clip was from before that request."""
     unfed: list[int] = field(default_factory=list)
     """The clips that schema 0001 had gathered for a baseline, until the sensor has a monitor."""
 

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 
+from stapes.codecs.adapt import Fit, Policy, fit_of
+from stapes.errors import StapesError
 from stapes.server.db.clip_rows import StoredClip
 from stapes.server.db.verdicts import ClipVerdict
 from stapes.server.fleet.sensor import Sensor
@@ -10,6 +12,7 @@ from stapes.server.scoring import inference
 from stapes.server.scoring.model_store import ModelCache
 from stapes.server.scoring.monitors import OpenMonitor, as_fed
 from stapes.server.text import printable
+from stapes.tasks.detect.model import Model
 from stapes.tasks.monitor import Monitor, Reading
 
 Fed = list[tuple[StoredClip, Reading]]
@@ -74,8 +77,18 @@ def _fed(cache: ModelCache, opened: OpenMonitor, clips: Sequence[StoredClip], is
             ClipVerdict(reading.verdict),
             reading.reason and printable(reading.reason),
         )
+        if model and found.verdict == ClipVerdict.REFUSED and _is_of_another_coding(clip, model):
+            found.reason = (
+                f"{found.reason}. Set the sensor's codec back to {model.codec.spec}, or learn again"
+            )
         found.level = found.level if reading.level is None else reading.level
         found.score, found.threshold = reading.score, reading.threshold
         found.severity, found.diagnosis = reading.severity, reading.diagnosis
         found.trend = None if reading.trend is None else round(reading.trend, 1)
     return list(zip(clips, readings, strict=True))
+
+
+def _is_of_another_coding(clip: StoredClip, model: Model) -> bool:
+    with suppress(StapesError):
+        return fit_of(clip.packet, model.codec, Policy.of_detector(model.codec)) not in (Fit.OWN, Fit.SOUND)
+    return False

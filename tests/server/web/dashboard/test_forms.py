@@ -1,9 +1,10 @@
 import re
+import time
 
 import pytest
 from support import plant
-from support.serving import Machine, batch, healthy, rows
-from support.viewing import alarming, client_of, submit, words
+from support.serving import DEV_EUI, Machine, batch, chirpstack, healthy, rows, sounds
+from support.viewing import alarming, client_of, submit, watched, words
 
 from stapes.server.db import schema
 
@@ -87,3 +88,48 @@ def test_a_machine_is_described_in_its_settings(database, client):
     client.post("/sensors/1/settings", data=typed)
     assert (pump.row.machine.rpm, pump.row.machine.bearing.balls, pump.row.machine.vanes) == (1470, 9, 6)
     assert all(f'value="{value}"' in client.get("/sensors/1/settings").text for value in typed.values())
+
+
+def test_a_lorawan_device_is_given_the_address_and_the_token_that_its_uplinks_need(database, client):
+    page = submit(client, "/add", name="pump", dev_eui=DEV_EUI, fport="7")
+    assert "stp_" not in page.text and "http://testserver/v1/lorawan" in words(page)
+    header = re.search(r"Bearer stp_[\w-]+", submit(client, page.url.path, "/access/tokens").text)[0]
+    uplink = chirpstack(healthy(0, 1)[0], fport=7)
+    assert "will still be stored" in words(client.get("/sensors/1/token"))
+    client.post("/sensors/1/token")
+    assert client.post("/v1/lorawan", content=uplink, headers={"Authorization": header}).json()["stored"] == 1
+    submit(client, "/sensors/1/settings", dev_eui="70B3D57ED0069999")
+    assert rows(database, schema.sensors)[0].fport == 7
+
+
+def test_learning_again_says_what_it_waits_for(database, client):
+    pump = watched(database, began=time.time() - 100)
+    assert "must be running" in words(client.get("/sensors/1/relearn"))
+    submit(client, "/sensors/1/relearn")
+    pump.send(healthy(0, 3), began=time.time() - 50)
+    assert "0 of 20 clips, since those that now arrive are from before" in words(client.get("/sensors/1"))
+    pump.send(healthy(3, 5), began=time.time() + 1)
+    assert pump.row.detail == "2 of 20 clips"
+
+
+def test_a_change_of_codec_comes_with_advice_that_works(database, client):
+    pump, other = watched(database), sounds(count=3, codec="mel:400")
+    pump.send(other)
+    assert "codec back to digest:51, or learn again" in words(client.get("/sensors/1"))
+    submit(client, "/sensors/1/relearn")
+    pump.send(other)
+    assert pump.row.detail == "3 of 20 clips"
+
+
+@pytest.mark.parametrize(
+    ("asked", "name"),
+    [
+        ({"since": "2026-03-01"}, "all-sensors-from-2026-03-01-to"),
+        ({"sensor": 'Kühler "2"/;'}, "Kuhler-2-to"),
+    ],
+)
+def test_an_export_is_named_for_what_it_holds(database, client, asked, name):
+    Machine(database, 'Kühler "2"/;')
+    for path in ("/export.csv", "/api/v1/export.csv"):
+        header = client.get(path, params=asked | {"until": "2026-03-07"}).headers["content-disposition"]
+        assert f'filename="stapes-clips-{name}-2026-03-07.csv";' in header

@@ -1,11 +1,13 @@
 """What all pages share: the templates, their filters and the static files."""
 
 import hashlib
+import re
+import unicodedata
 from datetime import date
 from functools import partial
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 from fastapi import APIRouter, Request
 from fastapi.responses import FileResponse, HTMLResponse
@@ -143,6 +145,13 @@ def render(
         "simulated": (database_of(request).folder / SIMULATED_FILE).exists(),
     }
     return HTMLResponse(templates.get_template(template).render(shared | values), status)
+
+
+def attachment(title: str, ending: str) -> dict[str, str]:
+    """The header that names a download. Programs that do not know RFC 8187 get the name in ASCII."""
+    name = "-".join(re.findall(r"[^\W_]+", title)) + f".{ending}"
+    plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
+    return {"Content-Disposition": f"attachment; filename=\"{plain}\"; filename*=UTF-8''{quote(name)}"}
 
 
 @router.get("/static/{name}")

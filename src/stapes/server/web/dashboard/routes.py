@@ -5,11 +5,11 @@ from fastapi import FastAPI
 from stapes.server.web.dashboard import rendering
 from stapes.server.web.dashboard.forms import once, refusals
 from stapes.server.web.dashboard.pages import city, clip, downloads, fleet, login, sensor
-from stapes.server.web.dashboard.pages.admin import alarms, sensors
+from stapes.server.web.dashboard.pages.admin import access, alarms, sensors
 
 
 def install(app: FastAPI) -> None:
     app.state.error_page = refusals.error_page
     app.add_middleware(once.SubmitOnce)
-    for module in (rendering, once, login, fleet, sensors, alarms, sensor, clip, city, downloads):
+    for module in (rendering, once, login, access, fleet, sensors, alarms, sensor, clip, city, downloads):
         app.include_router(module.router)

@@ -5,11 +5,8 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Form, Request, Response
 from fastapi.responses import RedirectResponse
 
-from stapes.errors import StapesError
 from stapes.protocol import Token
 from stapes.server.access.tokens import revoke_token
-from stapes.server.db.schema import AnyRow
-from stapes.server.errors import status_of
 from stapes.server.scoring.model_store import common_classifier
 from stapes.server.web.dashboard.rendering import render
 from stapes.server.web.dependencies import Admin, Db, public_url
@@ -24,7 +21,11 @@ router = APIRouter(prefix=_LINKS, include_in_schema=False)
 def list_links(request: Request, db: Db, caller: Admin, revoked: str = "") -> Response:
     with db.read() as connection:
         link = links.get_link(connection, revoked) if revoked else None
-    return _listing(request, db, caller, revoked=link if link and link.revoked_at else None)
+        values: dict[str, Any] = {"revoked": link if link and link.revoked_at else None}
+        values["links"] = links.live_links(connection)
+        values["classifier"] = common_classifier(connection)
+        values["download"] = tagger_files.download_size(connection)
+    return render(request, caller, "phone/links.html", **values)
 
 
 @router.post("")
@@ -36,11 +37,7 @@ def make_link(
     note: Annotated[str, Form()] = "",
     sends: Annotated[Literal["tags", "mel"], Form()] = "tags",
 ) -> Response:
-    try:
-        address = links.make_link(db, name, public_url(request), sound=sends == "mel", note=note)
-    except StapesError as error:
-        entered = {"name": name, "note": note, "sends": sends}
-        return _listing(request, db, caller, status_of(error), str(error), entered=entered)
+    address = links.make_link(db, name, public_url(request), sound=sends == "mel", note=note)
     picture = links.qr_code(address).png_data_uri(scale=links.QR_SCALE)
     shown = {"address": address, "picture": picture, "is_local": links.is_local(address)}
     with db.read() as connection:
@@ -50,11 +47,8 @@ def make_link(
 
 
 @router.post("/tagger")
-def install_tagger(request: Request, db: Db, caller: Admin) -> Response:
-    try:
-        tagger_files.install(db)
-    except StapesError as error:
-        return _listing(request, db, caller, status_of(error), str(error))
+def install_tagger(db: Db, _: Admin) -> Response:
+    tagger_files.install(db)
     return RedirectResponse(_LINKS, 303)
 
 
@@ -64,20 +58,3 @@ def revoke_link(db: Db, _: Admin, token_id: str) -> Response:
         link = links.get_link(connection, token_id)
         revoke_token(connection, link.id)
     return RedirectResponse(f"{_LINKS}?revoked={link.id}", 303)
-
-
-def _listing(
-    request: Request,
-    db: Db,
-    caller: Admin,
-    status: int = 200,
-    problem: str = "",
-    entered: dict[str, str] | None = None,
-    revoked: "AnyRow | None" = None,
-) -> Response:
-    values: dict[str, Any] = {"problem": problem, "entered": entered or {}, "revoked": revoked}
-    with db.read() as connection:
-        values["links"] = links.live_links(connection)
-        values["classifier"] = common_classifier(connection)
-        values["download"] = tagger_files.download_size(connection)
-    return render(request, caller, "phone/links.html", status, **values)

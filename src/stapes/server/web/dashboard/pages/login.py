@@ -1,4 +1,4 @@
-"""Logging in and out."""
+"""Logging in and out, and changing one's own password."""
 
 from typing import Annotated
 
@@ -7,7 +7,9 @@ from fastapi import APIRouter, Form, Request, Response
 from fastapi.responses import RedirectResponse
 from starlette.concurrency import run_in_threadpool
 
-from stapes.server.errors import TooOftenError, UnknownCallerError
+from stapes.errors import SettingError
+from stapes.server.access import users
+from stapes.server.errors import ForbiddenError, TooOftenError, UnknownCallerError
 from stapes.server.web import dependencies
 from stapes.server.web.dashboard.forms.refusals import form_again
 from stapes.server.web.dashboard.forms.submission import Submission, local
@@ -51,3 +53,28 @@ def log_out(request: Request, _: dependencies.Reader) -> Response:
     response = RedirectResponse("/login", 303)
     dependencies.end_session(request, response)
     return response
+
+
+@router.get("/account")
+def account_form(request: Request, caller: dependencies.Reader, changed: bool = False) -> Response:
+    return render(request, caller, "account.html", changed=changed, shortest=users.SHORTEST_PASSWORD)
+
+
+@router.post("/account")
+def change_password(
+    request: Request,
+    db: dependencies.Db,
+    caller: dependencies.Reader,
+    old_password: Field = "",
+    new_password: Field = "",
+    repeated_password: Field = "",
+) -> Response:
+    if caller.token_id:
+        raise ForbiddenError("a token has no password")
+    if new_password != repeated_password:
+        raise SettingError("the two new passwords differ")
+    users.check_password(db, caller.name, old_password, request.client.host if request.client else "")
+    users.set_password(
+        db, caller.name, new_password, may_add=False, kept=dependencies.session_secret(request)
+    )
+    return RedirectResponse("/account?changed=1", 303)

@@ -8,9 +8,10 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
 from stapes.errors import SettingError
-from stapes.server.access.tokens import Caller
+from stapes.server.access.tokens import Caller, list_tokens
 from stapes.server.admin import manage
 from stapes.server.db.database import Database
+from stapes.server.errors import NotFoundError
 from stapes.server.fleet.sensor import Sensor, get_sensor
 from stapes.server.web.api.schemas import Id
 from stapes.server.web.dashboard.forms.submission import Changes
@@ -34,7 +35,18 @@ def add_form(request: Request, caller: Admin, dev_eui: str = "") -> Response:
 @router.post("/add")
 def add_sensor(request: Request, db: Db, caller: Admin, typed: Changes) -> Response:
     sensor_id, token = manage.add_sensor(db, **_settings(_EMPTY | typed))
-    return _token_page(request, caller, _sensor(db, sensor_id), token)
+    if (sensor := _sensor(db, sensor_id)).dev_eui:
+        return RedirectResponse(f"/sensors/{sensor_id}/uplinks", 303)
+    return _token_page(request, caller, sensor, token)
+
+
+@router.get("/sensors/{sensor_id}/uplinks")
+def show_uplinks(request: Request, db: Db, caller: Admin, sensor_id: Id) -> Response:
+    if not (sensor := _sensor(db, sensor_id)).dev_eui:
+        raise NotFoundError(f"{sensor.name} has no DevEUI")
+    with db.read() as connection:
+        names = {row.name for row in list_tokens(connection) if row.scope == "lorawan" and not row.revoked_at}
+    return _token_page(request, caller, sensor, "", network_tokens=sorted(names))
 
 
 @router.get("/sensors/{sensor_id}/settings")
@@ -89,16 +101,15 @@ def _settings(typed: dict[str, str]) -> dict[str, Any]:
     return settings
 
 
-def _token_page(request: Request, caller: Caller, sensor: Sensor, token: str) -> Response:
+def _token_page(request: Request, caller: Caller, sensor: Sensor, token: str, **values: Any) -> Response:
     codec = ["--codec", "tags"] if sensor.task == "classify" else []
     # Not as --token, since other users of the device can read a command line.
     command = f"STAPES_TOKEN={token} " + shlex.join(
         ["stapes", "sense", "mic", *codec, "--to", public_url(request)]
     )
     is_local = urlsplit(public_url(request)).hostname in ("127.0.0.1", "localhost", "::1")
-    return render(
-        request, caller, "token.html", sensor=sensor, token=token, command=command, is_local=is_local
-    )
+    values |= {"token": token, "command": command, "is_local": is_local, "url": public_url(request)}
+    return render(request, caller, "token.html", sensor=sensor, **values)
 
 
 def back_to(sensor_id: int) -> Response:
