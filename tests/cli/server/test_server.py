@@ -164,3 +164,5 @@ def test_a_command_in_another_folder_reaches_the_running_server(call, tmp_path, 
     assert (
         f"new server's data in {tmp_path / 'stapes-data'}" in told and f"--data {tmp_path / 'plant'}" in told
     )
+    with data_folders.serving(tmp_path / "plant"):
+        assert run(["sensor", "list"]) == 0 and "For the server that is running" in capsys.readouterr().err

@@ -39,7 +39,10 @@ def serving(folder: Path) -> Iterator[None]:
 
 def default_folder() -> Path:
     """The one here, or else that of the only running server."""
-    if holds_data(DEFAULT_DATA) or not (running := [each for each, runs in _served().items() if runs]):
+    running = [folder for folder, runs in _served().items() if runs]
+    if holds_data(DEFAULT_DATA) and running and DEFAULT_DATA.resolve() not in running:
+        note(f"Using {DEFAULT_DATA.absolute()}. For the server that is running, give {_choices(running)}")
+    if holds_data(DEFAULT_DATA) or not running:
         return DEFAULT_DATA
     if len(running) > 1:
         raise SettingError(f"several servers are running: give {_choices(running)}")
