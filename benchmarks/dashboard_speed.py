@@ -95,9 +95,9 @@ def fill(database, archive, **shape):
         model = store_model(connection, archive, "baseline", 1)
         for statement in FILLING.split(";"):
             connection.execute(text(statement), {**shape, "model": model, "now": time.time()})
-        ends = time.time() - shape["span"], shape["span"]
+        whole = time.time() - shape["span"], shape["span"]
         for sensor_id in range(shape["streets"], shape["sensors"] + 1):
-            resum(connection, sensor_id, [ends])
+            resum(connection, sensor_id, [whole])
         token = add_token(connection, "benchmark", "admin")
     database.close()  # The pages get connections of their own, with the usual cache.
     return token

@@ -5,8 +5,8 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from stapes.codecs.base import header
 from stapes.codecs.container import Record, to_bytes
+from stapes.codecs.header import header
 from stapes.codecs.tags import TagsCodec, packet
 from stapes.codecs.tags.audioset import CLASSES
 from stapes.codecs.tags.codec import quantised

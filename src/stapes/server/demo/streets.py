@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stapes.codecs.base import header
+from stapes.codecs.header import header
 from stapes.codecs.tags import TagsCodec, packet
 from stapes.codecs.tags.audioset import CLASSES
 from stapes.codecs.tags.codec import quantised

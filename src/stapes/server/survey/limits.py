@@ -41,7 +41,8 @@ def _tell_if_over(connection: Connection, sensor: Sensor, hour: int, period: str
     energy = sum(source.energy for source in sources)
     is_average = _gives_average(sensor, heard, hour)
     # Otherwise it is the level that the hour would have if all the rest of it were silent.
-    laeq = mean_level(*((heard.energy, heard.seconds) if is_average else (energy, HOUR)), sensor.calibration)
+    power = heard.energy / heard.seconds if is_average else energy / HOUR
+    laeq = mean_level(power, 1, sensor.calibration)
     if laeq is None or round(laeq, 1) <= limit:
         return False
     main = sources[0]

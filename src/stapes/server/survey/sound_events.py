@@ -55,9 +55,11 @@ def _joined(
             and piece.start - run.end < _PAUSE_SECONDS
             and belongs(run, piece)
         ):
-            sums = run.seconds + piece.seconds, run.energy + piece.energy
+            seconds, energy = run.seconds + piece.seconds, run.energy + piece.energy
             louder = piece if piece.lafmax > run.lafmax else run
-            runs[-1] = SoundEvent(run.start, max(run.end, piece.end), *sums, *louder[4:])
+            runs[-1] = louder._replace(
+                start=run.start, end=max(run.end, piece.end), seconds=seconds, energy=energy
+            )
         else:
             runs.append(piece)
     return runs

@@ -3,6 +3,8 @@
 The stored clips of places get their levels in the background, when the server next runs.
 """
 
+from typing import Any
+
 import sqlalchemy as sa
 from alembic import op
 
@@ -11,9 +13,9 @@ down_revision = "0004"
 
 ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
-COLUMNS = {
+COLUMNS: dict[str, dict[str, Any]] = {
     "sensors": {"zone": sa.Text(), "day_limit": sa.Double(), "night_limit": sa.Double(), "laeq": sa.Double()},
-    "clips": dict.fromkeys(["laeq", "lafmax", "la90"], sa.SmallInteger()) | {"source": sa.Text()},
+    "clips": {**dict.fromkeys(["laeq", "lafmax", "la90"], sa.SmallInteger()), "source": sa.Text()},
 }
 SECONDS = ("seconds", "energy", "triggered_seconds", "named_seconds", "sorted_seconds", "related_seconds")
 
