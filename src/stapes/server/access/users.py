@@ -58,7 +58,8 @@ def name_of(database: Database, user_id: int) -> str:
 def scope_of(database: Database, name: str) -> UserScope | None:
     """None if there is no such user."""
     with database.read() as connection:
-        return connection.scalar(select(users.c.scope).where(users.c.name == _key(name)))
+        scope: UserScope | None = connection.scalar(select(users.c.scope).where(users.c.name == _key(name)))
+    return scope
 
 
 def add_user(database: Database, name: str, password: str, scope: UserScope) -> str:
