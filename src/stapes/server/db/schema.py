@@ -26,7 +26,7 @@ from sqlalchemy import (
 
 from stapes.server.db.column_types import SeverityRank, Tenths
 
-REVISION = "0008"
+REVISION = "0009"
 
 AnyRow: TypeAlias = "Row[*tuple[Any, ...]]"
 State = Literal["learning", "healthy", "listening", "alarm", "silent", "no_data"]
@@ -110,6 +110,8 @@ sensors = _table(
     Column("triggered", Boolean, nullable=False, server_default=false()),  # Loudness chooses all its clips.
     Column("day_limit", Double),
     Column("night_limit", Double),
+    Column("latitude", Double),
+    Column("longitude", Double),
     Column("model_id", _ID, ForeignKey("models.id")),
     Column("classifier_id", _ID, ForeignKey("models.id")),
     # How it stands.
@@ -352,6 +354,42 @@ quarter_sounds = Table(
     _needed("seconds", Double),
     _needed("energy", Double),
     Index("quarter_sounds_by_start", "start", "label", "seconds"),
+)
+
+# What phones heard at each place in a quarter hour, summed from clips that have since been deleted.
+place_sums = Table(
+    "place_sums",
+    metadata,
+    _owner("sensor", primary_key=True),
+    Column("start", BigInteger, primary_key=True),
+    Column("latitude", Double, primary_key=True),
+    Column("longitude", Double, primary_key=True),
+    Column("source", Text, primary_key=True),
+    _needed("clips", Integer),
+    _needed("seconds", Double),
+    _needed("energy", Double),
+)
+
+# Air and weather near a sensor, each in the unit of its `air.quantities.Quantity`.
+air_readings = Table(
+    "air_readings",
+    metadata,
+    _owner("sensor", primary_key=True),
+    Column("quantity", Text, primary_key=True),
+    Column("time", BigInteger, primary_key=True),  # Of an hour's mean, the middle of that hour.
+    Column("station", Text, primary_key=True),
+    _needed("value", Double),
+)
+
+# What a person says that a clip holds. Scoring puts it in place of any model's names.
+corrections = Table(
+    "corrections",
+    metadata,
+    _owner("clip", primary_key=True, autoincrement=False),
+    _owner("sensor"),
+    *(_needed(name, Text) for name in ("label", "source", "pollution", "author")),
+    _needed("time", Double),
+    Index("corrections_by_sensor", "sensor_id", "clip_id"),
 )
 
 # What happened to sensors, as it is told to the outside. It outlives a removed sensor.

@@ -60,6 +60,8 @@ class Sensor:
     triggered: bool
     day_limit: float | None
     night_limit: float | None
+    latitude: float | None
+    longitude: float | None
     model_id: int | None
     classifier_id: int | None
     state: State
