@@ -214,5 +214,4 @@ def test_a_real_fault_marked_as_normal_hides_no_other(database, recordings):
     assert machine.state == "healthy"
     machine.play([packet for _, packet in faults if packet not in marked])
     assert machine.state == "alarm"
-    if (flagged := sum(clip.verdict == "anomaly" for clip in machine.clips[-75:])) <= 60:
-        pytest.xfail(f"only {flagged} of the 75 clips of other faults are still flagged")
+    assert sum(clip.verdict == "anomaly" for clip in machine.clips[-75:]) > 60

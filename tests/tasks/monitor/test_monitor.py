@@ -126,3 +126,29 @@ def test_a_real_bearing_warns_early_with_its_part_and_ends_in_danger(recordings)
     assert case.healthy_clips <= first_alarm(readings) <= 545
     assert readings[600].diagnosis == "outer race"
     assert (readings[-1].verdict, readings[-1].severity) == ("silent", "danger")
+
+
+class Network:
+    """Stands in for a neural detector that hears what digests do not: it flags some packets."""
+
+    name, held_out = "dcase", np.ones(50)
+
+    def __init__(self, flagged):
+        self.flagged = flagged
+
+    def hear(self, codec, packet):
+        return packet
+
+    def score(self, clips):
+        return np.array([3.0 * (clip in self.flagged) for clip in clips])
+
+
+@pytest.mark.parametrize(("change", "severity"), [({"seed": 2}, "warning"), ({"gain_db": 3}, "notice")])
+def test_a_neural_detectors_lasting_flags_count_unless_they_are_explained(change, severity):
+    model, later = stapes.learn(baseline()), packets(30, **change)
+    model = stapes.Model(model.codec, model.healthy, model.conditions, 0.02, 2, Network(later))
+    monitor = Monitor(model)
+    monitor.feed(timed(packets(20) + later))
+    assert (monitor.severity, monitor.model) == (severity, model)
+    with pytest.raises(stapes.ModelError, match=r"cannot be trained|no open alarm"):
+        monitor.mark_normal()

@@ -107,6 +107,14 @@ def test_stops_are_not_learned_and_neither_raise_nor_end_an_alarm():
     assert monitor.stopped
 
 
+def test_slammed_doors_during_learning_do_not_make_the_machine_seem_stopped():
+    slam, clips = packets(1, running=False, gain_db=42), baseline()
+    monitor = Monitor()
+    readings = monitor.feed(timed(clips[:5] + slam + clips[5:9] + slam + clips[9:20] + slam + clips[20:]))
+    assert {reading.verdict for reading in readings} == {"learning", "healthy"}
+    assert len(monitor.model.healthy) > 40
+
+
 def test_a_baseline_of_the_empty_hall_is_learned_again_when_the_machine_starts():
     monitor = Monitor()
     readings = monitor.feed(timed(packets(80, running=False) + baseline() + packets(30)))

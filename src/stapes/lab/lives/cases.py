@@ -1,7 +1,5 @@
 """Lives and stories as packets, each with the clips in which a warning would be false."""
 
-import csv
-import io
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +12,7 @@ from stapes.signal.reading import AUDIO_SUFFIXES, check_clip_seconds, read_clips
 from stapes.signal.reading.folders import find_files
 from stapes.tasks.diagnose import Machine
 from stapes.util.arrays import Floats
+from stapes.util.sheets import decoded, find_sheet, heading
 
 INDEX = "lives.csv"
 _COLUMNS = ("file", "clip_seconds", "every_seconds", "healthy_clips")
@@ -110,25 +109,24 @@ def _sounds(paths: Sequence[Path]) -> list[Floats]:
     return [read_whole(path).resampled(RATE).samples for path in paths]
 
 
+def _columns(header: Sequence[str]) -> dict[str, int]:
+    found = {heading(cell): at for at, cell in enumerate(header)}
+    columns = {column: found[heading(column)] for column in _COLUMNS if heading(column) in found}
+    return columns if len(columns) == len(_COLUMNS) else {}
+
+
 def _lives(index: Path) -> list[Life]:
-    try:
-        text = index.read_text("utf-8-sig")
-        rows = list(csv.reader(io.StringIO(text, newline=""), delimiter=max(",;\t", key=text.count)))
-    except (UnicodeError, csv.Error) as error:
-        raise SettingError(f"{index} must be CSV in UTF-8: {error}") from error
-    header, *lines = [[cell.strip() for cell in row] for row in rows if any(map(str.strip, row))] or [[]]
+    needs = f"{index} needs the columns {', '.join(_COLUMNS)}"
+    if (sheet := find_sheet(decoded(index.read_bytes(), str(index)), str(index), _columns)) is None:
+        raise SettingError(needs)
     lives = []
-    for line in lines:
-        fields = dict(zip(map(str.lower, header), line, strict=False))
+    for row in sheet.rows:
+        name, *numbers = sheet.values(row).values()
         try:
-            name, seconds, every, healthy = (fields[column] for column in _COLUMNS)
-            life = Life(index.parent / name, check_clip_seconds(float(seconds)), float(every), int(healthy))
-            if not (0 < life.every < 1e9 and life.healthy_clips >= 0):
-                raise ValueError(every)
-        except (KeyError, ValueError) as error:
-            raise SettingError(
-                f"{index} needs the columns {', '.join(_COLUMNS)}, with a name and three positive numbers "
-                f"in them. It has {','.join(line)!r:.80}"
-            ) from error
-        lives.append(life)
+            seconds, every, healthy = (float(number.replace(",", ".")) for number in numbers)
+            if not (name and 0 < every < 1e9 and healthy >= 0 and healthy.is_integer()):
+                raise ValueError(row)
+        except ValueError:
+            raise SettingError(f"{needs}, and line {row.line} lacks a name or a valid number") from None
+        lives.append(Life(index.parent / name, check_clip_seconds(seconds), every, int(healthy)))
     return lives

@@ -111,8 +111,7 @@ class NearestDetector(Detector[Digest]):
             for row, (name, view) in zip(distances, self.views.items(), strict=True):
                 row[first : first + _BATCH] = (view.distances(batch) / self._reaches[name]).min(axis=1)
         # A shorter clip's statistics are noisier: at worst, their variance grows as its length shrinks.
-        shortness = np.maximum(1, self._seconds / np.array([digest.seconds for digest in clips]))
-        distances /= np.sqrt((1 + shortness) / 2)
+        distances /= [math.sqrt((1 + max(1, self._seconds / digest.seconds)) / 2) for digest in clips]
         return {
             name: scale.score(row)
             for (name, scale), row in zip(self.calibration.scales.items(), np.log(distances), strict=True)

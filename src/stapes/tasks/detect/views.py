@@ -19,12 +19,19 @@ _NEIGHBOURS = 10
 _LONGEST_STEP = 3.0  # Times the median.
 _SHRINKAGE = 0.75
 _LEAST_CHANGE_DB = 0.25
-_CHANCE_RATIO = 1.2  # Between two estimates of one standard deviation from some 16 clips.
+_CHANCE_RATIO = 2.0  # By which a standard deviation from a few clips may err, in some of a hundred bands.
 _LINE_UNIT_DB = 3.0
 
 
-def _squared_distances(left: Floats, right: Floats) -> Floats:
-    squared: Floats = np.sum(left**2, axis=1)[:, None] + np.sum(right**2, axis=1) - 2 * left @ right.T
+def _norms(rows: Floats) -> Floats:
+    norms: Floats = np.vecdot(rows, rows, dtype=float)
+    return norms
+
+
+def _squared_distances(left: Floats, right: Floats, right_norms: Floats | None = None) -> Floats:
+    squared: Floats = (-2 * left) @ right.T
+    squared += _norms(right) if right_norms is None else right_norms
+    squared += _norms(left)[:, None]
     return np.maximum(squared, 0)
 
 
@@ -75,6 +82,7 @@ class SpectrumView:
         np.fill_diagonal(shrunk, self.deviation**2)
         self._whitening = np.linalg.inv(np.linalg.cholesky(shrunk)).T / np.sqrt(self.bands)
         self._whitened = (centred @ self._whitening).astype(np.float32)
+        self._norms = _norms(self._whitened)
         self._states: list[tuple[Floats, Floats]] = []
         # Between the packets of a very steady machine, a flipped bit or two is no change.
         self._least = np.sqrt(noise / np.mean(self.deviation**2))
@@ -91,6 +99,7 @@ class SpectrumView:
         """Give distances to these clips too, by the same measure."""
         whitened = (self.levels(clips) - self._centre) @ self._whitening
         self._whitened = np.vstack([self._whitened, whitened.astype(np.float32)])
+        self._norms = _norms(self._whitened)
 
     def include_state(self, clips: Sequence[Digest]) -> None:
         """Likewise, but a band in which these clips vary more weighs less toward them.
@@ -109,9 +118,9 @@ class SpectrumView:
 
     def distances(self, clips: Sequence[Digest]) -> Floats:
         centred = self.levels(clips) - self._centre
-        squared = _squared_distances(centred @ self._whitening, self._whitened.astype(float))
+        squared = _squared_distances(centred @ self._whitening, self._whitened, self._norms)
         for weights, whitened in self._states:
-            to_state = _squared_distances((centred * weights) @ self._whitening, whitened.astype(float))
+            to_state = _squared_distances((centred * weights) @ self._whitening, whitened)
             squared = np.hstack([squared, to_state])
         distances: Floats = np.sqrt(squared + self._least**2)
         return distances
@@ -133,9 +142,19 @@ class LinesView:
     def include(self, clips: Sequence[Digest]) -> None:
         self.healthy += [getattr(digest, self.part) for digest in clips]
         self._healthy = LineTable.of(self.part, self.healthy).compacted()
+        self._lineless: tuple[object, Floats] = None, np.zeros(0)
 
     def distances(self, clips: Sequence[Digest]) -> Floats:
-        table = LineTable.of(self.part, [getattr(digest, self.part) for digest in clips])
+        lines = [getattr(digest, self.part) for digest in clips]
+        if len(lines) > 1 or len(lines[0].hertz):
+            return self._distances(lines)
+        # A server gets most clips one by one, and many have no line.
+        if (kind := (lines[0].rest_below, lines[0].folded)) != self._lineless[0]:
+            self._lineless = kind, self._distances(lines)
+        return self._lineless[1]
+
+    def _distances(self, lines: Sequence[Lines]) -> Floats:
+        table = LineTable.of(self.part, lines)
         squared = table.squared_excess(self._healthy) + self._healthy.squared_excess(table).T
         return 1 + np.sqrt(squared) / _LINE_UNIT_DB
 

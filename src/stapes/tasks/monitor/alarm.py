@@ -10,7 +10,6 @@ from stapes.tasks.monitor.readings import Alarm, Severity
 from stapes.tasks.monitor.sound.signature import Signature
 
 CALM_CLIPS = 20
-_USUAL_PAUSES = 5
 _MOST_CALM_CLIPS = 250
 _PAUSE_MEMORY = 8
 _QUIETER_STATE_DB = 6.0
@@ -59,8 +58,8 @@ class OpenAlarm(Struct, omit_defaults=True):
 
     @property
     def calm_needed(self) -> float:
-        """A fault that shows in one clip of ten is not gone after twenty."""
-        return min(max(CALM_CLIPS, _USUAL_PAUSES * self.pause), _MOST_CALM_CLIPS)
+        """A fault that shows in one clip of ten needs ten times as many to count as gone."""
+        return min(CALM_CLIPS * (1 + self.pause), _MOST_CALM_CLIPS)
 
     @property
     def recovery(self) -> float:

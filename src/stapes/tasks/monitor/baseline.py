@@ -14,7 +14,7 @@ from stapes.tasks.detect.digests import decode_digest, digest_size
 from stapes.tasks.detect.model import Judgement, Mark, Model
 from stapes.tasks.detect.operating_states import grouped, spectra
 from stapes.tasks.monitor.evidence import Sample
-from stapes.tasks.monitor.sound.anchor import Anchor, Steepness
+from stapes.tasks.monitor.sound.anchor import RISING_DB, Anchor, Steepness
 from stapes.tasks.monitor.sound.harmless import undone
 from stapes.tasks.monitor.sound.review import Review, review
 from stapes.tasks.monitor.state import State
@@ -61,6 +61,7 @@ class Baseline:
     def __init__(self, model: Model, state: State) -> None:
         self.model, self._state = model, state
         self._anchors: dict[int, Anchor] = {}
+        self._latest_level: tuple[object, float] = None, 0.0
         self._decoded: dict[bytes, Digest] = {}
 
     def anchor(self, size: int) -> Anchor:
@@ -91,7 +92,8 @@ class Baseline:
         self._decoded[judged.packet] = judged.digest
         if len(self._decoded) > _DECODED_KEPT:
             del self._decoded[next(iter(self._decoded))]
-        return Sample(judged.packet, judged.size, time, judged.score - judged.threshold)
+        limit = judged.threshold if self.model.network else self.anchor(judged.size).limit
+        return Sample(judged.packet, judged.size, time, judged.score - limit)
 
     def rest(self) -> None:
         """Let go of the decoded clips, which would be most of an idle monitor's own memory."""
@@ -106,9 +108,14 @@ class Baseline:
         return heard.rises is not None and Anchor.is_raised(heard.rises, self._moved(heard.state))
 
     def steepness(self, heard: Heard) -> Steepness:
+        """A baseline from a machine's rough first hours may not flag its failure, so the level counts too."""
+        anchor, state = self.anchor(heard.judged.size), heard.state
         if not heard.judged.anomaly:
-            return Steepness.NONE
-        return self.anchor(heard.judged.size).steepness(heard.row, heard.state, self._moved(heard.state))
+            if heard.judged.level < self._level(anchor, state) + RISING_DB:
+                return Steepness.NONE
+        elif anchor.unrest and not self._state.has_run_in:
+            state = anchor.last_state
+        return anchor.steepness(heard.row, state, self._moved(state))
 
     def review(self, samples: Sequence[Sample], excuse_erratic: bool = True) -> Reviewed:
         size = min(median_low(sample.size for sample in samples), self.model.largest_size)
@@ -125,7 +132,7 @@ class Baseline:
         if flagged.any() and (found.fit.is_sizeable or found.response is not None):
             detector = self.model.nearest(reviewed.size)
             scores = detector.score([undone(clip, found.fit, found.response) for clip in reviewed.clips])
-            flagged &= scores > detector.threshold(self.model.false_alarms)
+            flagged &= scores > self.anchor(reviewed.size).limit
         return float(flagged.mean())
 
     def follow(self, reviewed: Reviewed, share: float) -> None:
@@ -138,7 +145,8 @@ class Baseline:
         self._state.has_run_in |= anchor.is_as_at_first(found.heard)
 
     def widen(self, reviewed: Reviewed) -> None:
-        if self.model.network is None:
+        """A mark stays as it was made, since it may lie near real faults."""
+        if self.model.network is None and not reviewed.found.is_marked:
             widened = self.model.widened + reviewed.packets
             if len(widened) > _MOST_WIDENED:  # Older clips thin out, so that last winter is still known.
                 older = len(widened) - _MOST_WIDENED // 2
@@ -162,6 +170,13 @@ class Baseline:
         self.model, self._anchors = self.model.with_clips(widened=[], marks=marks), {}
         own = len(self.anchor(self.model.largest_size).states.members)
         self._state.followed = {state: moved for state, moved in self._state.followed.items() if state < own}
+
+    def _level(self, anchor: Anchor, state: int) -> float:
+        """That of recent healthy sound."""
+        key = anchor, state, self._state.followed.get(state)
+        if key != self._latest_level[0]:
+            self._latest_level = key, anchor.level(state, self._moved(state))
+        return self._latest_level[1]
 
     def _moved(self, state: int) -> Floats | None:
         stored = self._state.followed.get(state)

@@ -14,8 +14,9 @@ REVIEWED_CLIPS = 16
 _MOST = 1.5 * ENOUGH
 _CALM_WEIGHT = 0.75
 _FORGETTING = 0.015  # So a clear fault in one clip of 50 still adds up.
+_FEWEST_CLIPS = 4
 _CLEAR_EXCESS = 2.0
-_LEAST_WEIGHT = 0.35
+_LEAST_WEIGHT = 0.45
 
 
 class Sample(Struct, array_like=True, frozen=True):
@@ -26,7 +27,7 @@ class Sample(Struct, array_like=True, frozen=True):
     size: int
     time: float
     excess: float
-    """Its score less the threshold."""
+    """By how much its score passes the limit. If it does, the clip counts as flagged here."""
 
 
 def flagged_share(clips: Sequence[Sample]) -> float:
@@ -81,10 +82,11 @@ class Evidence(Struct, omit_defaults=True):
                 self.forget_flags()
 
     def _add_flag(self, clip: Sample) -> None:
-        if not self.count or (self.pause and abs(clip.time - self.episode_at) >= LOOK_SECONDS):
-            weight = min(1, max(_LEAST_WEIGHT, clip.excess / _CLEAR_EXCESS))
+        if not self.count or self.pause:
+            weight = min(1.0, max(_LEAST_WEIGHT, clip.excess / _CLEAR_EXCESS))
+            look = min(1.0, abs(clip.time - self.episode_at) / LOOK_SECONDS) if self.count else 1
             # One unflagged clip may be no more than a breath within one noise.
-            self.recurring = min(_MOST, self.recurring + weight * (0.5 if self.pause == 1 else 1))
+            self.recurring = min(_MOST, self.recurring + weight * look * (0.5 if self.pause == 1 else 1))
             self.episode_at = clip.time
         self.since = min(self.since, clip.time) if self.count else clip.time
         self.flags = [*self.flags[1 - REVIEWED_CLIPS :], clip]
@@ -102,5 +104,6 @@ class Evidence(Struct, omit_defaults=True):
 
     def worst_flags(self) -> list[Sample]:
         """Some of the others were flagged by chance."""
-        least = sorted(clip.excess for clip in self.flags)[len(self.flags) // 4]
+        ranked = sorted(clip.excess for clip in self.flags)
+        least = max(ranked[len(ranked) // 4], ranked[-min(len(ranked), _FEWEST_CLIPS)] / 4)
         return [clip for clip in self.flags if clip.excess >= least]

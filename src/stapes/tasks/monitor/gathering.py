@@ -1,6 +1,10 @@
 """Which of a machine's first clips become its baseline."""
 
 from collections.abc import Sequence
+from itertools import compress
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from stapes.archive import Archive
 from stapes.codecs.base import Codec
@@ -59,20 +63,29 @@ class Gathering:
         return Reading("learning", None, clip.level, model=model)
 
     def _is_stopped(self, clip: Digest) -> bool:
-        some = self._clips[:: len(self._clips) // _COMPARED_CLIPS + 1]
-        louder = [each for each in some if each.level >= clip.level + _QUIETER_DB]
+        louder = [each for each in self._lasting() if each.level >= clip.level + _QUIETER_DB]
         louder = [each for each in louder if each.bandwidth == clip.bandwidth]
+        some = louder[:: len(louder) // _COMPARED_CLIPS + 1]
         # Three of the clip make an operating state, if it is far from the others.
-        return len(louder) >= _START_CLIPS and not running_clips([*louder, *[clip] * 3], vouched=False)[-1]
+        return len(some) >= _START_CLIPS and not running_clips([*some, *[clip] * 3], vouched=False)[-1]
+
+    def _lasting(self) -> list[Digest]:
+        """The clips whose level lasted for three in a row. A slammed door's does not."""
+        if len(self._clips) < _START_CLIPS:
+            return []
+        levels = np.array([clip.level for clip in self._clips])
+        floors = np.pad(sliding_window_view(levels, _START_CLIPS).min(axis=1), _START_CLIPS - 1, "edge")
+        held = sliding_window_view(floors, _START_CLIPS).max(axis=1)
+        return list(compress(self._clips, levels < held + 2 * _QUIETER_DB))
 
     def _sifted(self) -> int:
         """Drop the stops, and the clips of another length or bandwidth than most. Gives how many are left."""
         conditions = Conditions.of(self._clips)
-        fitting = [index for index, clip in enumerate(self._clips) if not conditions.mismatch(clip)]
-        running = running_clips([self._clips[index] for index in fitting], vouched=False)
-        kept = [index for index, runs in zip(fitting, running, strict=True) if runs]
-        if len(kept) < _START_CLIPS and len(self._clips) - 1 not in kept:  # A slammed door is no machine.
-            kept = fitting
+        fitting = [clip for clip in self._clips if not conditions.mismatch(clip)]
+        lasting = [clip for clip in self._lasting() if not conditions.mismatch(clip)]
+        unwanted = set(compress(lasting, ~running_clips(lasting, vouched=False)))
+        wanted = set(fitting) - unwanted
+        kept = [index for index, clip in enumerate(self._clips) if clip in wanted]
         self._state.gathered = [self._state.gathered[index] for index in kept]
         self._clips = [self._clips[index] for index in kept]
         return len(kept)

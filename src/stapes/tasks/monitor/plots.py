@@ -43,8 +43,10 @@ def draw_life(path: Path, times: Sequence[float], readings: Sequence[Reading], t
         stretches.setdefault(kind, []).append((at[indices[0]], ends[indices[-1]] - at[indices[0]]))
     for kind, colour in _COLOURS.items():
         if kind in stretches:
-            style = {"color": colour, "alpha": 0.25, "lw": 0, "transform": axes.get_xaxis_transform()}
-            axes.broken_barh(stretches[kind], (0, 1), label=kind, **style)
+            across = axes.get_xaxis_transform()
+            axes.broken_barh(
+                stretches[kind], (0, 1), label=kind, color=colour, alpha=0.25, lw=0, transform=across
+            )
 
     calls = [
         (at[i], event) for i, each in enumerate(readings) for event in each.events if event.kind in _CALLS

@@ -31,6 +31,10 @@ class State(Struct, omit_defaults=True):
     """By operating state, as little-endian float16: how far its healthy sound has moved from the anchor."""
     drift: Signature | None = None
     """A change in the recent clips as a whole."""
+    stepped: int = 0
+    """How many of their reviews in a row have found at least half a step."""
+    is_quiet: bool = False
+    """Whether their latest review found next to nothing, so that the next may wait."""
     has_run_in: bool = False
     steep: list[int] = []
     """The `Steepness` of the latest clips in a row that have any."""

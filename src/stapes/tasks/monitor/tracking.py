@@ -1,5 +1,7 @@
 """What each judged clip does to a machine's severity."""
 
+from itertools import takewhile
+
 import numpy as np
 from msgspec.structs import replace
 
@@ -24,8 +26,9 @@ _REVIEW_EVERY = 12
 _FEW_CLIPS = 4
 _PATIENCE_CLIPS = 48
 _DENSE_PAUSE = 4
+_CLEAR_EXCESS = 0.5
 _UNLEARNED_SHARE = 0.25
-_FOLLOWING, _WARY_FOLLOWING = 0.5, 0.1
+_SUDDEN_FOLLOWING, _FOLLOWING, _WARY_FOLLOWING = 0.8, 0.5, 0.1
 _WIDENING_AT = (96, 384, 1_536, 6_144, 24_576)
 _WEEKEND = 3 * DAY
 
@@ -78,16 +81,17 @@ class Tracker:
         steepness = self.baseline.steepness(heard)
         state.steep = [*state.steep[1 - int(ENOUGH) :], int(steepness)] if steepness else []
 
-        is_suspect = judged.anomaly or self.baseline.is_raised(heard)
+        is_suspect = sample.excess > 0 or self.baseline.is_raised(heard)
         is_suspect = is_suspect or bool(state.drift and state.drift.is_in(judged.digest, heard.groups))
         if not (is_suspect and state.stopped and gap < 2 * judged.digest.seconds):  # It started in this clip.
             state.evidence.add(sample, is_suspect, gap)
         if not state.evidence.run:
             state.worst = None
-        elif state.worst is None or sample.excess > state.worst[1] - state.worst[2]:
+        elif state.worst is None or judged.score - judged.threshold > state.worst[1] - state.worst[2]:
             state.worst = clip.key, judged.score, judged.threshold
 
-        if state.clips % _REVIEW_EVERY == 0 and len(state.recent) > _REVIEW_EVERY:
+        every = _RECENT_CLIPS if state.is_quiet and not state.evidence.run else _REVIEW_EVERY
+        if state.clips % every == 0 and len(state.recent) > _REVIEW_EVERY:
             self._review_recent()
         if state.alarm:
             self._follow_alarm(state.alarm, heard, is_suspect, gap)
@@ -116,15 +120,22 @@ class Tracker:
         state = self._state
         reviewed = self.baseline.review(state.recent)
         found, evidence = reviewed.found, state.evidence
+        state.is_quiet = not found.is_damage and found.damage < HARMLESS / 2
         is_doubtful = found.damage >= CORROBORATED and not (state.alarm or found.is_running_in)
         state.drift = Signature.of(found) if found.is_damage or is_doubtful else None
-        if found.is_damage or found.is_erratic or (state.alarm and not found.is_harmless):
+        is_step = is_doubtful and found.step >= CORROBORATED and not found.is_erratic
+        state.stepped = state.stepped + 1 if is_step else 0
+        # A change that is only half in these clips looks smaller than it is, and must not be followed.
+        is_changing = flagged_share(state.recent[-_REVIEW_EVERY:]) >= 0.5
+        if found.is_damage or found.is_erratic or is_step or (is_changing and not found.is_running_in):
             return
-        self.baseline.follow(reviewed, _FOLLOWING if found.is_harmless else _WARY_FOLLOWING)
-        if state.alarm or not found.is_harmless or flagged_share(state.recent[-_REVIEW_EVERY:]) >= 0.5:
+        if found.is_harmless or not state.alarm:
+            self.baseline.follow(reviewed, _FOLLOWING if found.is_harmless else _WARY_FOLLOWING)
+        if state.alarm or is_changing or not found.is_harmless:
             return
-        self._events += state.notices.explain(found, self._time, is_sudden=False)
-        is_due = state.clips in _WIDENING_AT and evidence.recurring < ENOUGH / 4
+        named = state.notices.explain(found, self._time, is_sudden=False)
+        self._events += named
+        is_due = (named or state.clips in _WIDENING_AT) and evidence.recurring < ENOUGH / 2
         if is_due or (state.notices.named and flagged_share(reviewed.typical) >= _UNLEARNED_SHARE):
             self.baseline.widen(reviewed)
             state.recent = [replace(sample, excess=min(sample.excess, 0.0)) for sample in state.recent]
@@ -172,7 +183,10 @@ class Tracker:
         state, evidence = self._state, self._state.evidence
         evidence.unreviewed = 0
         if evidence.is_lasting or len(evidence.flags) < _FEW_CLIPS:
-            latest = state.recent[-min(max(evidence.run, _FEW_CLIPS), REVIEWED_CLIPS) :]
+            most = _RECENT_CLIPS if state.stepped > 1 else REVIEWED_CLIPS
+            latest = state.recent[-min(max(evidence.run, _FEW_CLIPS), most) :]
+            if len(streak := list(takewhile(lambda sample: sample.excess > 0, latest[::-1]))) >= ENOUGH:
+                latest = streak[::-1]  # What came before was flagged by chance.
             # People and traffic go home at night. An irregular noise that does not is the machine's.
             is_endless = evidence.run >= _PATIENCE_CLIPS and self._time - evidence.run_since >= DAY
             reviewed = self.baseline.review(latest, excuse_erratic=not is_endless)
@@ -182,12 +196,22 @@ class Tracker:
 
     def _is_damage(self, reviewed: Reviewed) -> bool:
         found = reviewed.found
-        is_dense = not reviewed.is_picked or self._state.evidence.usual_pause <= _DENSE_PAUSE
-        if found.is_damage or found.is_erratic or found.is_running_in or not is_dense:
+        if reviewed.is_picked and not (found.tones or found.impacts):
+            # The oddest of a machine's healthy clips have something in common too, and so have all voices.
+            if found.is_erratic and found.sure.sum() > 0:
+                return False
+            if self._state.evidence.usual_pause > _DENSE_PAUSE:
+                is_clear = min(sample.excess for sample in reviewed.samples) >= _CLEAR_EXCESS
+                return found.damage >= (1 if is_clear else 2)
+        if found.is_damage or found.is_erratic or found.is_running_in:
             return found.is_damage
         if self.baseline.model.network is not None and not harmless_causes(found, is_sudden=False):
             return flagged_share(reviewed.samples) >= 0.5  # A neural detector hears what digests do not.
-        return found.damage >= CORROBORATED and self.baseline.still_flagged(reviewed) >= 0.5
+        if found.is_marked and found.damage >= HARMLESS / 2 and not reviewed.is_picked:
+            # A mark covers what was shown, and no more.
+            return self.baseline.still_flagged(reviewed) >= 0.5
+        has_stayed = self._state.stepped * _REVIEW_EVERY >= _PATIENCE_CLIPS and not reviewed.is_picked
+        return found.damage >= CORROBORATED and (has_stayed or self.baseline.still_flagged(reviewed) >= 0.5)
 
     def _decide(self, reviewed: Reviewed) -> None:
         found, state, evidence = reviewed.found, self._state, self._state.evidence
@@ -197,12 +221,13 @@ class Tracker:
             alarm.pause = evidence.usual_pause if reviewed.is_picked else 0.0
             self._tell("alarm", alarm)
         elif found.is_erratic:
-            self._events += state.notices.post_noise(self._time)
+            self._events += [] if reviewed.is_picked else state.notices.post_noise(self._time)
         elif self._may_learn(reviewed):
-            is_sudden = flagged_share(reviewed.samples) >= 0.5 and not reviewed.is_picked
             if state.notices.kind == PENDING:
                 state.notices.clear()
-            self._events += state.notices.explain(found, self._time, is_sudden)
+            if not reviewed.is_picked:
+                is_sudden = flagged_share(reviewed.samples) >= 0.5 and not found.is_marked
+                self._events += state.notices.explain(found, self._time, is_sudden)
             self._learn(reviewed)
         else:
             self._events += state.notices.post("slight", f"a slight change: {damage_text(found)}", self._time)
@@ -210,6 +235,8 @@ class Tracker:
     def _may_learn(self, reviewed: Reviewed) -> bool:
         """A change that is neither clearly harmless nor damage is learned once it has stayed so for long."""
         found, evidence = reviewed.found, self._state.evidence
+        if self._state.stepped or (found.is_marked and found.damage >= HARMLESS / 2):
+            return False
         if found.is_harmless:
             return True
         if max(evidence.run, evidence.count) >= _PATIENCE_CLIPS and found.damage < CORROBORATED:
@@ -220,12 +247,15 @@ class Tracker:
         self._state.evidence = Evidence()
         if flagged_share(reviewed.samples) >= _UNLEARNED_SHARE:
             self.baseline.widen(reviewed)
-        if not reviewed.is_picked and not self._state.alarm:
-            self.baseline.follow(reviewed, _FOLLOWING)
+        if not reviewed.is_picked:
+            self.baseline.follow(reviewed, _SUDDEN_FOLLOWING)
 
     def _follow_alarm(self, alarm: OpenAlarm, heard: Heard, is_suspect: bool, gap: float) -> None:
         state, judged = self._state, heard.judged
-        has_it = is_suspect if alarm.now.is_blank else alarm.now.is_in(judged.digest, heard.groups)
+        if alarm.now.is_blank:
+            has_it = is_suspect and flagged_share(state.recent[-_FEW_CLIPS:]) > 0.5
+        else:
+            has_it = alarm.now.is_in(judged.digest, heard.groups)
         if has_it and is_suspect:
             alarm.add_faulty(self._time, state.worst)
         elif not has_it and not judged.anomaly:

@@ -11,7 +11,10 @@ from stapes.tasks.detect.operating_states import grouped, median, scatter, spect
 from stapes.tasks.monitor.sound.lines import HealthyLines
 from stapes.util.arrays import Floats, Ints
 
+RISING_DB = 2.0
+
 _RANGE_DEVIATIONS = 2.0
+_SUSPECT_RATE = 0.06  # The third highest of 50 scores varies far less with the baseline than the highest.
 _RAISED_DB = 0.35
 _USUAL_UNREST_DB = 0.75
 _STEEP_DB = 6.0
@@ -34,6 +37,8 @@ class Anchor:
     def __init__(self, model: Model, size: int) -> None:
         detector = model.nearest(size)
         self.states = states = detector.states
+        self.limit = detector.threshold(max(model.false_alarms, _SUSPECT_RATE))
+        """The score above which a clip counts as evidence."""
         self.healthy = detector.healthy[: len(detector.calibration.references)]
         clips = list(self.healthy)
         steady, _ = np.split(grouped(spectra(clips, states.bands)), 2, axis=1)
@@ -44,29 +49,34 @@ class Anchor:
         is_quieter = total_db(self._first) - total_db(self._last) >= _USUAL_UNREST_DB
         self.unrest = max(0.0, float(fall) - _USUAL_UNREST_DB) * is_quieter
         """By how many dB the steady spectrum sank during the baseline, as it does while a machine runs in."""
+        self.first_mark = len(states.members) + bool(reaching(model.added, size))
+        self.last_state = max(range(len(states.members)), key=lambda state: states.members[state][-1])
         self._model, self._size = model, size
         self.needs_later_clips = False
         """Whether the sensor has been upgraded since, so that healthy impact rates come from later clips."""
         self._lines: dict[bool, tuple[HealthyLines, HealthyLines]] = {}
+        self._gather_lines(clips, clips[0].impacts.folded)
         self._ranges = _RANGE_DEVIATIONS * _wide(states.group_deviations)
         self._ceilings = states.group_centres + _RANGE_DEVIATIONS * states.group_deviations + _RAISED_DB
         self._wide_centres = _wide(states.group_centres)
 
     def lines(self, like: Digest) -> tuple[HealthyLines, HealthyLines]:
         """Healthy tones and impact rates, the latter from clips of this one's format version."""
-        method = like.impacts.folded
-        if method not in self._lines:
-            model, size = self._model, self._size
-            first, further = list(self.healthy), [*model.added, *(c for m in model.marks for c in m.clips)]
-            marked = list(Decoded(reaching(further, size), size))
-            alike = [clip for clip in first if clip.impacts.folded == method]
-            if 2 * len(alike) < len(first):
-                self.needs_later_clips = True
-                alike += [
-                    c for c in Decoded(reaching(model.widened, size), size) if c.impacts.folded == method
-                ]
-            self._lines[method] = HealthyLines("tones", first, marked), HealthyLines("impacts", alike, marked)
-        return self._lines[method]
+        if like.impacts.folded not in self._lines:
+            self._gather_lines(list(self.healthy), like.impacts.folded)
+        return self._lines[like.impacts.folded]
+
+    def _gather_lines(self, first: list[Digest], folded: bool) -> None:
+        model, size = self._model, self._size
+        further = [*model.added, *(clip for mark in model.marks for clip in mark.clips)]
+        marked = list(Decoded(reaching(further, size), size))
+        alike = [clip for clip in first if clip.impacts.folded == folded]
+        if 2 * len(alike) < len(first):
+            self.needs_later_clips = True
+            alike += [
+                clip for clip in Decoded(reaching(model.widened, size), size) if clip.impacts.folded == folded
+            ]
+        self._lines[folded] = HealthyLines("tones", first, marked), HealthyLines("impacts", alike, marked)
 
     def is_as_at_first(self, row: Floats) -> bool:
         """Whether this is more like the baseline's start than its end, which running in never is again."""
@@ -96,6 +106,11 @@ class Anchor:
         """Whether a row of `rises` still shows one against healthy sound as it has been lately."""
         return moved is None or bool((rises - _pairs(grouped(moved)[: len(rises) + 1])).max() > 0)
 
+    def level(self, state: int, moved: Floats | None) -> float:
+        first = self.states.centres[state, : self.states.bands]
+        change = 0 if moved is None else total_db(first + moved[: len(first)]) - total_db(first)
+        return self.states.levels[state] + change
+
     def steepness(self, row: Floats, state: int, moved: Floats | None) -> Steepness:
         """How far the steady sound stands over what it has lately been."""
         states = self.states
@@ -109,7 +124,7 @@ class Anchor:
             return Steepness.VIOLENT if is_broad or level >= 2 * _STEEP_DB else Steepness.LOUD
         if beyond[-2] >= 2 * _STEEP_DB:
             return Steepness.RINGING
-        return Steepness.RISING if level >= _STEEP_DB / 3 and beyond[-1] > 0 else Steepness.NONE
+        return Steepness.RISING if level >= RISING_DB and beyond[-1] > 0 else Steepness.NONE
 
 
 def total_db(bands: Floats) -> float:

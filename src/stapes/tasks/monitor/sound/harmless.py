@@ -22,6 +22,8 @@ SLIP = 0.06
 _SPEEDS = np.exp(np.unique(np.concatenate([np.arange(-12, 13) * 0.005, np.arange(-25, 26) * 0.01]).round(3)))
 # A change of speed must shrink the misfit to this share, since a free parameter always shrinks it a little.
 _HANDICAPS = np.select([_SPEEDS == 1, np.abs(np.log(_SPEEDS)) <= SLIP], [1.0, 0.85], 0.3)
+_PEAK_ERROR = 0.25  # Of the spectrum's curvature.
+_COARSEST_DB = 1.2
 _RESPONSE_TERMS = 10
 _MOST_RESPONSE_DB = 6.0
 _WIDEST_RESPONSE_DB = 5.0
@@ -39,8 +41,8 @@ class Fit(NamedTuple):
         return abs(self.gain) >= SIZEABLE_DB or abs(self.speed - 1) >= SIZEABLE_SPEED
 
 
-def fit_gain_and_speed(heard: Floats, reference: Floats, weights: Floats) -> Fit:
-    """All three are rows of `spectra`."""
+def fit_gain_and_speed(heard: Floats, reference: Floats, weights: Floats, precision: float) -> Fit:
+    """The arrays are rows of `spectra`. The smallest digests are too coarse to show a speed."""
     bands = bands_of(reference)
     below, share = _warps(bands)
     changes = heard - (reference[below] * (1 - share) + reference[below + 1] * share)
@@ -49,11 +51,17 @@ def fit_gain_and_speed(heard: Floats, reference: Floats, weights: Floats) -> Fit
     steady, shares = changes[:, :bands], weights[:bands] / weights[:bands].sum()
     misfits = steady**2 @ shares - (steady @ shares) ** 2
     best = int(np.argmin((misfits + 1e-3) / _HANDICAPS))
+    best = best if precision <= _COARSEST_DB else int(np.searchsorted(_SPEEDS, 1))
     change = changes[best]
     order = np.argsort(change)
     middle = float(change[order[np.searchsorted(np.cumsum(weights[order]), 0.5)]])
     gain = min(max(middle, -MOST_GAIN_DB), MOST_GAIN_DB)
-    return Fit(gain, float(_SPEEDS[best]), change - gain)
+    rest = change - gain
+    if _SPEEDS[best] != 1:  # Where a tone lies within its band is not known, so peaks move inexactly.
+        steady = heard[:bands] - change[:bands]
+        error = _PEAK_ERROR * np.abs(np.diff(steady, 2, prepend=steady[0], append=steady[-1]))
+        rest[:bands] -= np.clip(rest[:bands], -error, error)
+    return Fit(gain, float(_SPEEDS[best]), rest)
 
 
 def microphone_response(fit: Fit, weights: Floats) -> Floats | None:

@@ -17,6 +17,7 @@ Part = Literal["tones", "impacts"]
 _TOLERANCE = {"tones": (0.015, 6.0), "impacts": (0.02, 1.0)}
 _LEAST_EXCESS_DB = {"tones": 6.0, "impacts": 3.0}  # Neighbouring machines bring tones, but few impacts.
 _SHARE = 0.5
+_FASTEST_SHAFT_HZ = 62.0  # Of a motor on the mains. A healthy shaft faintly beats at its own rate.
 _COMMONER = 0.4
 _HEALTHY_SHARE = 0.05
 _FEWEST_HEALTHY = 5
@@ -46,7 +47,8 @@ class HealthyLines:
         known = [lines for clip in baseline if np.isfinite((lines := getattr(clip, part)).rest_below)]
         self._floor, self._clips = np.inf, len(known)
         self._listed: Floats = np.zeros(0)
-        self._healthy = self._marked = self._listed, self._listed
+        self._healthy: tuple[Floats, Floats] = self._listed, self._listed
+        self._marked = self._healthy
         if len(known) >= _FEWEST_HEALTHY:
             self._floor = float(np.median([lines.rest_below for lines in known]))
             self._healthy, self._listed = _with_harmonics(known), _all_lines(known)[0]
@@ -82,7 +84,7 @@ class HealthyLines:
             ceiling = max(healthy[rank] if len(healthy) else self._floor, marked.max(initial=0))
             usual = is_near(self.part, places, self._listed).any(axis=0).sum() / self._clips
             is_commoner = count / len(clips) >= usual + _COMMONER and not len(marked)
-            if new.prominence >= ceiling + least or (faint and is_commoner):
+            if new.prominence >= ceiling + least or (faint and is_commoner and new.hertz > _FASTEST_SHAFT_HZ):
                 found.append(new)
         return found
 

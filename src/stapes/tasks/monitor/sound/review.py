@@ -1,5 +1,6 @@
 """What some clips have in common, and whether that is damage or a harmless change."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -7,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from stapes.signal.rungs import Digest
-from stapes.tasks.detect.operating_states import crest, grouped, median, scatter, spectra
+from stapes.tasks.detect.operating_states import bands_of, crest, grouped, median, scatter, spectra
 from stapes.tasks.monitor.sound.anchor import Anchor, total_db
 from stapes.tasks.monitor.sound.harmless import Fit, fit_gain_and_speed, microphone_response
 from stapes.tasks.monitor.sound.lines import NewLine
@@ -30,13 +31,16 @@ _STANDARD_ERRORS = 2.0
 _LEAST_DOUBT_DB = 0.25
 _ERRATIC_DEVIATIONS = 2.5
 _USUAL_SCATTER_RATIO = 1.5
-_FILTER_LEAVES = 0.4
+_FILTER_LEAVES = 0.6
+_SLIGHTEST_DB = 0.8
 _CLICKING_DB = 3.0
 _FADING_GROUPS = 4
 _EXCUSED_GAIN_DB = 3.5
+_NARROW_RATIO = 6.0
+_TRIMMED_DEVIATION = 1.55  # A normal distribution's standard deviation, in such means.
 _MOVED_SHARE = 0.5
 _ERRATIC_SHARE = 0.6
-_EARLY_GROWTH = 0.15
+_EARLY_GROWTH = 0.25
 _NOISY_DB = 0.75
 
 
@@ -54,6 +58,8 @@ class Review:
     """Of `heard` to the anchor."""
     damage: float = 0.0
     """From 1 on, the change is damage."""
+    step: float = 0.0
+    """The same, for the step alone."""
     change: Floats = field(default_factory=lambda: np.zeros(0))
     """Each group's change in dB, less what harmless causes explain."""
     sure: Floats = field(default_factory=lambda: np.zeros(0))
@@ -63,11 +69,12 @@ class Review:
     is_explained: bool = False
     """Whether gain, speed and a filter explain all change from the anchor."""
     is_running_in: bool = False
+    is_marked: bool = False
+    """Whether the state is a marked sound, and none of the baseline's own."""
     is_erratic: bool = False
     """Whether sound was added that differs from clip to clip, as voices and traffic do."""
     tones: list[NewLine] = field(default_factory=list)
     impacts: list[NewLine] = field(default_factory=list)
-    terms: tuple[float, ...] = ()
 
     @property
     def is_harmless(self) -> bool:
@@ -82,7 +89,9 @@ class _Doubt:
     """How far the median of some clips may lie from a reference with nothing changed."""
 
     def __init__(self, rows: Floats, deviations: Floats, precision: float, excuse_erratic: bool) -> None:
-        spread = scatter(rows)
+        # Of a few clips, half may be alike by chance. So all count but the oddest eighth.
+        apart = np.sort(np.abs(rows - median(rows)), axis=0)[: len(rows) - len(rows) // 8]
+        spread = np.maximum(scatter(rows), _TRIMMED_DEVIATION * apart.mean(axis=0))
         self.weights = 1 / (np.maximum(deviations, spread) ** 2 + 1)
         share = _DRIFT_DEVIATIONS + _STANDARD_ERRORS / np.sqrt(len(rows))
         self.below = share * deviations + max(_LEAST_DOUBT_DB, precision / 2)
@@ -114,9 +123,10 @@ def review(
     fine = _Doubt(rows, states.deviations[state], states.precision, excuse_erratic)
     coarse = _Doubt(grouped(rows), states.group_deviations[state], states.precision / 2, excuse_erratic)
 
-    fit = fit_gain_and_speed(heard, first, fine.weights)
+    fit = fit_gain_and_speed(heard, first, fine.weights, states.precision)
     rest, response = _unfiltered(fit, fine)
     found = Review(state, members.tolist(), heard, grouped(heard - first), fit, response=response)
+    found.is_marked = state >= anchor.first_mark
     added = grouped(rest) - coarse.below
     if excuse_erratic and np.sum(noisy := added > _NOISY_DB) >= 2:
         found.is_erratic = bool(np.mean(coarse.erratic[noisy] > _ERRATIC_SHARE * added[noisy]) > 0.5)
@@ -126,10 +136,13 @@ def review(
     # A step is measured from healthy sound as it has been lately, unless it is back near the anchor.
     step, stepped = _size(fine.beyond(rest)), rest
     found.is_explained = step < STEP_DB / 2
-    if step > HARMLESS * STEP_DB and (moved := moved_in(state)) is not None:
-        from_moved, _ = _unfiltered(fit_gain_and_speed(heard, first + moved, fine.weights), fine)
-        if (size := _size(fine.beyond(from_moved))) < step:
+    if (step > HARMLESS * STEP_DB or response is not None) and (moved := moved_in(state)) is not None:
+        later = fit_gain_and_speed(heard, first + moved, fine.weights, states.precision)
+        from_moved, _ = _unfiltered(later, fine)
+        # An earlier gain and a fault that is smooth may together look like a filter from the anchor.
+        if (size := _size(fine.beyond(from_moved))) < step or response is not None:
             step, stepped = size, from_moved
+    step = max(0, min(step, _size(stepped) - _SLIGHTEST_DB))  # However steady the machine is.
     # Running in quietens most bands. That is no loss of gain, against which the others would have risen.
     risen = grouped(rest + fit.gain - min(max(fit.gain, 0), _EXCUSED_GAIN_DB))
     grown = coarse.beyond(risen)
@@ -146,13 +159,14 @@ def review(
             faded,
         ),
     ]
-    found.terms = tuple(float(test[0]) for test in tests)
+    found.step = tests[0][0]
     found.damage, found.change, found.sure = max(tests, key=lambda test: test[0])
     reviewed = [clips[index] for index in found.members]
     tones, impacts = anchor.lines(clips[-1])
     found.tones = tones.new_in(reviewed, fit.speed)
     # A bearing's first flaw rings a band and knocks, each too faintly to count alone.
-    found.impacts = impacts.new_in(reviewed, fit.speed, faint=tests[1][0] >= _EARLY_GROWTH)
+    rings = _growth(grown * (np.arange(len(grown)) < len(grown) / 2)) >= _EARLY_GROWTH * GROWTH_DB
+    found.impacts = impacts.new_in(reviewed, fit.speed, faint=rings)
     return found
 
 
@@ -161,15 +175,16 @@ def _unfiltered(fit: Fit, doubt: _Doubt) -> tuple[Floats, Floats | None]:
     size = _size(doubt.beyond(fit.rest))
     if size > STEP_DB / 4 and (response := microphone_response(fit, doubt.weights)) is not None:
         left = _size(doubt.beyond(fit.rest - response))
-        if left < _FILTER_LEAVES * min(size, STEP_DB):
+        if left < min(_FILTER_LEAVES * size, 0.9 * CORROBORATED * STEP_DB):
             return fit.rest - response, response
     return fit.rest, None
 
 
 def _size(change: Floats) -> float:
-    """The root mean square over the spectrum that changed more."""
-    steady, transient = change[: len(change) * 4 // 5], change[len(change) * 4 // 5 :]
-    return float(np.sqrt(max(steady @ steady / len(steady), transient @ transient / len(transient))))
+    """The root mean square over the spectrum that changed more, or a share of a narrow rise."""
+    steady, transient = change[: bands_of(change)], change[bands_of(change) :]
+    broad = math.sqrt(max(steady @ steady / len(steady), transient @ transient / len(transient)))
+    return max(broad, float((steady[1:] + steady[:-1]).max()) / 2 / _NARROW_RATIO)
 
 
 def _growth(groups: Floats) -> float:

@@ -49,9 +49,11 @@ class Signature(Struct, omit_defaults=True, frozen=True):
 
     def novelty(self, known: "Signature") -> float:
         """From 1 on, this holds a change that the other does not. Mere growth must be large to count."""
-        for (part, own), (_, others) in zip(self._lines(), known._lines(), strict=True):
-            if any(not _is_related(part, hertz, others) for hertz in own):
-                return np.inf
+        # Knocking brings tones at multiples of its rate, so they are no other change.
+        if any(not _is_related("impacts", hertz, known.impacts) for hertz in self.impacts) or any(
+            not _is_related("tones", hertz, known.tones + known.impacts) for hertz in self.tones
+        ):
+            return np.inf
         if not self.groups:
             return 0.0
         change, before = self._change(), known._change(like=self)
@@ -88,6 +90,6 @@ class Signature(Struct, omit_defaults=True, frozen=True):
 
 def _is_related(part: Part, hertz: float, others: tuple[float, ...]) -> bool:
     """A small digest holds now one harmonic of a series, and now another."""
-    harmonics = np.arange(1, 7)
+    harmonics = np.arange(1, 9)
     series = np.outer(np.concatenate([harmonics, 1 / harmonics]), others).ravel()
     return bool(is_near(part, np.array([hertz]), series).any())

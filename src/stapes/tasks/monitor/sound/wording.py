@@ -50,7 +50,11 @@ def harmless_causes(found: Review, is_sudden: bool) -> dict[str, str]:
     steady = found.from_anchor[: len(found.from_anchor) // 2]
     is_quieter = steady.min() < -max(SIZEABLE_DB, steady.max())
     is_uneven = not found.is_explained or found.response is not None
-    if is_quieter and is_uneven and (found.is_running_in or not is_sudden):
+    if (
+        is_quieter
+        and is_uneven
+        and (found.is_running_in or not (is_sudden or (abs(gain) >= SIZEABLE_DB and found.is_explained)))
+    ):
         return {"quieter": f"up to {decibels_text(steady.min())} quieter, as when running in"}
     if abs(speed) >= SIZEABLE_SPEED:
         kind = "faster" if speed > 0 else "slower"
