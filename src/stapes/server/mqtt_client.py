@@ -3,6 +3,7 @@
 import logging
 import ssl
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from paho.mqtt.client import Client, MQTTMessage
@@ -41,8 +42,13 @@ class MqttClient:
         self.connections = 0
         """How often it has connected."""
         self._complained = False
+        self._will: tuple[str, str] | None = None
         self._client_id, self._tls = client_id, tls() if address.is_encrypted else None
         self.client = self._new_client(version_5=bool(client_id))
+
+    def leave_will(self, topic: str, payload: str) -> None:
+        """What is retained there once this client has gone, however it goes. Call it before `start`."""
+        self._will = topic, payload
 
     def start(self, topics: Sequence[str], qos: int, handle: Callable[[Delivery], None]) -> None:
         """`handle` gets each message, and sees to it that it is acknowledged."""
@@ -82,6 +88,8 @@ class MqttClient:
         client.on_connect, client.on_subscribe, client.on_message = connected, subscribed, received
         client.on_connect_fail = lambda *_: self._complain("cannot be reached, or a certificate is wrong")
         client.on_disconnect = closed
+        if self._will:
+            client.will_set(*self._will, qos=1, retain=True)
         session: dict[str, Any] = {}
         if client.protocol == MQTTProtocolVersion.MQTTv5:
             wishes = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
@@ -97,6 +105,11 @@ class MqttClient:
 
     def stop(self) -> None:
         self._complained = True
+        if (
+            self._will and self.client.is_connected()
+        ):  # A broker drops the will of a client that says goodbye.
+            with suppress(OSError):
+                self.publish([(*self._will, True)])
         self.client.disconnect()
         self.client.loop_stop()
 

@@ -1,4 +1,4 @@
-"""The whole server: the web application, the scoring process, the brokers and the couriers."""
+"""The whole server: the web application, the scoring process, the brokers and the notifications."""
 
 import hashlib
 import ipaddress
@@ -21,10 +21,13 @@ from stapes.server.access import users
 from stapes.server.admin import actions
 from stapes.server.db.database import Database
 from stapes.server.errors import ServerError
+from stapes.server.health.watchdog import Watchdog
 from stapes.server.links import mqtt
 from stapes.server.mqtt_client import MqttClient
-from stapes.server.notify.channels import Channel, HomeAssistantChannel, Webhook
-from stapes.server.notify.delivery import DeliveryWorker
+from stapes.server.notify.channels import open_channel
+from stapes.server.notify.channels.base import Channel
+from stapes.server.notify.channels.home_assistant import HomeAssistantChannel
+from stapes.server.notify.dispatcher import Dispatcher
 from stapes.server.settings import Settings
 from stapes.server.web.app import create_app
 from stapes.util.urls import tls_context
@@ -34,7 +37,7 @@ log = logging.getLogger(__name__)
 
 def serve(settings: Settings, attached: Sequence[Path] = (), listener: socket.socket | None = None) -> None:
     """Run until a signal comes. `attached` are a classifier and weights for all sensors."""
-    outlets: list[Channel] = [Webhook(url) for url in dict.fromkeys(settings.webhooks)]
+    outlets: list[Channel] = [open_channel(address) for address in settings.notify]
     link = _link(settings, settings.mqtt) if settings.mqtt else None
     _check_certificate(settings)
     _check_client_certificate(settings)
@@ -56,23 +59,25 @@ def serve(settings: Settings, attached: Sequence[Path] = (), listener: socket.so
             stack.callback(stopping.set)
 
         if link:
+            outlets.append(HomeAssistantChannel(link, database))
             mqtt.listen_to_sensors(link, database)
             stack.callback(link.stop)
-            outlets.append(HomeAssistantChannel(link, database))
         for uplink, topic in uplinks:
             stack.callback(uplink.stop)
             in_background(mqtt.listen_to_uplinks(uplink, topic, database, settings.enrol_fport, stopping))
-        for outlet in outlets:
-            in_background(DeliveryWorker(database, outlet).run)
+        dispatcher = Dispatcher(database, outlets, settings.public_url, _own_url(settings, listener))
+        watchdog = Watchdog(database, dispatcher.announce)
+        in_background(dispatcher.run)
+        in_background(watchdog.run)
         in_background(lambda stopping: worker.supervise(settings, stopping))
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # Uvicorn raises it again when it is done.
-        uvicorn.Server(_config(database, settings)).run([listener])
+        uvicorn.Server(_config(database, settings, watchdog)).run([listener])
 
 
-def _config(database: Database, settings: Settings) -> uvicorn.Config:
+def _config(database: Database, settings: Settings, watchdog: Watchdog) -> uvicorn.Config:
     return uvicorn.Config(
-        create_app(database, settings),
+        create_app(database, settings, watchdog),
         log_config=None,
         access_log=False,  # An address may hold a phone's token.
         server_header=False,
@@ -132,16 +137,20 @@ def _uplink_links(settings: Settings, identity: str) -> list[tuple[MqttClient, s
     return links
 
 
-def _greet(settings: Settings, listener: socket.socket, drawn_password: str | None) -> None:
+def _own_url(settings: Settings, listener: socket.socket) -> str:
     host, port = listener.getsockname()[:2]
     address = ipaddress.ip_address(host)
     shown = socket.gethostname() if address.is_unspecified else f"[{host}]" if address.version == 6 else host
-    print(f"Stapes is at http{'s' * bool(settings.certificate)}://{shown}:{port}")
+    return f"http{'s' * bool(settings.certificate)}://{shown}:{port}"
+
+
+def _greet(settings: Settings, listener: socket.socket, drawn_password: str | None) -> None:
+    print(f"Stapes is at {_own_url(settings, listener)}")
     file = settings.data / users.FIRST_PASSWORD_FILE
     if drawn_password and sys.stdout.isatty():  # Anything but a terminal may be a log.
         print(f"Log in as {users.FIRST_USER} with the password {drawn_password}, which is also in {file}")
     elif file.exists():
         print(f"Log in as {users.FIRST_USER} with the password in {file}")
     sys.stdout.flush()
-    if not address.is_loopback and not settings.certificate:
+    if not ipaddress.ip_address(listener.getsockname()[0]).is_loopback and not settings.certificate:
         log.warning("passwords and tokens cross the network unencrypted: give --certificate, or use a proxy")

@@ -19,7 +19,8 @@ class Settings:
     """The address by which others reach the server, without a slash at its end."""
     proxies: tuple[str, ...] = ("127.0.0.1", "::1")
     """Whose X-Forwarded-For and X-Forwarded-Proto are believed."""
-    webhooks: tuple[str, ...] = field(default=(), repr=False)
+    notify: tuple[str, ...] = field(default=(), repr=False)
+    """The addresses of channels, beside those that the database keeps."""
     mqtt: str | None = field(default=None, repr=False)
     chirpstack: str | None = field(default=None, repr=False)
     things_stack: tuple[str, ...] = field(default=(), repr=False)

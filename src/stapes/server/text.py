@@ -1,11 +1,13 @@
 """Names that people give, outside text, and times as text."""
 
+import re
 import unicodedata
 from datetime import UTC, datetime
 
 from stapes.errors import SettingError
 
 MAX_NAME = 80
+_SIGNS = re.compile(r"@(?=\S)|=(?=\?)|\](?=\()")
 
 
 def tidy(name: str) -> str:
@@ -23,6 +25,11 @@ def checked_name(name: str) -> str:
 def printable(text: object, longest: int = 500) -> str:
     """Outside text, fit for a log or a database."""
     return "".join(letter if letter.isprintable() else "?" for letter in str(text)[:longest])
+
+
+def inert(text: str) -> str:
+    """The same to the eye, but with no mention, Markdown link or encoded mail header in it."""
+    return _SIGNS.sub("\\g<0>\N{ZERO WIDTH SPACE}", text)
 
 
 def iso(seconds: float) -> str:

@@ -15,6 +15,8 @@ from sqlalchemy.exc import DBAPIError
 from stapes.server.admin.retention import tidy_up
 from stapes.server.db.database import Database, cause_of
 from stapes.server.errors import ServerError
+from stapes.server.fleet import coverage
+from stapes.server.health.disk import disk_space
 from stapes.server.scoring.quarantine import MARKER_BYTES, CurrentClipMarker, quarantine
 from stapes.server.scoring.scheduler import Scorer
 from stapes.server.settings import Settings
@@ -71,7 +73,7 @@ def _work(database: Database, marker: CurrentClipMarker, culprit: int) -> None:
         try:
             batches = scorer.round()
             if began > sweep_at:
-                scorer.sweep(time.time())
+                _sweep(database, scorer, time.time())
                 sweep_at = began + _SWEEP_SECONDS
             if began > tidy_at:
                 tidy_at = began + _TIDY_SECONDS
@@ -82,6 +84,15 @@ def _work(database: Database, marker: CurrentClipMarker, culprit: int) -> None:
             scorer.listening_since = time.time()
         else:
             time.sleep(0 if batches else _ROUND_SECONDS)
+
+
+def _sweep(database: Database, scorer: Scorer, now: float) -> None:
+    if (space := disk_space(database)) and space.is_full:
+        scorer.listening_since = now  # No sensor is to blame for its silence.
+        return
+    scorer.sweep(now)
+    with database.write() as connection:
+        coverage.note_scoring(connection, now)
 
 
 def main() -> None:

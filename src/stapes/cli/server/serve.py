@@ -30,11 +30,14 @@ def serve(
     certificate: Annotated[Path | None, _file("Serve HTTPS with this PEM certificate chain.")] = None,
     key: Annotated[Path | None, _file("The certificate's private key.")] = None,
     public_url: Annotated[
-        str | None, _address("How others reach the server, for phones' links.", "STAPES_PUBLIC_URL")
+        str | None, _address("How others reach the server, for links to it.", "STAPES_PUBLIC_URL")
     ] = None,
     proxy: Annotated[
         list[str] | None,
         typer.Option(metavar="ADDRESS", help="A reverse proxy's address or network, if not this machine."),
+    ] = None,
+    notify: Annotated[
+        list[str] | None, _address("Tell of alarms by e-mail, chat or ntfy. Repeatable.", "STAPES_NOTIFY")
     ] = None,
     webhook: Annotated[list[str] | None, _address("Post alarms here. Repeatable.", "STAPES_WEBHOOK")] = None,
     mqtt: Annotated[
@@ -70,7 +73,7 @@ def serve(
         key=key,
         public_url=public_url and public_site(public_url),
         proxies=(*Settings.proxies, *(proxy or ())),
-        webhooks=tuple(webhook or ()),
+        notify=(*(notify or ()), *(webhook or ())),
         mqtt=mqtt,
         chirpstack=chirpstack,
         things_stack=tuple(things_stack or ()),

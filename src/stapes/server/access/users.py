@@ -10,8 +10,10 @@ from collections.abc import Sequence
 from typing import Literal
 
 from sqlalchemy import Connection, Delete, Update, delete, func, insert, select, update
+from sqlalchemy.exc import OperationalError
 
 from stapes.errors import SettingError
+from stapes.server.access import unsaved_logins
 from stapes.server.access.tokens import Caller
 from stapes.server.db.database import Database, upsert
 from stapes.server.db.schema import AnyRow, login_attempts, sessions, users
@@ -153,38 +155,65 @@ def check_password(database: Database, name: str, password: str, address: str) -
 def log_in(database: Database, name: str, password: str, address: str) -> str:
     """A new session's secret."""
     name, address, now = _key(name), printable(address, MAX_NAME), time.time()
-    tried = login_attempts.c
-    # An attempt counts as failed until it has succeeded, so that many at once gain nothing.
-    with database.write() as connection:
-        connection.execute(delete(login_attempts).where(tried.time < now - ATTEMPT_SECONDS))
-        counts = select(
-            func.count().filter(tried.address == address), func.count().filter(tried.user_name == name)
-        )
-        by_address, by_user = connection.execute(counts).one()
-        if by_address >= ATTEMPTS_BY_ADDRESS or by_user >= ATTEMPTS_BY_USER:
-            raise TooOftenError(f"too many failed logins: try again in {ATTEMPT_SECONDS // 60} minutes")
-        connection.execute(insert(login_attempts).values(address=address, user_name=name, time=now))
+    _count_attempt(database, name, address, now)
+    with database.read() as connection:
         user = connection.execute(select(users).where(users.c.name == name)).first()
     if not _matches(password, user.password if user else None) or user is None:
         raise UnknownCallerError("the name or the password is wrong")
-    secret = secrets.token_urlsafe(32)
-    with database.write() as connection:
-        connection.execute(delete(login_attempts).where(tried.address == address, tried.user_name == name))
-        connection.execute(delete(sessions).where(sessions.c.expires_at < now))
-        connection.execute(
-            insert(sessions).values(hash=derived(secret), user_id=user.id, expires_at=now + SESSION_SECONDS)
+    secret, expires_at = secrets.token_urlsafe(32), now + SESSION_SECONDS
+    unsaved_logins.forget_attempts(address, name)
+    try:
+        with database.write() as connection:
+            tried = login_attempts.c
+            connection.execute(
+                delete(login_attempts).where(tried.address == address, tried.user_name == name)
+            )
+            connection.execute(delete(sessions).where(sessions.c.expires_at < now))
+            connection.execute(
+                insert(sessions).values(hash=derived(secret), user_id=user.id, expires_at=expires_at)
+            )
+    except OperationalError:
+        unsaved_logins.add_session(
+            derived(secret), unsaved_logins.Session(user.id, user.password, expires_at)
         )
     return secret
 
 
+def _count_attempt(database: Database, name: str, address: str, now: float) -> None:
+    """An attempt counts as failed until it has succeeded, so that many at once gain nothing."""
+    tried, since = login_attempts.c, now - ATTEMPT_SECONDS
+    counts = select(
+        func.count().filter(tried.address == address), func.count().filter(tried.user_name == name)
+    ).where(tried.time >= since)
+
+    def check(connection: Connection) -> None:
+        saved, unsaved = connection.execute(counts).one(), unsaved_logins.count_attempts(address, name, since)
+        if saved[0] + unsaved[0] >= ATTEMPTS_BY_ADDRESS or saved[1] + unsaved[1] >= ATTEMPTS_BY_USER:
+            raise TooOftenError(f"too many failed logins: try again in {ATTEMPT_SECONDS // 60} minutes")
+
+    try:
+        with database.write() as connection:
+            check(connection)
+            connection.execute(delete(login_attempts).where(tried.time < since))
+            connection.execute(insert(login_attempts).values(address=address, user_name=name, time=now))
+    except OperationalError:
+        with unsaved_logins.lock, database.read() as connection:
+            check(connection)
+            unsaved_logins.add_attempt(address, name)
+
+
 def log_out(database: Database, secret: str) -> None:
-    with database.write() as connection:
-        connection.execute(delete(sessions).where(sessions.c.hash == derived(secret)))
+    if not unsaved_logins.sessions.pop(derived(secret), None):
+        with database.write() as connection:
+            connection.execute(delete(sessions).where(sessions.c.hash == derived(secret)))
 
 
 def session_caller(connection: Connection, secret: str) -> Caller:
     live = (sessions.c.hash == derived(secret)) & (sessions.c.expires_at > time.time())
-    user = connection.execute(select(users.c.name, users.c.scope).join(sessions).where(live)).first()
+    its_user = users.c.id.in_(select(sessions.c.user_id).where(live))
+    if (unsaved := unsaved_logins.sessions.get(derived(secret))) and unsaved.expires_at > time.time():
+        its_user = (users.c.id == unsaved.user_id) & (users.c.password == unsaved.password)
+    user = connection.execute(select(users.c.name, users.c.scope).where(its_user)).first()
     if user is None:
         raise UnknownCallerError("log in, or send a token")
     return Caller(user.name, user.scope, csrf=derived(secret, b"csrf").hex())

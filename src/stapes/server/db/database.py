@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, inspect, make_url, select, text
 from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 
 from stapes.errors import SettingError
 from stapes.server.db.schema import REVISION, facts
@@ -31,6 +31,8 @@ class Database:
         self.folder = folder.absolute()
         self.engine = engine
         self.is_sqlite = engine.dialect.name == "sqlite"
+        self.has_failed_to_write = False
+        """Set here, and cleared by whoever finds that writing works again."""
         self._writer = threading.Lock()
 
     @classmethod
@@ -79,7 +81,8 @@ class Database:
                     connection.exec_driver_sql("BEGIN IMMEDIATE")
                 yield
                 connection.commit()
-            except BaseException:
+            except BaseException as error:
+                self.has_failed_to_write |= isinstance(error, OperationalError)
                 connection.rollback()
                 raise
 

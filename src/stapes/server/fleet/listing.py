@@ -3,7 +3,9 @@
 from sqlalchemy import case, func, select
 
 from stapes.server.db.schema import alarms, contacts, frame_counts, sensors
+from stapes.server.fleet import coverage
 
+_NOT_AS_STORED = ("watch", "rescoring", *(column.name for column in coverage.STANDING))
 _STATES = ("alarm", "no_data", "silent", "learning", "healthy", "listening")
 _IS_IDLE_PHONE = (sensors.c.kind == "phone") & (sensors.c.state == "no_data")  # Volunteers come and go.
 _EXCESS = func.coalesce(sensors.c.score - sensors.c.threshold, alarms.c.score - alarms.c.threshold)
@@ -20,7 +22,8 @@ WORST_FIRST = (
 )
 LISTING = (
     select(
-        *(column for column in sensors.c if column.name not in ("watch", "rescoring")),
+        *(column for column in sensors.c if column.name not in _NOT_AS_STORED),
+        *coverage.STANDING,
         sensors.c.rescoring.is_not(None).label("scoring_history"),
         *alarms.c["acknowledged_at", "started_at", "diagnosis", "evidence"],
         *contacts.c["seen_at", "heartbeat"],

@@ -1,9 +1,9 @@
 """When a sensor counts as having no data."""
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
-from stapes.server.db.schema import AnyRow, contacts, sensors
-from stapes.server.fleet.sensor_state import NOTHING_YET
+from stapes.server.db.schema import AnyRow, contacts, sensors, tokens
+from stapes.server.fleet.sensor_state import NOTHING_YET, RUN
 
 MISSED = 3
 """So many intervals may pass in silence, since radio frames get lost."""
@@ -13,9 +13,16 @@ _LEAST_INTERVAL = 10
 _QUIET = "the sensor has stopped reporting"
 _STALLED = "the sensor reports, but gets no sound from its source"
 _NO_CLIPS = "the sensor reports, but sends no usable clips"
-_REASONS = (NOTHING_YET, _QUIET, _STALLED, _NO_CLIPS)
+_SET_ASIDE = "all that the sensor sends is being set aside"
+_NO_TOKEN, _NO_LINK = "its token is revoked", "all its links are revoked"
+_REASONS = (NOTHING_YET, _QUIET, _STALLED, _NO_CLIPS, _SET_ASIDE, _NO_TOKEN, _NO_LINK)
 
-_CONTACTS = select(sensors.c.interval, sensors.c.state, sensors.c.detail, contacts).join(contacts)
+_ALL_REVOKED = select((func.count() > 0) & (func.count() == func.count(tokens.c.revoked_at)))
+_CONTACTS = select(
+    *sensors.c["kind", "dev_eui", "interval", "state", "detail"],
+    contacts,
+    _ALL_REVOKED.where(tokens.c.sensor_id == sensors.c.id).scalar_subquery().label("is_revoked"),
+).join_from(sensors, contacts)
 
 
 def next_gap(gap: float, pause: float) -> float:
@@ -40,6 +47,8 @@ def _said(row: AnyRow) -> str:
 
 
 def _absence(row: AnyRow, now: float, listening_since: float) -> str:
+    if row.is_revoked and not row.dev_eui:  # A LoRaWAN device's uplinks need no token of its own.
+        return _NO_LINK if row.kind == "phone" else _NO_TOKEN
     heartbeat = row.heartbeat or {}
     interval = row.interval
     if interval is None:
@@ -50,6 +59,8 @@ def _absence(row: AnyRow, now: float, listening_since: float) -> str:
         return _QUIET
     if heartbeat.get("source") == "stalled":
         return _STALLED
+    if row.refused >= RUN:
+        return _SET_ASIDE
     if row.clip_at is None:
         return NOTHING_YET
     # Without a heartbeat, every message should bring a clip.

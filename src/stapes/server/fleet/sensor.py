@@ -27,6 +27,7 @@ _SAVE = update(sensors).where(sensors.c.id == bindparam("sensor"))
 # A machine that keeps starting and stopping is news once a day, and when it stays off for an hour.
 _RARE_SILENCE, _LONG_SILENCE = 86_400, 3_600
 DIGESTS_ONLY = "it measures levels and names nothing, since it sends digests: give it --codec tags"
+UNDECIDED = "its sounds are named, and no fault is looked for: if it is a machine, give it the task detect"
 TAGS_ONLY = "it sends tags, in which no fault can be found"
 
 
@@ -183,7 +184,9 @@ class Sensor:
         # A machine's sensor sends the odd clip as tags, when someone speaks near it.
         is_machine = self.model_id is not None or (recent.gathered > 0 and recent.tags > 0)
         if recent.tags >= RUN or (recent.names_only and not is_machine):
-            return "listening", TAGS_ONLY if is_machine or self.task == "detect" else ""
+            if is_machine or self.task == "detect" or (self.rpm and recent.tags):
+                return "listening", TAGS_ONLY
+            return "listening", "" if recent.tags else UNDECIDED
         if self.model_id is None:
             count = f"{recent.gathered} of {max(self.baseline_clips, recent.gathered + 1)} clips"
             return "learning", f"{count}, since {BACKLOG}" if recent.in_backlog else count

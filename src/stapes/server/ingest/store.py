@@ -67,13 +67,18 @@ def store(
     admitted: list[Admitted],
     refused: list[Refused],
     location: Location | None = None,
+    is_expected: bool = True,
 ) -> Reply:
+    """`is_expected` says that the message should have brought a clip, as a battery report should not."""
     now = time.time()
     contact = _contact(connection, sensor_id, now)
     new, others = _add_clips(connection, sensor_id, admitted, now, location)
     put_aside(connection, sensor_id, refused + others)
     counts = new, len(admitted) - new - len(others), len(refused) + len(others)
-    return _reply(connection, sensor_id, *counts, contact=contact, **({"clip_at": now} if new else {}))
+    news: dict[str, Any] = {"clip_at": now, "refused": 0} if new else {}
+    if is_expected and len(others) == len(admitted):
+        news["refused"] = contact.refused + 1
+    return _reply(connection, sensor_id, *counts, contact=contact, **news)
 
 
 def store_late(connection: Connection, sensor_id: int, clip: Admitted, received_at: float) -> None:
@@ -81,7 +86,7 @@ def store_late(connection: Connection, sensor_id: int, clip: Admitted, received_
     contact = _contact(connection, sensor_id, received_at)
     _add_clips(connection, sensor_id, [clip], received_at, None)
     times = {name: max(getattr(contact, name) or 0, received_at) for name in ("seen_at", "clip_at")}
-    connection.execute(_TOUCH, {"sensor": sensor_id, **times})
+    connection.execute(_TOUCH, {"sensor": sensor_id, "refused": 0, **times})
 
 
 def _add_clips(

@@ -76,7 +76,9 @@ def _take(connection: Connection, device: str, uplink: Uplink, enrol_fport: int 
     encrypted = Refused("the payload is still encrypted: let the network server decrypt it", frame.packet)
     clip = encrypted if uplink.encrypted else frame.clip()
     if isinstance(clip, Refused):  # The data of some other kind of device is none of our business.
-        return Reply(time.time()) if sensor_id is None else store(connection, sensor_id, [], [clip])
+        if sensor_id is None:
+            return Reply(time.time())
+        return store(connection, sensor_id, [], [clip], is_expected=fport in (None, uplink.fport))
     if sensor_id is None:
         if uplink.fport != enrol_fport:
             reason = f"{printable(uplink.name, MAX_NAME)} is no sensor: add it with --dev-eui {device}"
@@ -84,11 +86,14 @@ def _take(connection: Connection, device: str, uplink: Uplink, enrol_fport: int 
             return Reply(time.time(), rejected=1)
         sensor_id, fport = _enrol(connection, uplink, device), uplink.fport
         count_frame(connection, sensor_id, device, uplink)
-    if fport == uplink.fport and held_frames.is_usual(connection, sensor_id, frame.packet):
+    is_usual = held_frames.is_usual(connection, sensor_id, frame.packet)
+    if fport == uplink.fport and is_usual:
         return store(connection, sensor_id, [clip], [])
     held_frames.hold(connection, sensor_id, frame, held_frames.why_held(uplink.fport, fport))
     stored = held_frames.review(connection, sensor_id, device, uplink.fport, frame.packet[:1])
-    return Reply(store(connection, sensor_id, [], []).time, stored=int(stored), rejected=int(not stored))
+    is_missed = not stored and fport is not None and (fport == uplink.fport or is_usual)
+    reply = store(connection, sensor_id, [], [], is_expected=is_missed)
+    return Reply(reply.time, stored=int(stored), rejected=int(not stored))
 
 
 def _frame(device: str, uplink: Uplink) -> Frame:

@@ -169,7 +169,7 @@ class SensorBatch:
             self._surveyed.append(clip)
 
     def _is_monitored(self, clip: StoredClip) -> bool:
-        """A street has no baseline, so a sensor whose sounds are named learns none unasked."""
+        """A street has no baseline, so a sensor whose sounds are named learns none unless it has a shaft."""
         if self.sensor.task == "classify" or clip.codec == "tags":
             return False
-        return self.sensor.model_id is not None or clip.found.label is None
+        return self.sensor.model_id is not None or self.sensor.rpm is not None or clip.found.label is None

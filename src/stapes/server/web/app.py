@@ -14,11 +14,13 @@ from starlette.requests import ClientDisconnect
 from stapes.errors import StapesError
 from stapes.server.db.database import Database, cause_of
 from stapes.server.errors import status_of
+from stapes.server.fleet import coverage
+from stapes.server.health.watchdog import Watchdog
 from stapes.server.scoring.model_store import ModelCache
 from stapes.server.settings import Settings
 from stapes.server.text import printable
 from stapes.server.web import metrics
-from stapes.server.web.api import alarm_routes, clip_routes, ingest_routes, sensor_routes
+from stapes.server.web.api import alarm_routes, channel_routes, clip_routes, ingest_routes, sensor_routes
 from stapes.server.web.dashboard import routes as dashboard
 from stapes.server.web.dependencies import Reader
 from stapes.server.web.middleware import Guard, refusal
@@ -28,11 +30,14 @@ log = logging.getLogger(__name__)
 _FOR_PROGRAMS = ("/v1/", "/api/", "/metrics")
 
 
-def create_app(database: Database, settings: Settings | None = None) -> FastAPI:
+def create_app(
+    database: Database, settings: Settings | None = None, watchdog: Watchdog | None = None
+) -> FastAPI:
     """The routes alone: `run.serve` adds scoring, MQTT and notifications."""
     app = FastAPI(title="Stapes", version=version("stapes"), openapi_url=None, redirect_slashes=False)
     app.state.database = database
     app.state.settings = settings or Settings(database.folder)
+    app.state.watchdog = watchdog or Watchdog(database)
     app.state.models = ModelCache(database, detectors=32)
     failures = StapesError, HTTPException, RequestValidationError, DBAPIError, PoolTimeoutError
     for failure in (*failures, ClientDisconnect):
@@ -42,7 +47,7 @@ def create_app(database: Database, settings: Settings | None = None) -> FastAPI:
     def openapi(_: Reader) -> dict[str, Any]:
         return app.openapi()
 
-    for routes in (ingest_routes, sensor_routes, clip_routes, alarm_routes):
+    for routes in (ingest_routes, sensor_routes, clip_routes, alarm_routes, channel_routes):
         app.include_router(routes.router)
     app.include_router(metrics.router)
     dashboard.install(app)
@@ -53,6 +58,8 @@ def create_app(database: Database, settings: Settings | None = None) -> FastAPI:
 
 async def _answer(request: Request, error: Exception) -> Response:
     status, message = _described(error)
+    if isinstance(error, DBAPIError) and coverage.outage.reason:
+        message = f"{coverage.outage.reason}: try again later"
     path = request.scope["path"]
     if path.startswith(_FOR_PROGRAMS) or "text/html" not in request.headers.get("accept", ""):
         return refusal(request, status, message)

@@ -13,6 +13,7 @@ from stapes.server.access.tokens import Caller, token_caller
 from stapes.server.db.database import Database
 from stapes.server.db.schema import Scope
 from stapes.server.errors import ForbiddenError, UnknownCallerError
+from stapes.server.health.watchdog import Trouble, Watchdog
 from stapes.server.settings import Settings
 
 CSRF_FIELD, CSRF_HEADER = "csrf", "X-CSRF-Token"
@@ -29,6 +30,11 @@ def database_of(request: Request) -> Database:
 def settings_of(request: Request) -> Settings:
     settings: Settings = request.app.state.settings
     return settings
+
+
+def troubles_of(request: Request) -> list[Trouble]:
+    watchdog: Watchdog = request.app.state.watchdog
+    return watchdog.troubles
 
 
 def public_url(request: Request) -> str:

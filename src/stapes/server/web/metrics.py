@@ -1,4 +1,4 @@
-"""Prometheus metrics. All are read from the database, so every server that shares it gives the same."""
+"""Prometheus metrics. All but the server's own health are read from the database, and so are shared."""
 
 import time
 from collections import Counter
@@ -6,15 +6,28 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import get_args
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
 from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 from sqlalchemy import Connection, Integer, func, select, text, type_coerce
 
 from stapes.server.db.rollups import HOUR, hour_of
-from stapes.server.db.schema import State, alarms, clips, contacts, deliveries, frame_counts, hours, sensors
-from stapes.server.web.dependencies import Db, Reader
+from stapes.server.db.schema import (
+    State,
+    alarms,
+    clips,
+    contacts,
+    deliveries,
+    frame_counts,
+    hours,
+    sensors,
+    undelivered,
+)
+from stapes.server.fleet import coverage
+from stapes.server.health.disk import DiskSpace, disk_space
+from stapes.server.health.watchdog import TROUBLE_KINDS, Trouble
+from stapes.server.web.dependencies import Db, Reader, troubles_of
 from stapes.tasks.monitor import Severity
 
 router = APIRouter(tags=["metrics"])
@@ -43,6 +56,7 @@ _BY_SENSOR = {
 _COUNTS = {
     "pending_clips": (select(func.count()).select_from(clips).where(text("pending")), "Clips not yet scored"),
     "queued_notifications": (select(func.count()).select_from(deliveries), "Events not yet delivered"),
+    "undelivered_notifications": (select(func.count()).select_from(undelivered), "Events given up on"),
 }
 
 
@@ -54,7 +68,7 @@ class _Fleet(Collector):
         last_hour = (hours.c.sensor_id == sensors.c.id) & (hours.c.hour == hour_of(time.time()) - HOUR)
         joined = sensors.outerjoin(contacts).outerjoin(frame_counts)
         joined = joined.outerjoin(alarms, alarms.c.id == sensors.c.alarm_id)
-        query = select(sensors.c.name, sensors.c.state, *(column for column, _ in _BY_SENSOR.values()))
+        query = select(sensors.c.name, coverage.STATE, *(column for column, _ in _BY_SENSOR.values()))
         rows = self.connection.execute(query.select_from(joined.outerjoin(hours, last_hour))).all()
 
         totals = GaugeMetricFamily("stapes_sensors", "Sensors in each state", labels=["state"])
@@ -84,8 +98,24 @@ class _Fleet(Collector):
             yield gauge
 
 
+@dataclass
+class _Server(Collector):
+    troubles: list[Trouble]
+    space: DiskSpace | None
+
+    def collect(self) -> Iterator[Metric]:
+        gauge = GaugeMetricFamily("stapes_server_trouble", "1 while it lasts", labels=["kind"])
+        for kind in TROUBLE_KINDS:
+            gauge.add_metric([kind], float(any(trouble.kind == kind for trouble in self.troubles)))
+        yield gauge
+        if self.space:
+            yield GaugeMetricFamily("stapes_disk_free_bytes", "Room left for the database", self.space.free)
+
+
 @router.get("/metrics", response_class=Response)
-def metrics(db: Db, _: Reader) -> Response:
+def metrics(request: Request, db: Db, _: Reader) -> Response:
     """In Prometheus's text format."""
     with db.read() as connection:
-        return Response(generate_latest(_Fleet(connection)), media_type="text/plain; version=0.0.4")
+        fleet = generate_latest(_Fleet(connection))
+    server = generate_latest(_Server(troubles_of(request), disk_space(db)))
+    return Response(fleet + server, media_type="text/plain; version=0.0.4")

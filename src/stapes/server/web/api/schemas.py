@@ -188,6 +188,7 @@ class Attached(BaseModel):
 
 class Status(BaseModel):
     sensors: dict[State, int]
+    troubles: dict[str, str] = Field(description="What is wrong with the server itself, by kind")
     pending_clips: int
     queued_notifications: int
 

@@ -1,5 +1,7 @@
 """The fleet, and each sensor's settings and models."""
 
+from collections import Counter
+
 from fastapi import APIRouter, Request
 from sqlalchemy import func, select, text
 from starlette.concurrency import run_in_threadpool
@@ -8,23 +10,25 @@ from stapes.archive import Archive
 from stapes.server.admin import actions, manage
 from stapes.server.db.schema import clips, deliveries, sensors
 from stapes.server.errors import NotFoundError
+from stapes.server.fleet import coverage
 from stapes.server.fleet.listing import LISTING
 from stapes.server.web.api import schemas
 from stapes.server.web.api.ingest_routes import raw_body
 from stapes.server.web.api.schemas import Id, OptionalId, Situation
-from stapes.server.web.dependencies import Admin, Db, Reader
+from stapes.server.web.dependencies import Admin, Db, Reader, troubles_of
 
 router = APIRouter(prefix="/api/v1", tags=["fleet"])
 
 
 @router.get("/status")
-def status(db: Db, _: Reader) -> schemas.Status:
-    """How many sensors are in each state, and how much work waits."""
+def status(request: Request, db: Db, _: Reader) -> schemas.Status:
+    """How many sensors are in each state, how much work waits, and what ails the server."""
     with db.read() as connection:
-        states = connection.execute(select(sensors.c.state, func.count()).group_by(sensors.c.state))
+        states = Counter(connection.scalars(select(coverage.STATE)))
         count = select(func.count())
         return schemas.Status(
-            sensors={state: number for state, number in states},  # noqa: C416
+            sensors=states,
+            troubles={trouble.kind: trouble.text for trouble in troubles_of(request)},
             pending_clips=connection.execute(count.select_from(clips).where(text("pending"))).scalar_one(),
             queued_notifications=connection.execute(count.select_from(deliveries)).scalar_one(),
         )

@@ -17,7 +17,7 @@ from stapes.server.access.tokens import Caller
 from stapes.server.errors import NotFoundError
 from stapes.server.web.dashboard.forms.submission import as_shown, hidden_fields
 from stapes.server.web.dashboard.local_time import clock_of, lasting
-from stapes.server.web.dependencies import database_of
+from stapes.server.web.dependencies import database_of, troubles_of
 
 SIMULATED_FILE = "simulated.txt"
 """In a data folder, it marks the fleet as the demo's."""
@@ -142,6 +142,7 @@ def render(
         "clock": clock_of(request),
         "path": request.url.path,
         "link": partial(relinked, request),
+        "server_troubles": troubles_of(request) if caller else [],
         "simulated": (database_of(request).folder / SIMULATED_FILE).exists(),
     }
     return HTMLResponse(templates.get_template(template).render(shared | values), status)

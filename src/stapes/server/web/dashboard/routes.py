@@ -5,7 +5,7 @@ from fastapi import FastAPI
 from stapes.server.web.dashboard import rendering
 from stapes.server.web.dashboard.forms import once, refusals
 from stapes.server.web.dashboard.pages import city, clip, downloads, fleet, login, sensor
-from stapes.server.web.dashboard.pages.admin import access, alarms, sensors
+from stapes.server.web.dashboard.pages.admin import access, alarms, notifications, sensors
 
 
 def install(app: FastAPI) -> None:
@@ -13,3 +13,4 @@ def install(app: FastAPI) -> None:
     app.add_middleware(once.SubmitOnce)
     for module in (rendering, once, login, access, fleet, sensors, alarms, sensor, clip, city, downloads):
         app.include_router(module.router)
+    app.include_router(notifications.router)

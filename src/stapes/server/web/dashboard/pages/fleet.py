@@ -17,7 +17,9 @@ from stapes.server.db.schema import (
     hours,
     sensors,
     set_aside,
+    undelivered,
 )
+from stapes.server.fleet import coverage
 from stapes.server.fleet.listing import LISTING, WITH_ALARM, WORST_FIRST
 from stapes.server.fleet.sensor import get_sensor
 from stapes.server.web.api.schemas import Before, OptionalId
@@ -34,7 +36,8 @@ ALARMS = select(alarms, sensors.c.name).join(sensors).order_by(alarms.c.id.desc(
 
 _BACKLOG = 1_000
 _EVERYONE = select(
-    *sensors.c["id", "name", "dev_eui", "state", "severity"],
+    *sensors.c["id", "name", "dev_eui", "severity"],
+    coverage.STATE,
     alarms.c.acknowledged_at,
     func.rank().over(order_by=WORST_FIRST).label("place"),
 ).select_from(WITH_ALARM)
@@ -144,7 +147,8 @@ def _troubles(connection: Connection, now: float) -> dict[str, Any]:
     """What is wrong with the server rather than with a sensor."""
     waiting = select(clips.c.id).where(text("pending")).limit(_BACKLOG).subquery()
     failing = select(*channels.c["name", "error"]).where(
-        channels.c.failures > 0, channels.c.seen_at > now - DAY
+        (channels.c.failures > 0) | channels.c.id.in_(select(undelivered.c.channel_id)),
+        channels.c.address.is_not(None) | (channels.c.seen_at > now - DAY),
     )
     strays = select(*set_aside.c["dev_eui", "received_at"]).where(set_aside.c.sensor_id.is_(None))
     latest = connection.execute(strays.order_by(set_aside.c.id.desc()).limit(100))

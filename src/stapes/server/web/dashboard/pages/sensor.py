@@ -11,6 +11,7 @@ from sqlalchemy import ColumnElement, Connection, func, select, tuple_
 from stapes.server.admin.actions import marks_of
 from stapes.server.db.clip_rows import SOUNDLESS
 from stapes.server.db.schema import AnyRow, alarms, clips, contacts, events, frame_counts, replays, set_aside
+from stapes.server.fleet import coverage
 from stapes.server.fleet.sensor import Sensor, get_sensor
 from stapes.server.survey.indicators import site_zone
 from stapes.server.web.api.schemas import Before, Id, OptionalId
@@ -49,7 +50,7 @@ def sensor_page(
     day: Day = None,
 ) -> Response:
     with db.read() as connection:
-        sensor = get_sensor(connection, sensor_id)
+        sensor = coverage.as_shown(connection, get_sensor(connection, sensor_id))
         own_alarms = connection.execute(ALARMS.where(alarms.c.sensor_id == sensor_id).limit(_FEW + 1)).all()
         alarm = next((each for each in own_alarms if each.id == sensor.alarm_id), None)
         recent = _clips(connection, sensor_id, _RECENT_CLIPS)

@@ -1,0 +1,1 @@
+"""Whether the server itself can do its work."""
