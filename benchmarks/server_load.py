@@ -1,175 +1,307 @@
-"""How many digests a second `stapes serve` stores and scores, and how fast it answers with a million stored.
+"""The CPU time, memory and disk that `stapes serve` spends to store and score a digest.
 
-    python benchmarks/server_load.py [--sensors N] [--database URL]
+    python benchmarks/server_load.py [--quick] [PART ...]
 
-The server is a real process, fed over HTTP from this one, on the same machine. The sound is simulated. Each
-sensor learns a baseline of its own. The database must be empty. Memory and CPU time come from Linux's /proc.
+CPU time is that of all the server's processes, from the first message until the last clip is scored. It is
+also given in requests to a FastAPI route that does nothing, which is timed before and after each row. A sensor
+sends again only when all is scored, so that no two of its messages are scored together. The sound is
+simulated, and one machine in fifty is worn. It needs Linux, the `test` extra, Mosquitto and PostgreSQL.
 """
 
 import argparse
-import json
 import os
 import random
 import subprocess
 import sys
 import tempfile
-import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
-from http.client import HTTPConnection
+import tracemalloc
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from statistics import median
 
 import numpy as np
-from sqlalchemy import func, insert, select, text
+import psutil
+from load_clients import AT_ONCE, post_all, publish_all, request, uplink
+from sqlalchemy import func, insert, select, text, update
 
 import stapes
+from stapes.archive import Archive
 from stapes.codecs.container import Record, to_bytes
+from stapes.protocol import Envelope, Token
 from stapes.server.access.tokens import add_token
 from stapes.server.admin import manage
 from stapes.server.db.database import Database
-from stapes.server.db.schema import clips, hours
+from stapes.server.db.schema import clips, models, monitors, sensor_models, sensors
 from stapes.signal.simulate import RATE, Pump
+from stapes.tasks.detect.model import Model
+from stapes.tasks.monitor import Monitor
 
-BASELINE, BATCH, SECONDS, EVERY = 50, 20, 2, 180
-ROUNDS, COPIES = 4, 7
-"""A sensor sends its baseline and `ROUNDS` batches. Its clips then get `COPIES` copies in the past."""
-SPAN = (BASELINE + ROUNDS * BATCH) * EVERY // 3_600 * 3_600 + 7_200
-PAGES = ["/", "/sensors/1", "/alarms", "/sounds", "/metrics"]
-PAGES += [f"/api/v1/{path}" for path in ("sensors", "sensors/1/clips", "sensors/1/hours", "alarms")]
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from support.brokers import Broker, free_port, is_listening, wait_until
+from support.databases import Postgres
 
-
-class Server:
-    def __init__(self, folder, url):
-        command = [sys.executable, "-m", "stapes", "serve", "--data", folder, "--port", "0"]
-        environment = os.environ | {"STAPES_DATABASE": url or ""}
-        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment)
-        self.port = int(self.process.stdout.readline().rpartition(":")[2])
-        self._local = threading.local()
-
-    def call(self, path, token, body=None):
-        if not hasattr(self._local, "connection"):
-            self._local.connection = HTTPConnection("127.0.0.1", self.port)
-        self._local.connection.request(
-            "POST" if body else "GET", path, body, {"Authorization": f"Bearer {token}"}
-        )
-        response = self._local.connection.getresponse()
-        content = response.read()
-        assert response.status == 200, (path, response.status, content)
-        return content
-
-    def usage(self):
-        """CPU seconds and MB, each for the web process and for the scorer."""
-        lists = Path(f"/proc/{self.process.pid}/task").glob("*/children")
-        pids = [self.process.pid, *(child for each in lists for child in each.read_text().split())]
-        fields = [Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split() for pid in pids]
-        seconds = [(int(each[11]) + int(each[12])) / os.sysconf("SC_CLK_TCK") for each in fields]
-        return np.array(seconds), [round(int(each[21]) * os.sysconf("SC_PAGE_SIZE") / 1e6) for each in fields]
+BASELINE, SECONDS, EVERY = 50, 2, 180
+PHASES = 12
+"""A monitor reviews its recent clips at every twelfth. Each round has its share of such reviews."""
+IDLE = """
+import sys, fastapi, uvicorn
+app = fastapi.FastAPI()
+@app.post("/idle")
+async def idle():
+    return fastapi.Response()
+uvicorn.run(app, port=int(sys.argv[1]), log_config=None, access_log=False)
+"""
 
 
-def feed(server, database, messages):
-    """The seconds until all are stored, and until all are scored."""
-    began = time.perf_counter()
-    with ThreadPoolExecutor(4) as senders:
-        for reply in senders.map(lambda message: server.call("/v1/packets", *message), messages):
-            assert json.loads(reply)["stored"]
-    stored = time.perf_counter() - began
-    with database.read() as connection:
-        while connection.scalar(select(clips.c.sensor_id).where(text("pending")).limit(1)):
-            time.sleep(0.05)
-    return stored, time.perf_counter() - began
+@cache
+def digests(wear=0.0, count=300):
+    sound = np.random.default_rng(count)
+    return [stapes.encode(Pump(bearing_wear=wear).record(SECONDS, sound), RATE) for _ in range(count)]
 
 
-def copy_into_the_past(database):
-    """The copies stand for history, which would take ten minutes to send."""
-    with database.write() as connection:
-        first_hour = connection.scalar(select(func.min(hours.c.hour)))
-        for copy in range(1, COPIES + 1):
-            for table, when in ((clips, "time"), (hours, "hour")):
-                moved = {when: table.c[when] - copy * SPAN}
-                if table is clips:
-                    moved |= {"stream": clips.c.stream + copy, "sensor_time": moved["time"], "alarm_id": None}
-                names = [name for name in table.c.keys() if name != "id"]  # noqa: SIM118
-                copies = select(*(moved.get(name, table.c[name]) for name in names))
-                connection.execute(
-                    insert(table).from_select(names, copies.where(table.c[when] >= first_hour))
-                )
-        return connection.scalar(select(func.count()).select_from(clips))
+@cache
+def learned(phase):
+    """A model's file, and the state of its monitor after some more healthy clips."""
+    monitor = Monitor()
+    monitor.feed(random.Random(phase).sample(digests(count=299), BASELINE + 2 * PHASES + phase))
+    return monitor.model.to_archive().to_bytes(), monitor.state()
 
 
-def measure(server, database, count):
-    sound, choice = np.random.default_rng(0), random.Random(0)
-    fine, worn = (
-        [stapes.encode(Pump(bearing_wear=wear).record(SECONDS, sound), RATE) for _ in range(clip_count)]
-        for wear, clip_count in ((0, 300), (1.5, BATCH))
-    )
-    with database.write() as connection:
-        reader = add_token(connection, "benchmark", "read")
-        made = [manage.create(connection, f"pump {number}", "sensor") for number in range(count)]
-        tokens = [add_token(connection, sensor.name, "sensor", sensor.id) for sensor in made]
-    began = time.time() - (BASELINE + ROUNDS * BATCH) * EVERY
+@dataclass
+class Machine:
+    token: str
+    dev_eui: str
+    packets: list[bytes]
+    sent: int = 0
+    began = time.time() - 30 * 86_400
 
-    def message(token, packets, first):
-        numbered = enumerate(packets, first)
-        return token, to_bytes(Record(each, 0, at, began + at * EVERY, 0, SECONDS) for at, each in numbered)
-
-    _, seconds = feed(
-        server, database, [message(token, choice.sample(fine, BASELINE), 0) for token in tokens]
-    )
-    print(f"{count:,} baselines learned in {seconds:.0f} s", flush=True)
-
-    def rounds(first, end):  # One machine in fifty wears out.
+    def records(self, count):
+        self.sent += count
         return [
-            message(token, choice.sample(fine if number % 50 else worn, BATCH), BASELINE + turn * BATCH)
-            for turn in range(first, end)
-            for number, token in enumerate(tokens)
+            Record(
+                self.packets[at % len(self.packets)],
+                1 << 62,
+                at,
+                self.began + at * EVERY,
+                at * EVERY,
+                SECONDS,
+            )
+            for at in range(self.sent - count, self.sent)
         ]
 
-    for messages in (rounds(0, ROUNDS // 2), rounds(ROUNDS // 2, ROUNDS)):
-        digests, (cpu_before, memory_before) = len(messages) * BATCH, server.usage()
-        stored, scored = feed(server, database, messages)
-        cpu, memory = server.usage()
-        web, scorer = (cpu - cpu_before) / digests * 1e6
+    def by_http(self, count=1):
+        return request("/v1/packets", self.token, to_bytes(self.records(count)))
+
+    def by_mqtt(self):
+        envelope = Envelope.seal(Token(self.token), "packets", to_bytes(self.records(1)))
+        return envelope.topic, envelope.payload
+
+    def event(self):
+        (record,) = self.records(1)
+        return uplink(self.dev_eui, record.sequence, record.time + SECONDS, record.packet)
+
+
+def make_fleet(database, count):
+    """Learning so many baselines would take minutes. Each sensor gets its own copy of one of twelve."""
+    fleet, choice = [], random.Random(0)
+    with database.write() as connection:
+        for number in range(count):
+            data, state = learned(number % PHASES)
+            dev_eui = f"{number + 1:016x}"
+            sensor = manage.create(connection, f"pump {number}", "sensor", dev_eui=dev_eui, fport=2)
+            model = {"kind": "detector", "name": "baseline", "fingerprint": dev_eui, "created_at": 0}
+            model_id = connection.scalar(insert(models).returning(models.c.id), {**model, "data": data})
+            connection.execute(insert(sensor_models), {"sensor_id": sensor.id, "model_id": model_id})
+            connection.execute(insert(monitors), {"sensor_id": sensor.id, "state": state})
+            connection.execute(update(sensors).where(sensors.c.id == sensor.id), {"model_id": model_id})
+            sound = digests(1.5, 100) if number % 50 == 49 else digests()
+            token = add_token(connection, sensor.name, "sensor", sensor.id)
+            fleet.append(Machine(token, dev_eui, choice.sample(sound, len(sound))))
+    return fleet
+
+
+@contextmanager
+def running(*arguments):
+    """Gives the process, and the port that is its last argument."""
+    port = free_port()
+    environment = os.environ | {"STAPES_DATABASE": ""}
+    command = [sys.executable, *map(str, arguments), str(port)]
+    with subprocess.Popen(
+        command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env=environment
+    ) as child:
+        try:
+            wait_until(lambda: is_listening(port), "a server")
+            yield psutil.Process(child.pid), port
+        finally:
+            child.terminate()
+
+
+def family(process):
+    return [process, *process.children()]
+
+
+def usage(process):
+    """Its own CPU seconds, its children's, and the bytes that all have had written to the disk."""
+    own, used = process.cpu_times(), np.zeros(3)
+    used[:2] = own.user + own.system, own.children_user + own.children_system
+    for each in family(process):
+        with suppress(psutil.NoSuchProcess, psutil.AccessDenied):
+            used[1] += sum(each.cpu_times()[:2]) * (each is not process)
+            used[2] += each.io_counters().write_bytes
+    return used
+
+
+class Site:
+    """A database with a fleet, and its servers."""
+
+    def __init__(self, stack, idle, count, options=(), url=None, servers=1):
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        self.idle, self.database = idle, stack.enter_context(Database.open(folder, url))
+        self.fleet = make_fleet(self.database, count)
+        options = "--data", folder, *options, *(("--database", url) if url else ()), "--port"
+        started = [stack.enter_context(running("-m", "stapes", "serve", *options)) for _ in range(servers)]
+        self.processes, self.ports = map(list, zip(*started, strict=True))
+        for _ in range(servers):  # The models are opened.
+            self.post([machine.by_http() for machine in self.fleet])
+            self.wait()
+
+    def post(self, requests, at_once=AT_ONCE):
+        post_all(self.ports, requests, at_once)
+
+    def count(self, *conditions):
+        with self.database.read() as connection:
+            return connection.scalar(select(func.count()).select_from(clips).where(*conditions))
+
+    def wait(self):
+        sent = sum(machine.sent for machine in self.fleet)
+        wait_until(lambda: self.count() == sent, "storing")
+        wait_until(lambda: not self.count(text("pending")), "scoring", 900)
+
+    def idle_request(self, count=4_000):
+        process, port = self.idle
+        before = usage(process)[0]
+        post_all([port], [request("/idle", "", bytes(100))] * count)
+        return (usage(process)[0] - before) / count
+
+    def measure(self, name, message, send, least, batch=1):
+        """Prints a row. Gives a digest's cost in idle requests, and its microseconds in each process."""
+        rounds = -(-least // len(self.fleet))
+        used, unit, count = 0, self.idle_request(), rounds * len(self.fleet) * batch
+        for _ in range(rounds):
+            messages = [message(machine) for machine in random.sample(self.fleet, len(self.fleet))]
+            before = np.array([usage(process) for process in self.processes])
+            send(messages)
+            self.wait()
+            used += np.array([usage(process) for process in self.processes]) - before
+        unit = 1e6 * (unit + self.idle_request()) / 2
+        assert not self.count(clips.c.score.is_(None))
+        micros = 1e6 * used[:, :2] / count
+        store, score = micros[: len(self.ports)].sum(axis=0)
+        written = f"; {used[0, 2] / count / 1e3:.1f} kB written" if self.database.is_sqlite else ""
         print(
-            f"{digests:,} digests in batches of {BATCH}: {digests / scored:,.0f} a second stored and scored "
-            f"({digests / stored:,.0f} stored); CPU a digest {web:.0f} us to store, {scorer:.0f} to score; "
-            f"MB of web process and scorer {memory_before} before, {memory} after",
+            f"{name:38} {(store + score) / unit:5.1f} idle requests of {unit:.0f} us: "
+            f"{store:.0f} us to store, {score:.0f} to score{written}",
             flush=True,
         )
+        return (store + score) / unit, micros.sum(axis=1)
 
-    stored = copy_into_the_past(database)
-    if database.is_sqlite:
-        with database.read() as connection:
-            size = connection.scalar(
-                text("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
+    def bytes_stored(self):
+        tables = "SELECT name FROM sqlite_schema WHERE tbl_name = 'clips'"
+        with self.database.read() as connection:
+            return connection.scalar(text(f"SELECT sum(pgsize) FROM dbstat WHERE name IN ({tables})"))
+
+
+def links(stack, idle, scale):
+    broker = stack.enter_context(Broker(Path(stack.enter_context(tempfile.TemporaryDirectory()))))
+    site, least = (
+        Site(stack, idle, 1_000 // scale, ("--mqtt", broker.url, "--chirpstack", broker.url)),
+        4_000 // scale,
+    )
+    with site.database.write() as connection:
+        network = add_token(connection, "network", "lorawan")
+    site.measure("HTTP", Machine.by_http, site.post, least)
+    site.measure(
+        "LoRaWAN webhook", lambda each: request("/v1/lorawan", network, each.event()), site.post, least
+    )
+    site.measure(
+        "LoRaWAN by MQTT",
+        lambda each: (f"application/pumps/device/{each.dev_eui}/event/up", each.event()),
+        lambda messages: publish_all(broker.port, messages),
+        least,
+    )
+    site.measure(
+        "MQTT, signed",
+        Machine.by_mqtt,
+        lambda some: publish_all(broker.port, some, "stapes/v1/+/reply"),
+        least,
+    )
+    site.measure("HTTP, one request at a time", Machine.by_http, lambda some: site.post(some, 1), 1)
+    site.measure("HTTP in batches of 20", lambda each: each.by_http(20), site.post, least // 2, 20)
+    print(f"SQLite holds {site.bytes_stored() / site.count():.0f} bytes a digest, indexes included")
+
+
+def fleets(stack, idle, scale):
+    costs = []
+    for count in (100, 10_000 // scale):
+        with ExitStack() as inner:
+            site = Site(inner, idle, count)
+            costs.append(
+                site.measure(f"HTTP, {count:,} sensors", Machine.by_http, site.post, 4_000 // scale)[0]
             )
-        print(f"{size / stored:.0f} bytes of SQLite a digest, with models and hourly sums")
-    print(f"With {stored:,} packets stored, ms for the first call and the median of five:")
-    with ThreadPoolExecutor(1) as browser:
-        for path in PAGES:
-            times = []
-            for _ in range(5):
-                started = time.perf_counter()
-                browser.submit(server.call, path, reader).result()
-                times.append(1e3 * (time.perf_counter() - started))
-            print(f"  {path:28} {times[0]:6.0f} {median(times):6.0f}")
-        print(
-            "States:", json.loads(browser.submit(server.call, "/api/v1/status", reader).result())["sensors"]
-        )
+            memory = sum(each.memory_info().rss for each in family(site.processes[0]))
+    print(
+        f"The larger fleet costs {costs[1] / costs[0]:.2f} times as much a digest, in {memory / 1e6:,.0f} MB"
+    )
+
+
+def model(stack, idle, scale):
+    monitor = Monitor(baseline_clips=2_000 // scale)
+    monitor.feed(digests(count=2_000 // scale + 1))
+    data, packet = monitor.model.to_archive().to_bytes(), digests()[0]
+
+    def opened():
+        monitor = Monitor(Model.from_archive(Archive.from_bytes(data)))
+        monitor.feed([packet])
+        return monitor
+
+    opened()
+    began = time.process_time()
+    opened()
+    seconds = time.process_time() - began
+    tracemalloc.start()
+    kept = opened()
+    memory = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    print(
+        f"A model of {len(kept.model.healthy):,} clips: {len(data) / 1e3:.0f} kB stored, "
+        f"{memory / 1e3:.0f} kB open, {1e3 * seconds:.0f} ms to open it and score a clip"
+    )
+
+
+def postgresql(stack, idle, scale):
+    url = stack.enter_context(Postgres()).new_database()
+    site = Site(stack, idle, 1_000 // scale, url=url, servers=2)
+    site.processes += [each for each in psutil.Process().children() if each.name() == "postgres"]
+    for name, batch, least in (("one a request", 1, 3_000), ("batches of 20", 20, 1_000)):
+        row = f"Two servers, PostgreSQL, {name}", lambda each, batch=batch: each.by_http(batch), site.post
+        first, second, database = site.measure(*row, least // scale, batch)[1]
+        print(f"  us a digest: {first:.0f} and {second:.0f} in the servers, {database:.0f} in the database")
 
 
 def main():
+    parts = {part.__name__: part for part in (links, fleets, model, postgresql)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--sensors", type=int, default=1_000)
-    parser.add_argument("--database")
+    parser.add_argument("--quick", action="store_true", help="a tenth of the sensors and clips")
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder, Database.open(Path(folder), options.database) as database:
-        server = Server(folder, options.database)
-        try:
-            measure(server, database, options.sensors)
-        finally:
-            server.process.terminate()
-            server.process.wait()
+    if unknown := set(options.parts) - set(parts):
+        parser.error(f"there is no part called {unknown.pop()}")
+    with running("-c", IDLE) as idle:
+        for name in options.parts or parts:
+            with ExitStack() as stack:
+                parts[name](stack, idle, 10 if options.quick else 1)
 
 
 if __name__ == "__main__":
