@@ -3,8 +3,8 @@
     python benchmarks/server_load.py [--quick] [PART ...]
 
 CPU time is that of all the server's processes, from the first message until the last clip is scored. It is
-also given in requests to a FastAPI route that does nothing, which is timed before and after each row. A sensor
-sends again only when all is scored, so that no two of its messages are scored together. The sound is
+also given in requests to a FastAPI route that does nothing, which is timed before and after each row. A
+sensor sends again only when all is scored, so that no two of its messages are scored together. The sound is
 simulated, and one machine in fifty is worn. It needs Linux, the `test` extra, Mosquitto and PostgreSQL.
 """
 

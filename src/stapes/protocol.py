@@ -32,6 +32,7 @@ MAX_TEXT = 200
 _TOKEN = re.compile(r"stp_([0-9a-f]{12})_[0-9a-f]{40}")
 _TOPIC = re.compile(rf"stapes/v1/([0-9a-f]{{12}})/({'|'.join(KINDS)})")
 _NONCE_BYTES, _SIGNATURE_BYTES, _MAC_BYTES = 8, 64, 32
+_COMPACT = json.JSONEncoder(separators=(",", ":"))
 _T = TypeVar("_T")
 
 _Count = Annotated[int, Meta(ge=0, lt=1 << 31)]
@@ -141,7 +142,7 @@ class Reply:
 
     def to_bytes(self) -> bytes:
         wanted = [{**asdict(clip), "stream": f"{clip.stream:016x}"} for clip in self.wanted[:MAX_WANTED]]
-        fields = {**asdict(self), "time": round(self.time, 3), "wanted": wanted}
+        fields = {**vars(self), "time": round(self.time, 3), "wanted": wanted}
         fields["error"] = self.error[:MAX_TEXT]
         return _dump(fields, always="stored duplicates rejected")
 
@@ -232,7 +233,7 @@ def topic(token_id: str, kind: Kind | Literal["reply"]) -> str:
 
 def _dump(fields: dict[str, Any], always: str) -> bytes:
     kept = {name: value for name, value in fields.items() if value or name in always.split()}
-    return json.dumps(kept, separators=(",", ":")).encode()
+    return _COMPACT.encode(kept).encode()
 
 
 def _load(body: bytes, limit: int) -> dict[str, Any]:

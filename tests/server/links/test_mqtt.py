@@ -15,7 +15,7 @@ from support.serving import DEV_EUI, Machine, Server, chirpstack, healthy, rows
 from stapes.errors import SettingError
 from stapes.server import run
 from stapes.server.db import schema
-from stapes.server.links import mqtt
+from stapes.server.links import lorawan, mqtt
 from stapes.server.mqtt_client import MqttClient
 from stapes.server.settings import Settings
 
@@ -76,8 +76,8 @@ def test_what_was_received_but_not_stored_comes_again(database, tmp_path, caplog
 
 def test_one_uplink_that_cannot_be_stored_holds_up_no_other(database, tmp_path, caplog, monkeypatch):
     Machine(database, dev_eui=DEV_EUI)
-    bodies, whole = uplinks(5), mqtt.take_uplinks
-    monkeypatch.setattr(mqtt, "take_uplinks", lambda *a: 1 / 0 if bodies[2] in a[1] else whole(*a))
+    bodies, whole = uplinks(5), lorawan._take
+    monkeypatch.setattr(lorawan, "_take", lambda *a: (whole(*a), 1 / (a[2].counter != 2))[0])
     with Broker(tmp_path) as broker, subscribed(database, broker, caplog) as start_storing:
         send(broker, bodies)
         start_storing()

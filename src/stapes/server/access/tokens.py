@@ -8,12 +8,13 @@ from sqlalchemy import Connection, bindparam, func, insert, select, update
 
 from stapes.errors import SettingError
 from stapes.protocol import ProtocolError, Token
+from stapes.server.db.prepared import Prepared
 from stapes.server.db.schema import AnyRow, Scope, sensors, tokens
 from stapes.server.errors import ForbiddenError, NotFoundError, UnknownCallerError
 from stapes.server.text import checked_name, printable
 
 UNKNOWN_TOKEN = "the token is unknown or revoked"
-_LIVE = select(tokens).where(tokens.c.id == bindparam("id"), tokens.c.revoked_at.is_(None))
+_LIVE = Prepared(select(tokens).where(tokens.c.id == bindparam("id"), tokens.c.revoked_at.is_(None)))
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,8 @@ def list_tokens(connection: Connection) -> Sequence[AnyRow]:
 
 
 def live_token(connection: Connection, token_id: str) -> "AnyRow | None":
-    return connection.execute(_LIVE, {"id": token_id}).first()
+    row: AnyRow | None = _LIVE.first(connection, {"id": token_id})
+    return row
 
 
 def caller_of(row: AnyRow) -> Caller:

@@ -139,9 +139,10 @@ def holds_data(folder: Path) -> bool:
     return any(os.access(folder / name, os.F_OK) for name in (SQLITE_FILE, _ELSEWHERE_FILE))
 
 
-def upsert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:
-    """An insert that can say what to do on a conflict."""
-    return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
+def upsert(connection: Connection | str, table: Table) -> sqlite.Insert | postgresql.Insert:
+    """An insert that can say what to do on a conflict, for a connection or a dialect's name."""
+    dialect = connection if isinstance(connection, str) else connection.dialect.name
+    return sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)
 
 
 def cause_of(error: DBAPIError) -> str:

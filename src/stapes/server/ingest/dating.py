@@ -2,11 +2,12 @@
 
 from sqlalchemy import Connection, bindparam, select
 
+from stapes.server.db.prepared import Prepared
 from stapes.server.db.schema import clips, sensors
 from stapes.server.ingest.validation import Admitted, is_credible
 from stapes.signal.rungs import MAX_CLIP_SECONDS
 
-_LATEST_UNDATED = (
+_LATEST_UNDATED = Prepared(
     select(clips.c.time, clips.c.seconds, clips.c.received_at)
     .where(
         clips.c.sensor_id == bindparam("sensor"),
@@ -33,7 +34,7 @@ def dated(
     origins, span = _end_to_end(undated)
     first = now - span
     asked = {"sensor": sensor_id, "since": first - MAX_CLIP_SECONDS, "now": now}
-    if before := connection.execute(_LATEST_UNDATED, asked).first():
+    if before := _LATEST_UNDATED.first(connection, asked):
         first = max(first, min(before.time + before.seconds, before.received_at, now))
     if len(undated) > 1:  # A lone clip is live, and may well have begun before its sensor was added.
         first = max(first, min(connection.scalar(_ADDED, {"sensor": sensor_id}) or 0, now))

@@ -24,13 +24,14 @@ def put_aside(
     connection: Connection, sensor_id: int | None, refused: Sequence[Refused], dev_eui: str | None = None
 ) -> None:
     """Bytes that were set aside before are not kept twice."""
+    if not refused:
+        return
     source = {"sensor_id": sensor_id, "dev_eui": dev_eui, "received_at": time.time()}
     rows = []
     for reason, data in refused:
         fingerprint = hashlib.sha256(f"{sensor_id} {dev_eui} ".encode() + data).hexdigest()
         rows.append({**source, "reason": printable(reason), "data": data, "fingerprint": fingerprint})
-    if rows:
-        connection.execute(upsert(connection, set_aside).on_conflict_do_nothing(), rows)
+    connection.execute(upsert(connection, set_aside).on_conflict_do_nothing(), rows)
     if sum(len(data) for _, data in refused) > SAMPLE_BYTES:  # Less can wait for `trim_all`.
         _trim(connection, sensor_id)
 

@@ -3,17 +3,18 @@
 import time
 from collections import defaultdict
 from dataclasses import asdict, replace
-from functools import cache
+from functools import partial
 from typing import Any
 
-from sqlalchemy import Connection, Executable, bindparam, select, update
-from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy import Connection, bindparam, select, update
 
 from stapes.codecs.container import Record, pack_record
 from stapes.protocol import MAX_WANTED, REPLAY_CODECS, Heartbeat, Kind, ProtocolError, Reply, Wanted
 from stapes.server.db.database import Database, upsert
+from stapes.server.db.prepared import Prepared
 from stapes.server.db.schema import clips, contacts, replays, sensors, signed, tokens, unsigned
 from stapes.server.fleet.liveness import FIRST_GAP, next_gap
+from stapes.server.ingest.commits import Write, commit_alone
 from stapes.server.ingest.dating import dated
 from stapes.server.ingest.set_aside import put_aside
 from stapes.server.ingest.validation import Admitted, Refused, is_stapes_file, read_message
@@ -21,27 +22,40 @@ from stapes.server.ingest.validation import Admitted, Refused, is_stapes_file, r
 Location = tuple[float, float]
 """Latitude and longitude, in degrees."""
 
-_CONTACT = select(contacts).where(contacts.c.sensor_id == bindparam("sensor")).with_for_update()
-_TOUCH = update(contacts).where(contacts.c.sensor_id == bindparam("sensor"))
+_OWN = contacts.c.sensor_id == bindparam("sensor")
+_CONTACT = Prepared(select(contacts).where(_OWN).with_for_update())
+_TOUCH = Prepared(update(contacts).where(_OWN))
+_ADD_CLIP = Prepared(lambda dialect: upsert(dialect, clips).on_conflict_do_nothing())
 
 
 def take(database: Database, sensor_id: int, kind: Kind, body: bytes) -> Reply:
+    return commit_alone(database, lambda _: checked(sensor_id, kind, body))
+
+
+def take_packets(database: Database, sensor_id: int, body: bytes, location: Location | None = None) -> Reply:
+    return commit_alone(database, lambda _: checked(sensor_id, "packets", body, location))
+
+
+def checked(sensor_id: int, kind: Kind, body: bytes, location: Location | None = None) -> Write:
     """One message of the sensor protocol, from a sensor that has proven itself."""
-    if kind == "packets":
-        return take_packets(database, sensor_id, body)
+    order = sensor_id, "sensor"
     if kind == "heartbeat":
-        heartbeat = asdict(Heartbeat.parse(body))
-        earlier = heartbeat.pop("earlier")
-        with database.write() as connection:
-            reply = _reply(connection, sensor_id, heartbeat=heartbeat)
-            name = connection.scalar(select(sensors.c.name).where(sensors.c.id == sensor_id)) or ""
-            own = tuple(each for each in earlier if _owns(connection, sensor_id, each))
-        return replace(reply, sensor=name, own=own)
+        return Write(order, partial(_store_heartbeat, sensor_id=sensor_id, beat=Heartbeat.parse(body)))
     admitted, refused = read_message(body)
-    with database.write() as connection:
-        stored = _store_replays(connection, sensor_id, admitted, refused)
-        put_aside(connection, sensor_id, refused)
-        return _reply(connection, sensor_id, *stored, len(refused))
+    if kind == "replay":
+        return Write(order, lambda connection: _store_replays(connection, sensor_id, admitted, refused))
+    if not admitted and not is_stapes_file(body):
+        raise ProtocolError("the body is not a .stapes file: make one with stapes encode")
+    return Write(order, lambda connection: store(connection, sensor_id, admitted, refused, location))
+
+
+def _store_heartbeat(connection: Connection, sensor_id: int, beat: Heartbeat) -> Reply:
+    heartbeat = asdict(beat)
+    del heartbeat["earlier"]
+    reply = _reply(connection, sensor_id, heartbeat=heartbeat)
+    name = connection.scalar(select(sensors.c.name).where(sensors.c.id == sensor_id)) or ""
+    own = tuple(each for each in beat.earlier if _owns(connection, sensor_id, each))
+    return replace(reply, sensor=name, own=own)
 
 
 def _owns(connection: Connection, sensor_id: int, earlier: str) -> bool:
@@ -51,14 +65,6 @@ def _owns(connection: Connection, sensor_id: int, earlier: str) -> bool:
     its = clips.c.sensor_id == sensors.c.id, clips.c.stream == signed(int(earlier, 16))
     senders = connection.scalars(select(sensors.c.id).where(select(clips.c.id).where(*its).exists())).all()
     return not senders or sensor_id in senders
-
-
-def take_packets(database: Database, sensor_id: int, body: bytes, location: Location | None = None) -> Reply:
-    admitted, refused = read_message(body)
-    if not admitted and not is_stapes_file(body):
-        raise ProtocolError("the body is not a .stapes file: make one with stapes encode")
-    with database.write() as connection:
-        return store(connection, sensor_id, admitted, refused, location)
 
 
 def store(
@@ -86,7 +92,7 @@ def store_late(connection: Connection, sensor_id: int, clip: Admitted, received_
     contact = _contact(connection, sensor_id, received_at)
     _add_clips(connection, sensor_id, [clip], received_at, None)
     times = {name: max(getattr(contact, name) or 0, received_at) for name in ("seen_at", "clip_at")}
-    connection.execute(_TOUCH, {"sensor": sensor_id, "refused": 0, **times})
+    _TOUCH.run(connection, {"sensor": sensor_id, "refused": 0, **times})
 
 
 def _add_clips(
@@ -113,28 +119,16 @@ def _add_clips(
             "pending": True,
         }
         rows.setdefault((signed(record.stream), record.sequence), row)
-    new = set()
-    if rows:
-        inserted = connection.execute(_adding_clips(connection.dialect.name), list(rows.values()))
-        new = {tuple(identity) for identity in inserted}
-    kept = {identity: rows[identity]["packet"] for identity in new}
-    known = [
-        clip.record for clip in admitted if (signed(clip.record.stream), clip.record.sequence) not in new
-    ]
-    kept |= _stored_packets(connection, sensor_id, known)
+    new = _ADD_CLIP.run(connection, *rows.values())
+    if new == len(admitted):
+        return new, []
+    kept = _stored_packets(connection, sensor_id, [clip.record for clip in admitted])
     others = [
         Refused("another packet has the same stream and sequence", pack_record(record))
         for record, _, _ in admitted
         if kept.get((signed(record.stream), record.sequence)) != record.packet
     ]
-    return len(new), others
-
-
-@cache
-def _adding_clips(dialect: str) -> Executable:
-    adding = (sqlite if dialect == "sqlite" else postgresql).insert(clips).on_conflict_do_nothing()
-    telling: Executable = adding.returning(clips.c.stream, clips.c.sequence)
-    return telling
+    return new, others
 
 
 def _stored_packets(
@@ -158,9 +152,8 @@ def _stored_packets(
 
 def _store_replays(
     connection: Connection, sensor_id: int, admitted: list[Admitted], refused: list[Refused]
-) -> tuple[int, int]:
-    """How many were stored, and how many had been. The others join `refused`."""
-    stored = duplicates = 0
+) -> Reply:
+    stored, duplicates, refused = 0, 0, list(refused)
     for record, codec, _ in admitted:
         identity = (clips.c.stream == signed(record.stream)) & (clips.c.sequence == record.sequence)
         asked = select(replays.c.clip_id, replays.c.received_at).join(clips)
@@ -172,12 +165,13 @@ def _store_replays(
             stored += connection.execute(meeting.where(replays.c.clip_id == request.clip_id)).rowcount
         else:
             duplicates += 1
-    return stored, duplicates
+    put_aside(connection, sensor_id, refused)
+    return _reply(connection, sensor_id, stored, duplicates, len(refused))
 
 
 def _contact(connection: Connection, sensor_id: int, now: float) -> Any:
     """The sensor's row of `contacts`, locked: its messages are stored one after another."""
-    while (contact := connection.execute(_CONTACT, {"sensor": sensor_id}).first()) is None:
+    while (contact := _CONTACT.first(connection, {"sensor": sensor_id})) is None:
         first = upsert(connection, contacts).values(sensor_id=sensor_id, seen_at=now, gap=FIRST_GAP)
         connection.execute(first.on_conflict_do_nothing())
     return contact
@@ -188,7 +182,7 @@ def _reply(connection: Connection, sensor_id: int, *counts: int, contact: Any = 
     now = time.time()
     contact = contact or _contact(connection, sensor_id, now)
     gap = next_gap(contact.gap, now - contact.seen_at)
-    connection.execute(_TOUCH, {"sensor": sensor_id, "seen_at": now, "gap": gap, **news})
+    _TOUCH.run(connection, {"sensor": sensor_id, "seen_at": now, "gap": gap, **news})
     wanted: tuple[Wanted, ...] = ()
     if allowed := (news.get("heartbeat") or contact.heartbeat or {}).get("replay"):
         asked = select(clips.c.stream, clips.c.sequence, replays.c.codec).join_from(replays, clips)

@@ -1,10 +1,18 @@
 """One commit for the messages that wait together. A lone message waits for no other."""
 
+import logging
 import queue
 import threading
+from collections import deque
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Generic, TypeVar
+
+from stapes.server.db.database import Database
+from stapes.server.ingest.commits import MOST_MESSAGES, Check, Outcome, commit_together
+
+log = logging.getLogger(__name__)
 
 Item = TypeVar("Item")
 
@@ -38,3 +46,33 @@ class Batcher(Generic[Item]):
     def _work_on(self, first: Item) -> None:
         more = min(self._waiting.qsize(), self._largest - 1)
         self._work([first, *(self._waiting.get() for _ in range(more))])
+
+
+class Committer:
+    """Stores the messages of senders who wait for a reply, on a thread of its own."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._waiting: deque[tuple[Check, Callable[[Outcome], object]]] = deque()
+        self._thread = ThreadPoolExecutor(1)
+        self._is_called = False
+
+    def put(self, check: Check, answer: Callable[[Outcome], object]) -> None:
+        """`answer` is called on that thread, after the commit."""
+        self._waiting.append((check, answer))
+        if not self._is_called:
+            self._is_called = True
+            self._thread.submit(self._work)
+
+    def __len__(self) -> int:
+        return len(self._waiting)
+
+    def _work(self) -> None:
+        self._is_called = False  # Whatever comes from now on calls again, so that nothing is left waiting.
+        while count := min(len(self._waiting), MOST_MESSAGES):
+            checks, answers = zip(*[self._waiting.popleft() for _ in range(count)], strict=True)
+            for answer, outcome in zip(answers, commit_together(self._database, checks), strict=True):
+                try:
+                    answer(outcome)
+                except Exception:
+                    log.exception("a message could not be answered")

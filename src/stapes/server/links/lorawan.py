@@ -2,17 +2,17 @@
 
 import hashlib
 import time
-from collections.abc import Sequence
 
 from sqlalchemy import Connection, bindparam, select
 
-from stapes.errors import StapesError
 from stapes.protocol import ProtocolError, Reply
 from stapes.server.admin import manage
 from stapes.server.admin.sensor_settings import FPORTS, checked_eui
 from stapes.server.db.database import Database
+from stapes.server.db.prepared import Prepared
 from stapes.server.db.schema import sensors
 from stapes.server.fleet.sensor import save
+from stapes.server.ingest.commits import Write, commit_alone
 from stapes.server.ingest.store import store
 from stapes.server.ingest.validation import Refused, is_credible
 from stapes.server.lorawan import held_frames
@@ -22,37 +22,23 @@ from stapes.server.lorawan.messages import Uplink, parse_uplink
 from stapes.server.text import MAX_NAME, printable, tidy
 
 _SAME_FRAME_SECONDS = 600
-_SENSOR = select(sensors.c.id, sensors.c.fport).where(sensors.c.dev_eui == bindparam("device"))
+_SENSOR = Prepared(select(sensors.c.id, sensors.c.fport).where(sensors.c.dev_eui == bindparam("device")))
 
 
 def take_uplink(database: Database, body: bytes, enrol_fport: int | None = None) -> Reply:
+    return commit_alone(database, lambda connection: checked_uplink(connection, body, enrol_fport))
+
+
+def checked_uplink(connection: Connection, body: bytes, enrol_fport: int | None) -> Write | Reply:
     """A reply with no counts means that the event was of no concern."""
-    (outcome,) = take_uplinks(database, [body], enrol_fport)
-    if isinstance(outcome, StapesError):
-        raise outcome
-    return outcome
-
-
-def take_uplinks(
-    database: Database, bodies: Sequence[bytes], enrol_fport: int | None = None
-) -> list[Reply | StapesError]:
-    """All in one commit. One that is at fault gives its error, and holds up no other."""
-    outcomes: list[Reply | StapesError] = [Reply(time.time())] * len(bodies)
-    uplinks: list[tuple[str, int, Uplink]] = []
-    for at, body in enumerate(bodies):
-        try:
-            if (uplink := parse_uplink(body)) and (uplink.dev_eui or _may_be_a_packet(uplink)):
-                uplinks.append((_device(uplink), at, uplink))
-        except StapesError as error:
-            outcomes[at] = error
-    if uplinks:
-        with database.write() as connection:
-            for device, at, uplink in sorted(uplinks):  # Servers that lock in one order cannot deadlock.
-                try:
-                    outcomes[at] = _take(connection, device, uplink, enrol_fport)
-                except StapesError as error:
-                    outcomes[at] = error
-    return outcomes
+    uplink = parse_uplink(body)
+    if not uplink or not (uplink.dev_eui or _may_be_a_packet(uplink)):
+        return Reply(time.time())
+    device = _device(uplink)
+    sensor = _SENSOR.first(connection, {"device": device})
+    # It sorts before the sensor's other messages, since `lock_device` must come first.
+    order = (sensor.id, "") if sensor else (0, device)
+    return Write(order, lambda connection: _take(connection, device, uplink, enrol_fport))
 
 
 def _may_be_a_packet(uplink: Uplink) -> bool:
@@ -67,7 +53,7 @@ def _device(uplink: Uplink) -> str:
 
 
 def _take(connection: Connection, device: str, uplink: Uplink, enrol_fport: int | None) -> Reply:
-    sensor_id, fport = connection.execute(_SENSOR, {"device": device}).first() or (None, None)
+    sensor_id, fport = _SENSOR.first(connection, {"device": device}) or (None, None)
     if sensor_id is not None:
         count_frame(connection, sensor_id, device, uplink)
     if not _may_be_a_packet(uplink):

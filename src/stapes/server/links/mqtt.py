@@ -4,18 +4,27 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 
-from sqlalchemy.exc import OperationalError, SQLAlchemyError
-from sqlalchemy.exc import TimeoutError as PoolTimeoutError
+from paho.mqtt.client import MQTTMessage
+from sqlalchemy import Connection
 
 from stapes.errors import StapesError
 from stapes.protocol import MAX_BODY_BYTES, SUBSCRIPTIONS, Envelope, ProtocolError, Reply
 from stapes.server.access.tokens import UNKNOWN_TOKEN, live_token
 from stapes.server.db.database import Database
-from stapes.server.errors import TooLargeError, status_of
-from stapes.server.ingest.store import take
-from stapes.server.links.batching import Batcher
-from stapes.server.links.lorawan import take_uplinks
+from stapes.server.errors import TooLargeError, UnknownCallerError, status_of
+from stapes.server.ingest.commits import (
+    DATABASE_AWAY,
+    MOST_MESSAGES,
+    SMALL_BYTES,
+    Outcome,
+    Write,
+    commit_together,
+)
+from stapes.server.ingest.store import checked
+from stapes.server.links.batching import Batcher, Committer
+from stapes.server.links.lorawan import checked_uplink
 from stapes.server.lorawan.messages import MAX_UPLINK_BYTES
 from stapes.server.mqtt_client import MOST_IN_FLIGHT, Delivery, MqttClient
 from stapes.server.text import printable
@@ -24,40 +33,57 @@ log = logging.getLogger(__name__)
 
 CHIRPSTACK_TOPIC = "application/+/device/+/event/up"
 THINGS_STACK_TOPIC = "v3/+/devices/+/up"
-_LARGEST_BATCH = 100  # Other writers wait for the whole of one.
 _RETRY_SECONDS = 5
 
 
 def listen_to_sensors(link: MqttClient, database: Database) -> None:
     """A sensor repeats what gets no reply, so the broker need keep nothing."""
 
+    committer = Committer(database)
+
     def handle(delivery: Delivery) -> None:
-        message = delivery.message
         try:
-            envelope = Envelope.parse(message.topic, bytes(message.payload))
-            if not message.retain:
-                link.client.publish(envelope.reply_topic, _answer(database, envelope))
+            envelope = Envelope.parse(delivery.message.topic, bytes(delivery.message.payload))
         except ProtocolError:
-            pass
-        except SQLAlchemyError:
-            log.error("the database failed, so a sensor's message got no reply")
-        link.acknowledge(delivery)
+            return link.acknowledge(delivery)
+        message = _SensorMessage(link, delivery, envelope)
+        if delivery.message.retain:
+            link.acknowledge(delivery)
+        elif len(envelope.body) <= SMALL_BYTES and len(committer) < 10 * MOST_MESSAGES:
+            committer.put(message.check, message.answer)
+        else:  # No more is read from the broker meanwhile.
+            message.answer(commit_together(database, [message.check])[0])
+        return None
 
     link.start(SUBSCRIPTIONS, 1, handle)
 
 
-def _answer(database: Database, envelope: Envelope) -> bytes:
-    with database.read() as connection:
+class _SensorMessage:
+    def __init__(self, link: MqttClient, delivery: Delivery, envelope: Envelope) -> None:
+        self._link, self._delivery, self._envelope = link, delivery, envelope
+        self._token_hash: bytes | None = None
+
+    def check(self, connection: Connection) -> Write:
+        envelope = self._envelope
         token = live_token(connection, envelope.token_id)
-    if token is None or token.scope != "sensor" or not envelope.is_signed_by(token.public_key):
-        return envelope.answer(Reply(time.time(), status=401, error=UNKNOWN_TOKEN), None)
-    try:
+        if token is None or token.scope != "sensor" or not envelope.is_signed_by(token.public_key):
+            raise UnknownCallerError(UNKNOWN_TOKEN)
+        self._token_hash = token.hash
         if len(envelope.body) > (limit := MAX_BODY_BYTES[envelope.kind]):
             raise TooLargeError(f"the body is over the limit of {limit:,} bytes")
-        reply = take(database, token.sensor_id, envelope.kind, envelope.body)
-    except StapesError as error:
-        reply = Reply(time.time(), status=status_of(error), error=str(error))
-    return envelope.answer(reply, token.hash)
+        return checked(token.sensor_id, envelope.kind, envelope.body)
+
+    def answer(self, outcome: Outcome) -> None:
+        if isinstance(outcome, StapesError):
+            outcome = Reply(time.time(), status=status_of(outcome), error=str(outcome))
+        if isinstance(outcome, Reply):
+            payload = self._envelope.answer(outcome, self._token_hash)
+            self._link.client.publish(self._envelope.reply_topic, payload)
+        elif isinstance(outcome, DATABASE_AWAY):
+            log.error("the database failed, so a sensor's message got no reply")
+        else:
+            log.error("a sensor's message could not be stored", exc_info=outcome)
+        self._link.acknowledge(self._delivery)
 
 
 def listen_to_uplinks(
@@ -69,14 +95,11 @@ def listen_to_uplinks(
     """
 
     def store(deliveries: Sequence[Delivery]) -> None:
-        while True:
-            try:
-                _take_or_skip(database, deliveries, enrol_fport)
-                break
-            except (OperationalError, PoolTimeoutError):
-                log.error("the database failed, so uplinks wait")
-                if stopping.wait(_RETRY_SECONDS):
-                    return
+        messages = [delivery.message for delivery in deliveries if delivery.message.payload]
+        while messages := _unstored(database, messages, enrol_fport):
+            log.error("the database failed, so uplinks wait")
+            if stopping.wait(_RETRY_SECONDS):
+                return
         for delivery in deliveries:
             link.acknowledge(delivery)
 
@@ -85,25 +108,20 @@ def listen_to_uplinks(
             delivery.message.payload = b""  # It is passed over in its turn, and takes no memory meanwhile.
         batcher.put(delivery)
 
-    batcher = Batcher(store, _LARGEST_BATCH, MOST_IN_FLIGHT)
+    batcher = Batcher(store, MOST_MESSAGES, MOST_IN_FLIGHT)
     link.start([topic], 0 if topic == THINGS_STACK_TOPIC else 1, handle)
     return batcher.run
 
 
-def _take_or_skip(database: Database, deliveries: Sequence[Delivery], enrol_fport: int | None) -> None:
-    """Raises only if the database is away."""
-    messages = [delivery.message for delivery in deliveries if delivery.message.payload]
-    try:
-        outcomes = take_uplinks(database, [bytes(message.payload) for message in messages], enrol_fport)
-    except (OperationalError, PoolTimeoutError):
-        raise
-    except Exception:
-        if len(deliveries) == 1:
-            return log.exception("an uplink could not be stored")
-        for delivery in deliveries:
-            _take_or_skip(database, [delivery], enrol_fport)
-        return None
-    for message, outcome in zip(messages, outcomes, strict=True):
-        if isinstance(outcome, StapesError):
+def _unstored(database: Database, messages: list[MQTTMessage], enrol_fport: int | None) -> list[MQTTMessage]:
+    """Store these. Gives those for which the database was away."""
+    checks = [partial(checked_uplink, body=bytes(each.payload), enrol_fport=enrol_fport) for each in messages]
+    again = []
+    for message, outcome in zip(messages, commit_together(database, checks), strict=True):
+        if isinstance(outcome, DATABASE_AWAY):
+            again.append(message)
+        elif isinstance(outcome, StapesError):
             log.warning("a message on %s was passed over: %s", printable(message.topic), printable(outcome))
-    return None
+        elif isinstance(outcome, Exception):
+            log.error("an uplink could not be stored", exc_info=outcome)
+    return again

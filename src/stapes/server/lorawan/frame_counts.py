@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from sqlalchemy import Connection, bindparam, select, update
 
 from stapes.server.db.database import upsert
+from stapes.server.db.prepared import Prepared
 from stapes.server.db.schema import AnyRow, frame_counts
 from stapes.server.lorawan.messages import Uplink
 
@@ -16,8 +17,9 @@ _LONGEST_GAP = 16_384  # LoRaWAN 1.0's MAX_FCNT_GAP. A longer jump is a counter 
 _LOGGED_GAP = 10
 _RUNS_KEPT = 3
 _GAPS_KEPT = 100
-_COUNTS = select(frame_counts).where(frame_counts.c.sensor_id == bindparam("sensor")).with_for_update()
-_SAVE = update(frame_counts).where(frame_counts.c.sensor_id == bindparam("sensor"))
+_OWN = frame_counts.c.sensor_id == bindparam("sensor")
+_COUNTS = Prepared(select(frame_counts).where(_OWN).with_for_update())
+_SAVE = Prepared(update(frame_counts).where(_OWN))
 
 
 @dataclass
@@ -70,10 +72,11 @@ def count(runs: list[Run], session: str, counter: int, when: float) -> tuple[int
 
 def lock_device(connection: Connection, sensor_id: int) -> AnyRow:
     """The sensor's counts. Take this lock before the sensor's own, and before storing its clips."""
-    while (counts := connection.execute(_COUNTS, {"sensor": sensor_id}).first()) is None:
+    while (counts := _COUNTS.first(connection, {"sensor": sensor_id})) is None:
         first = {"sensor_id": sensor_id, "received_frames": 0, "lost_frames": 0, "runs": []}
         connection.execute(upsert(connection, frame_counts).on_conflict_do_nothing(), first)
-    return counts
+    locked: AnyRow = counts
+    return locked
 
 
 def count_frame(connection: Connection, sensor_id: int, dev_eui: str, uplink: Uplink) -> None:
@@ -84,4 +87,4 @@ def count_frame(connection: Connection, sensor_id: int, dev_eui: str, uplink: Up
     if lost >= _LOGGED_GAP:
         log.warning("%d frames of %s were lost, on the air or on their way here", lost, dev_eui)
     sums = {"received_frames": counts.received_frames + received, "lost_frames": counts.lost_frames + lost}
-    connection.execute(_SAVE, {"sensor": sensor_id, "runs": [vars(run) for run in runs], **sums})
+    _SAVE.run(connection, {"sensor": sensor_id, "runs": [vars(run) for run in runs], **sums})

@@ -16,6 +16,7 @@ from stapes.server.db.database import Database, cause_of
 from stapes.server.errors import status_of
 from stapes.server.fleet import coverage
 from stapes.server.health.watchdog import Watchdog
+from stapes.server.links.batching import Committer
 from stapes.server.scoring.model_store import ModelCache
 from stapes.server.settings import Settings
 from stapes.server.text import printable
@@ -38,6 +39,7 @@ def create_app(
     app.state.database = database
     app.state.settings = settings or Settings(database.folder)
     app.state.watchdog = watchdog or Watchdog(database)
+    app.state.committer = Committer(database)
     app.state.models = ModelCache(database, detectors=32)
     failures = StapesError, HTTPException, RequestValidationError, DBAPIError, PoolTimeoutError
     for failure in (*failures, ClientDisconnect):
@@ -52,6 +54,7 @@ def create_app(
     app.include_router(metrics.router)
     dashboard.install(app)
     phone.install(app)
+    app.add_middleware(ingest_routes.Shortcut, answer=_answer)
     app.add_middleware(Guard)  # Last, so that it is outermost.
     return app
 

@@ -17,6 +17,7 @@ from stapes.server.health.watchdog import Trouble, Watchdog
 from stapes.server.settings import Settings
 
 CSRF_FIELD, CSRF_HEADER = "csrf", "X-CSRF-Token"
+NO_TOKEN = "send a token, as the header Authorization: Bearer TOKEN"
 SAFE_METHODS = ("GET", "HEAD")
 
 Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
@@ -93,7 +94,7 @@ class Needs:
             if bearer:
                 return token_caller(connection, bearer.credentials)
             if "admin" not in self.scopes:
-                raise UnknownCallerError("send a token, as the header Authorization: Bearer TOKEN")
+                raise UnknownCallerError(NO_TOKEN)
             return users.session_caller(connection, session_secret(request))
 
 

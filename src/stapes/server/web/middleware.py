@@ -2,7 +2,7 @@
 
 import time
 
-from starlette.datastructures import Headers, MutableHeaders
+from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
@@ -29,6 +29,7 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
+_RAW_HEADERS = Headers(_HEADERS).raw
 
 
 def refusal(request: Request, status: int, message: str) -> Response:
@@ -47,7 +48,7 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
-        headers, path = Headers(scope=scope), scope["path"]
+        headers, path = dict(scope["headers"]), scope["path"]
         limit = next(
             (most for start, most in _BODY_LIMITS.items() if path.startswith(start)), _MAX_OTHER_BYTES
         )
@@ -64,17 +65,16 @@ class Guard:
 
         async def with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                sent = MutableHeaders(scope=message)
-                for name, value in _HEADERS.items():
-                    sent.setdefault(name, value)
+                named = dict(sent := message.get("headers", ()))
+                message["headers"] = [*sent, *(each for each in _RAW_HEADERS if each[0] not in named)]
             await send(message)
 
         app = self.app
-        if int(headers.get("content-length", 0)) > limit:
+        if int(headers.get(b"content-length", 0)) > limit:
             app = refusal(Request(scope), 413, too_large)
-        elif scope["method"] not in SAFE_METHODS and headers.get("sec-fetch-site") in (
-            "cross-site",
-            "same-site",
+        elif scope["method"] not in SAFE_METHODS and headers.get(b"sec-fetch-site") in (
+            b"cross-site",
+            b"same-site",
         ):
             app = refusal(Request(scope), 403, "another site's page may not change anything here")
         return await app(scope, counted, with_headers)

@@ -1,21 +1,28 @@
 """The sensor protocol over HTTP, and LoRaWAN webhooks."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import APIRouter, Request, Response
+from sqlalchemy import Connection
 from starlette.concurrency import run_in_threadpool
+from starlette.types import ASGIApp, Receive, Send
+from starlette.types import Scope as AsgiScope
 
 from stapes.protocol import KINDS, PATHS, Kind, Reply
-from stapes.server.access.tokens import Caller
+from stapes.server.access.tokens import Caller, token_caller
+from stapes.server.db.schema import Scope
+from stapes.server.errors import UnknownCallerError
 from stapes.server.ingest import store
-from stapes.server.links.lorawan import take_uplink
-from stapes.server.web.dependencies import Needs, database_of, settings_of
+from stapes.server.ingest.commits import SMALL_BYTES, Outcome, Write, commit_alone
+from stapes.server.links.lorawan import checked_uplink
+from stapes.server.web.dependencies import NO_TOKEN, database_of, settings_of
 
 router = APIRouter(tags=["sensors' messages"])
 
-_Sensor = Annotated[Caller, Depends(Needs("sensor"))]
-_Network = Annotated[Caller, Depends(Needs("lorawan"))]
+_Endpoint = Callable[[Request], Awaitable[Response]]
+_ENDPOINTS: dict[str, _Endpoint] = {}
 _SUMMARIES = {
     "packets": "Store the records of a .stapes file",
     "heartbeat": "Tell how the sensor is",
@@ -39,33 +46,92 @@ def raw_body(media_type: str = "application/octet-stream") -> dict[str, Any]:
     return {"requestBody": {"required": True, "content": {media_type: {"schema": schema}}}}
 
 
-def _described(summary: str, is_json: bool) -> dict[str, Any]:
-    reply = {"application/json": {"schema": {"type": "object", "properties": _REPLY}}}
-    return {
-        "summary": summary,
-        "openapi_extra": raw_body("application/json") if is_json else raw_body(),
-        "responses": {200: {"description": "All is durably stored or set aside", "content": reply}},
-    }
+class Shortcut:
+    """Leads messages straight to their routes. FastAPI's way there costs as much as storing a digest."""
+
+    def __init__(self, app: ASGIApp, answer: Callable[[Request, Exception], Awaitable[Response]]) -> None:
+        self.app, self._answer = app, answer
+
+    async def __call__(self, scope: AsgiScope, receive: Receive, send: Send) -> None:
+        if scope.get("method") != "POST" or (endpoint := _ENDPOINTS.get(scope["path"])) is None:
+            return await self.app(scope, receive, send)
+        request = Request(scope, receive)
+        try:
+            response = await endpoint(request)
+        except tuple(request.app.exception_handlers) as error:
+            response = await self._answer(request, error)
+        return await response(scope, receive, send)
 
 
-def _sent(reply: Reply) -> Response:
-    return Response(reply.to_bytes(), media_type="application/json")
+async def _take(
+    request: Request, scope: Scope, read: Callable[[Connection, Caller, bytes], Write | Reply]
+) -> Response:
+    """A small message shares a commit, and its sender is proven there. Any other is read only after that."""
+    database, headers = database_of(request), request.headers
+    scheme, _, token = headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not token:
+        raise UnknownCallerError(NO_TOKEN)
+
+    def proven(connection: Connection) -> Caller:
+        caller = token_caller(connection, token)
+        caller.require(scope)
+        return caller
+
+    def prove() -> None:
+        with database.read() as connection:
+            proven(connection)
+
+    def check(connection: Connection) -> Write | Reply:
+        return read(connection, proven(connection), body)
+
+    if int(headers.get("content-length", SMALL_BYTES + 1)) > SMALL_BYTES:
+        await run_in_threadpool(prove)
+    body = await request.body()
+    if len(body) > SMALL_BYTES:
+        outcome: Outcome = await run_in_threadpool(commit_alone, database, check)
+    else:
+        loop = asyncio.get_running_loop()
+        done: asyncio.Future[Outcome] = loop.create_future()
+        request.app.state.committer.put(check, lambda it: loop.call_soon_threadsafe(_settle, done, it))
+        outcome = await done
+    if isinstance(outcome, Exception):
+        raise outcome
+    return Response(outcome.to_bytes(), media_type="application/json")
 
 
-def _taking(kind: Kind) -> Callable[..., Awaitable[Response]]:
-    async def take(request: Request, caller: _Sensor) -> Response:
+def _settle(done: "asyncio.Future[Outcome]", outcome: Outcome) -> None:
+    if not done.cancelled():
+        done.set_result(outcome)
+
+
+def _taking(kind: Kind) -> _Endpoint:
+    def read(_: Connection, caller: Caller, body: bytes) -> Write:
         assert caller.sensor_id is not None
-        body = await request.body()
-        return _sent(await run_in_threadpool(store.take, database_of(request), caller.sensor_id, kind, body))
+        return store.checked(caller.sensor_id, kind, body)
+
+    async def take(request: Request) -> Response:
+        return await _take(request, "sensor", read)
 
     return take
 
 
+async def lorawan(request: Request) -> Response:
+    fport = settings_of(request).enrol_fport
+    return await _take(request, "lorawan", lambda reading, _, body: checked_uplink(reading, body, fport))
+
+
+def _add(path: str, endpoint: _Endpoint, summary: str, is_json: bool) -> None:
+    reply = {"application/json": {"schema": {"type": "object", "properties": _REPLY}}}
+    body = raw_body("application/json") if is_json else raw_body()
+    router.post(
+        path,
+        summary=summary,
+        openapi_extra={**body, "security": [{"HTTPBearer": []}]},
+        responses={200: {"description": "All is durably stored or set aside", "content": reply}},
+    )(endpoint)
+    _ENDPOINTS[path] = endpoint
+
+
 for _kind in KINDS:
-    router.post(PATHS[_kind], **_described(_SUMMARIES[_kind], _kind == "heartbeat"))(_taking(_kind))
-
-
-@router.post("/v1/lorawan", **_described("Take an event of ChirpStack or The Things Stack", is_json=True))
-async def lorawan(request: Request, _: _Network) -> Response:
-    body, enrol_fport = await request.body(), settings_of(request).enrol_fport
-    return _sent(await run_in_threadpool(take_uplink, database_of(request), body, enrol_fport))
+    _add(PATHS[_kind], _taking(_kind), _SUMMARIES[_kind], _kind == "heartbeat")
+_add("/v1/lorawan", lorawan, "Take an event of ChirpStack or The Things Stack", is_json=True)

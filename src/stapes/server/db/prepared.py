@@ -1,0 +1,101 @@
+"""Statements that run for every clip. SQLAlchemy compiles each once, and from then on the driver runs it.
+
+`Connection.execute` spends ten times as long on a call as SQLite does on a simple statement.
+"""
+
+from collections import namedtuple
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from operator import itemgetter
+from typing import Any
+
+from sqlalchemy import ClauseElement, Connection, Dialect
+from sqlalchemy.exc import DBAPIError
+
+Values = Mapping[str, Any]
+_Converters = list[tuple[int, Callable[[Any], Any]]]
+
+
+class Prepared:
+    """It takes and gives the same values as `Connection.execute`, and raises the same errors.
+
+    A statement that differs between the databases is given as a function of the dialect's name.
+    """
+
+    def __init__(self, statement: ClauseElement | Callable[[str], ClauseElement]) -> None:
+        @lru_cache(256)
+        def compiled(dialect: Dialect, names: tuple[str, ...]) -> _Compiled:
+            whole = statement if isinstance(statement, ClauseElement) else statement(dialect.name)
+            return _Compiled(whole, dialect, names)
+
+        self._compiled = compiled
+
+    def all(self, connection: Connection, values: Values) -> list[Any]:
+        """The rows, as named tuples."""
+        rows: list[Any] = self._compiled(connection.dialect, tuple(values)).run(connection, [values], True)
+        return rows
+
+    def first(self, connection: Connection, values: Values) -> Any:
+        rows = self.all(connection, values)
+        return rows[0] if rows else None
+
+    def run(self, connection: Connection, *rows: Values) -> int:
+        """Once for each of these, which have the same names. Gives the number of rows that changed."""
+        if not rows:
+            return 0
+        return int(self._compiled(connection.dialect, tuple(rows[0])).run(connection, rows, False))
+
+
+class _Compiled:
+    def __init__(self, statement: Any, dialect: Dialect, given: tuple[str, ...]) -> None:
+        compiled = statement.compile(dialect=dialect, column_keys=list(given))
+        self._statement, self._dialect, self._sql = statement, dialect, compiled.string
+        self._names = compiled.positiontup if dialect.positional else list(compiled.params)
+        self._constants = {
+            name: value
+            for name, value in compiled.params.items()
+            if name not in given and not compiled.binds[name].required
+        }
+        self._pick = itemgetter(*self._names, self._names[0])  # It gives a tuple only for two or more.
+        kinds = [compiled.binds[name].type.dialect_impl(dialect) for name in self._names]
+        self._binding = _converters([kind.bind_processor(dialect) for kind in kinds])
+        self._reading: tuple[Any, _Converters] | None = None
+
+    def run(self, connection: Connection, rows: Sequence[Values], is_query: bool) -> Any:
+        if not connection.in_transaction():
+            connection.begin()  # Or else its commit would do nothing.
+        dialect, failure = self._dialect, self._dialect.loaded_dbapi.Error
+        try:
+            cursor = connection.connection.cursor()
+            if len(rows) == 1:
+                cursor.execute(self._sql, self._bound(rows[0]))
+            else:
+                cursor.executemany(self._sql, [self._bound(row) for row in rows])
+            return self._fetched(cursor) if is_query else cursor.rowcount
+        except failure as error:
+            raise DBAPIError.instance(self._sql, None, error, failure, dialect=dialect) from error
+
+    def _bound(self, values: Values) -> Any:
+        bound = _converted(self._pick({**self._constants, **values})[:-1], self._binding)
+        return bound if self._dialect.positional else dict(zip(self._names, bound, strict=True))
+
+    def _fetched(self, cursor: Any) -> list[Any]:
+        if self._reading is None:  # PostgreSQL's converters depend on the types that it reports.
+            dialect, described = self._dialect, cursor.description
+            columns = zip(self._statement.exported_columns, described, strict=True)
+            found = [each.type.dialect_impl(dialect).result_processor(dialect, it[1]) for each, it in columns]
+            names: Any = [each[0] for each in described]
+            self._reading = namedtuple("Row", names, rename=True)._make, _converters(found)  # type: ignore[misc]
+        make, converters = self._reading
+        return [make(_converted(row, converters)) for row in cursor.fetchall()]
+
+
+def _converters(by_place: Sequence[Callable[[Any], Any] | None]) -> _Converters:
+    return [(place, convert) for place, convert in enumerate(by_place) if convert]
+
+
+def _converted(values: Sequence[Any], converters: _Converters) -> list[Any]:
+    converted = list(values)
+    for place, convert in converters:
+        converted[place] = convert(converted[place])
+    return converted
