@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import Connection, bindparam, case, select, update
 
 from stapes.codecs.container import Record
+from stapes.server.db.prepared import Prepared
 from stapes.server.db.schema import AnyRow, clips, unsigned
 from stapes.server.db.verdicts import ClipVerdict
 from stapes.tasks.monitor import Severity
@@ -67,7 +68,7 @@ SELECTION = select(
     *(clips.c[name] for name in _FOUND),
 ).limit(MOST_CLIPS)
 RECORD = clips.c["packet", "stream", "sequence", "sensor_time", "start", "seconds"]
-_SAVE = update(clips).where(clips.c.id == bindparam("clip"))
+_SAVE = Prepared(update(clips).where(clips.c.id == bindparam("clip")))
 
 
 def one_batch(connection: Connection, rows: Iterable[AnyRow]) -> list[StoredClip]:
@@ -116,4 +117,4 @@ def save_findings(connection: Connection, scored: Sequence[StoredClip]) -> None:
         {"clip": clip.id, "pending": False, **{name: getattr(clip.found, name) for name in _FOUND}}
         for clip in scored
     ]
-    connection.execute(_SAVE, rows)
+    _SAVE.run(connection, *rows)

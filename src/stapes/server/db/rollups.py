@@ -3,13 +3,14 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
-from sqlalchemy import Connection, Executable, Table, case
-from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy import Connection, Insert, Table, case
 
 from stapes.server.db.clip_rows import Finding, StoredClip
+from stapes.server.db.database import upsert
+from stapes.server.db.prepared import Prepared
 from stapes.server.db.schema import hour_labels, hours
 from stapes.server.db.verdicts import ClipVerdict
 
@@ -53,9 +54,7 @@ def roll_up(
         (hours, [{**sums, "hour": hour} for hour, sums in by_hour.items()]),
         (hour_labels, [{**sums, "hour": hour, "label": label} for (hour, label), sums in by_label.items()]),
     ):
-        if rows:
-            adding = _adding(connection.dialect.name, table)
-            connection.execute(adding, [{**row, "sensor_id": sensor_id} for row in rows])
+        _ADDING[table].run(connection, *[{**row, "sensor_id": sensor_id} for row in rows])
 
 
 def _add(sums: _Sums, found: Finding, sign: int, seconds: float, energy: float) -> None:
@@ -95,12 +94,13 @@ def _zeros(table: Table) -> _Sums:
     return {name: None if name in _MAXIMA else 0 for name in _summed(table)}
 
 
-@cache
-def _adding(dialect: str, table: Table) -> Executable:
-    adding = (sqlite if dialect == "sqlite" else postgresql).insert(table)
+def _adding(dialect: str, table: Table) -> Insert:
+    adding = upsert(dialect, table)
     changes = {}
     for name in _summed(table):
         old, new = table.c[name], adding.excluded[name]
         changes[name] = case((old.is_(None) | (new > old), new), else_=old) if name in _MAXIMA else old + new
-    merging: Executable = adding.on_conflict_do_update(index_elements=list(table.primary_key), set_=changes)
-    return merging
+    return adding.on_conflict_do_update(index_elements=list(table.primary_key), set_=changes)
+
+
+_ADDING = {table: Prepared(partial(_adding, table=table)) for table in (hours, hour_labels)}

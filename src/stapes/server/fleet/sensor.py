@@ -3,13 +3,14 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from sqlalchemy import Connection, bindparam, select, update
 
 from stapes.server.db.clip_rows import StoredClip
 from stapes.server.db.database import Database
+from stapes.server.db.prepared import Prepared
 from stapes.server.db.schema import State, Task, sensors
 from stapes.server.db.verdicts import ClipVerdict
 from stapes.server.errors import ConflictError, NotFoundError
@@ -19,11 +20,13 @@ from stapes.server.text import printable, tidy
 from stapes.tasks.diagnose import Machine
 from stapes.tasks.monitor import Alarm, Monitor, Severity
 
-_ONE = select(sensors).where(sensors.c.id == bindparam("sensor"))
+_OWN = sensors.c.id == bindparam("sensor")
+_ONE = Prepared(select(sensors).where(_OWN))
 # FOR NO KEY UPDATE, which lets ingest add the sensor's clips meanwhile. SQLite has no row locks.
-_LOCKED = _ONE.with_for_update(key_share=True)
-_UNLESS_LOCKED = _ONE.with_for_update(key_share=True, skip_locked=True)
-_SAVE = update(sensors).where(sensors.c.id == bindparam("sensor"))
+_LOCKED = Prepared(select(sensors).where(_OWN).with_for_update(key_share=True))
+_UNLESS_LOCKED = Prepared(select(sensors).where(_OWN).with_for_update(key_share=True, skip_locked=True))
+_REVISION = Prepared(select(sensors.c.revision).where(_OWN))
+_SAVE = Prepared(update(sensors).where(_OWN))
 # A machine that keeps starting and stopping is news once a day, and when it stays off for an hour.
 _RARE_SILENCE, _LONG_SILENCE = 86_400, 3_600
 DIGESTS_ONLY = "it measures levels and names nothing, since it sends digests: give it --codec tags"
@@ -79,6 +82,8 @@ class Sensor:
     label: str | None
     recent: SensorState
     rescoring: dict[str, Any] | None
+    stored: dict[str, Any] = field(repr=False, compare=False)
+    """The row as it was read or last saved, so that only what has changed is written."""
 
     @property
     def machine(self) -> Machine | None:
@@ -207,8 +212,13 @@ def get_sensor(connection: Connection, sensor_id: int, lock: bool = False) -> Se
 
 
 def try_to_claim(connection: Connection, sensor_id: int) -> Sensor | None:
-    """The sensor, unless another server has it. On SQLite, check `revision` again before writing."""
+    """The sensor, unless another server has it. On SQLite, ask `is_unchanged` before writing."""
     return _loaded(connection, _UNLESS_LOCKED, sensor_id)
+
+
+def is_unchanged(connection: Connection, sensor: Sensor) -> bool:
+    """Whether nobody else has saved or removed it since it was read."""
+    return bool(_REVISION.first(connection, {"sensor": sensor.id}) == (sensor.revision,))
 
 
 @contextmanager
@@ -231,10 +241,12 @@ def save(connection: Connection, sensor: Sensor) -> None:
         sensor.state_since = now
     sensor.state, sensor.detail = state, detail
     sensor.revision += 1
-    row = {**vars(sensor), "watch": vars(sensor.recent), "sensor": sensor.id}
-    for unsaved in ("id", "kind", "created_at", "recent"):
-        del row[unsaved]
-    connection.execute(_SAVE, row)
+    fields = vars(sensor)
+    changed = {name: fields[name] for name, value in sensor.stored.items() if fields[name] != value}
+    if sensor.rescoring is not None:  # It is changed in place.
+        changed["rescoring"] = sensor.rescoring
+    _SAVE.run(connection, {**changed, "watch": vars(sensor.recent), "sensor": sensor.id})
+    sensor.stored |= changed
 
 
 def _news(sensor: Sensor, state: State, detail: str, now: float) -> str:
@@ -251,9 +263,9 @@ def _news(sensor: Sensor, state: State, detail: str, now: float) -> str:
     return away or "resumed"
 
 
-def _loaded(connection: Connection, query: Any, sensor_id: int) -> Sensor | None:
-    row = connection.execute(query, {"sensor": sensor_id}).first() if 0 < sensor_id < 1 << 63 else None
+def _loaded(connection: Connection, query: Prepared, sensor_id: int) -> Sensor | None:
+    row = query.first(connection, {"sensor": sensor_id}) if 0 < sensor_id < 1 << 63 else None
     if row is None:
         return None
     fields = row._asdict()
-    return Sensor(recent=SensorState.from_json(fields.pop("watch")), **fields)
+    return Sensor(recent=SensorState.from_json(fields.pop("watch")), stored=fields, **fields)

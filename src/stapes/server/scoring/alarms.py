@@ -3,9 +3,10 @@
 import time
 from typing import Any
 
-from sqlalchemy import Connection, insert, select, update
+from sqlalchemy import Connection, bindparam, insert, select, update
 
 from stapes.server.db.clip_rows import StoredClip
+from stapes.server.db.prepared import Prepared
 from stapes.server.db.schema import AnyRow, alarms, clips, contacts, replays
 from stapes.server.db.verdicts import ClipVerdict
 from stapes.server.fleet.events import record_event
@@ -16,6 +17,7 @@ from stapes.tasks.monitor import Alarm, Event, Severity
 REPLAY_SECONDS = 86_400
 _PREFERRED_REPLAYS = ("opus", "mel")
 _RECOVERING = "recovering from: "
+_ONE = Prepared(select(alarms).where(alarms.c.id == bindparam("alarm")))
 _ENDINGS = {
     "recovered": "it sounds healthy again",
     "normal": "marked as normal",
@@ -62,7 +64,7 @@ def raise_alarm(
 
 def follow(connection: Connection, sensor: Sensor, alarm: Alarm, earliest: float) -> None:
     """Bring the open alarm's row up to date. No clip of this batch is from before `earliest`."""
-    row = connection.execute(select(alarms).where(alarms.c.id == sensor.alarm_id)).one()
+    row = _ONE.first(connection, {"alarm": sensor.alarm_id})
     values = _columns(alarm)
     if row.danger_at is None and alarm.severity == Severity.DANGER:
         values["danger_at"] = alarm.last_at
@@ -77,8 +79,8 @@ def follow(connection: Connection, sensor: Sensor, alarm: Alarm, earliest: float
 
 def is_danger_untold(connection: Connection, sensor: Sensor, alarm: Alarm) -> bool:
     """As when an alarm of schema 0001, which had no severity, turns out to be one."""
-    reached = select(alarms.c.danger_at).where(alarms.c.id == sensor.alarm_id)
-    return alarm.severity == Severity.DANGER and connection.scalar(reached) is None
+    is_danger = alarm.severity == Severity.DANGER
+    return is_danger and _ONE.first(connection, {"alarm": sensor.alarm_id}).danger_at is None
 
 
 def change(connection: Connection, sensor: Sensor, **values: Any) -> AnyRow:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
 from stapes.server.db.clip_rows import SELECTION, StoredClip, one_batch
+from stapes.server.db.prepared import Prepared
 from stapes.server.db.schema import alarms, clips, monitors
 from stapes.server.db.verdicts import ClipVerdict
 from stapes.server.fleet.sensor import Sensor
@@ -14,7 +15,7 @@ from stapes.tasks.monitor import Clip, Monitor
 
 _RESUMED_CLIPS = 16
 _OWN = monitors.c.sensor_id == bindparam("sensor")
-_STATE, _SAVE = select(monitors.c.state).where(_OWN), update(monitors).where(_OWN)
+_STATE, _SAVE = Prepared(select(monitors.c.state).where(_OWN)), Prepared(update(monitors).where(_OWN))
 
 
 @dataclass
@@ -30,7 +31,7 @@ class OpenMonitor:
         if self.stored is None:
             connection.execute(insert(monitors), {"sensor_id": sensor.id, "state": state})
         elif state != self.stored:
-            connection.execute(_SAVE, {"sensor": sensor.id, "state": state})
+            _SAVE.run(connection, {"sensor": sensor.id, "state": state})
         self.stored, self.model_id = state, sensor.model_id
         sensor.follow_monitor(self.monitor)
 
@@ -43,7 +44,7 @@ class MonitorCache:
         self._open = OrderedDict[int, OpenMonitor]()
 
     def take(self, connection: Connection, sensor: Sensor) -> OpenMonitor:
-        stored = connection.scalar(_STATE, {"sensor": sensor.id})
+        (stored,) = _STATE.first(connection, {"sensor": sensor.id}) or (None,)
         opened = self._open.pop(sensor.id, None)
         if opened is None or (opened.stored, opened.model_id) != (stored, sensor.model_id):
             model = None if sensor.model_id is None else self._models.detector(sensor.model_id)

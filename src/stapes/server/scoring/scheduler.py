@@ -3,7 +3,8 @@
 import logging
 import random
 import time
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterable
 
 from sqlalchemy import select, text
 from sqlalchemy.exc import OperationalError
@@ -11,7 +12,7 @@ from sqlalchemy.exc import OperationalError
 from stapes.server.db.database import Database
 from stapes.server.db.schema import clips, sensors
 from stapes.server.fleet import liveness
-from stapes.server.fleet.sensor import try_to_claim
+from stapes.server.fleet.sensor import is_unchanged, try_to_claim
 from stapes.server.scoring.model_store import ModelCache
 from stapes.server.scoring.monitors import MonitorCache
 from stapes.server.scoring.quarantine import CurrentClipMarker
@@ -19,10 +20,14 @@ from stapes.server.scoring.sensor_batch import SensorBatch
 
 log = logging.getLogger(__name__)
 
-_WITH_NEW = select(clips.c.sensor_id).where(text("pending")).distinct()
+_WITH_NEW = select(clips.c.sensor_id).where(text("pending")).distinct().order_by(clips.c.sensor_id)
 _WITH_OLD = select(sensors.c.id).where(sensors.c.rescoring.is_not(None))
 _HISTORY_SECONDS = 0.5
 _REST_SECONDS = 60
+# Sensors share a commit up to these limits. Ingest waits while it is written.
+_GROUP_SENSORS, _GROUP_SECONDS = 200, 0.25
+
+_Compute = Callable[[SensorBatch], None]
 
 
 class Scorer:
@@ -40,12 +45,14 @@ class Scorer:
         """Score a batch of each sensor with new clips, and some history. Gives the number of batches."""
         with self.database.read() as connection:
             new, old = (list(connection.scalars(query)) for query in (_WITH_NEW, _WITH_OLD))
-        random.shuffle(new)  # Several servers then seldom want the same sensor.
+        # Neighbours in the tables share a commit. Several servers begin at different places.
+        first = random.randrange(len(new) + 1)
+        new = new[first:] + new[:first]
         new.sort(key=self._risky.__contains__)  # The others are served before this process may end again.
-        batches = sum(self._run_batch(sensor_id, self._score_pending) for sensor_id in new)
+        batches = self._run(new, self._score_pending)
         deadline = time.monotonic() + _HISTORY_SECONDS
         for sensor_id in old:
-            batches += self._run_batch(sensor_id, SensorBatch.rescore)
+            batches += self._run([sensor_id], SensorBatch.rescore)
             if time.monotonic() > deadline:
                 break
         return batches
@@ -59,8 +66,7 @@ class Scorer:
         """Notice the sensors that have gone quiet, or come back."""
         with self.database.read() as connection:
             changed = liveness.changed_sensors(connection, now, self.listening_since)
-        for sensor_id in changed:
-            self._run_batch(sensor_id, lambda batch: self._check_presence(batch, now))
+        self._run(changed, lambda batch: self._check_presence(batch, now))
 
     def _score_pending(self, batch: SensorBatch) -> None:
         batch.score_pending()
@@ -72,27 +78,46 @@ class Scorer:
             liveness.absence(batch.connection, batch.sensor.id, now, self.listening_since)
         )
 
-    def _run_batch(self, sensor_id: int, compute: Callable[[SensorBatch], None]) -> bool:
-        if self._resting.get(sensor_id, 0) > time.monotonic():
-            return False
-        try:
-            with self.database.read() as connection:
-                if (sensor := try_to_claim(connection, sensor_id)) is None:
-                    return False
-                batch = SensorBatch(connection, self.cache, self._monitors, sensor)
-                compute(batch)
-                # SQLite's one lock is taken only now, so that ingest goes on meanwhile. If the sensor has
-                # changed since, the work is done again.
-                with self.database.writing(connection):
-                    revision = select(sensors.c.revision).where(sensors.c.id == sensor_id)
-                    if self.database.is_sqlite and connection.scalar(revision) != sensor.revision:
-                        return True
+    def _run(self, sensor_ids: Iterable[int], compute: _Compute) -> int:
+        """A batch of each sensor, in groups. If a group fails, each of its sensors is tried alone."""
+        now, count = time.monotonic(), 0
+        waiting = deque(each for each in sensor_ids if self._resting.get(each, 0) <= now)
+        while waiting:
+            group: list[int] = []
+            try:
+                count += self._run_group(waiting, group, compute)
+            except OperationalError:
+                raise
+            except Exception:
+                if len(group) > 1:
+                    count += sum(self._run([each], compute) for each in group)
+                else:
+                    log.exception("sensor %d could not be scored, and rests for %d s", *group, _REST_SECONDS)
+                    self._resting[group[0]] = time.monotonic() + _REST_SECONDS
+        return count
+
+    def _run_group(self, waiting: deque[int], group: list[int], compute: _Compute) -> int:
+        """Move sensors from `waiting` to `group`, and commit their batches together."""
+        batches, deadline = [], time.monotonic() + _GROUP_SECONDS
+        group.append(waiting.popleft())
+        with self.database.read() as connection:
+            while True:
+                if sensor := try_to_claim(connection, group[-1]):
+                    batches.append(SensorBatch(connection, self.cache, self._monitors, sensor))
+                    compute(batches[-1])
+                is_full = len(group) == _GROUP_SENSORS or time.monotonic() > deadline
+                if is_full or not waiting or waiting[0] in self._risky:
+                    break
+                group.append(waiting.popleft())
+            if not batches:
+                return 0
+            # SQLite's one lock is taken only now, so that ingest goes on meanwhile. If a sensor has
+            # changed since, its work is done again in the next round.
+            with self.database.writing(connection):
+                is_locked = not self.database.is_sqlite
+                written = [each for each in batches if is_locked or is_unchanged(connection, each.sensor)]
+                for batch in written:
                     batch.write()
+        for batch in written:
             batch.keep_open()
-        except OperationalError:
-            raise
-        except Exception:
-            log.exception("sensor %d could not be scored, and rests for %d s", sensor_id, _REST_SECONDS)
-            self._resting[sensor_id] = time.monotonic() + _REST_SECONDS
-            return False
-        return True
+        return len(batches)

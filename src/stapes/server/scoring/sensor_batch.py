@@ -7,6 +7,7 @@ from sqlalchemy import Connection, bindparam, text
 
 from stapes.errors import StapesError
 from stapes.server.db.clip_rows import SELECTION, SOUNDLESS, Finding, StoredClip, one_batch, save_findings
+from stapes.server.db.prepared import Prepared
 from stapes.server.db.rollups import roll_up
 from stapes.server.db.schema import clips
 from stapes.server.db.verdicts import ClipVerdict
@@ -30,7 +31,9 @@ from stapes.tasks.detect.model import Model
 from stapes.tasks.monitor import Alarm, Event
 
 # A flag on each clip, not a position: ids need not commit in order.
-_PENDING = SELECTION.where(text("pending"), clips.c.sensor_id == bindparam("sensor")).order_by(clips.c.id)
+_PENDING = Prepared(
+    SELECTION.where(text("pending"), clips.c.sensor_id == bindparam("sensor")).order_by(clips.c.id)
+)
 
 
 class SensorBatch:
@@ -46,7 +49,7 @@ class SensorBatch:
 
     def score_pending(self) -> None:
         sensor = self.sensor
-        new = one_batch(self.connection, self.connection.execute(_PENDING, {"sensor": sensor.id}).all())
+        new = one_batch(self.connection, _PENDING.all(self.connection, {"sensor": sensor.id}))
         for clip in new:
             clip.found = Finding() if clip.packet else Finding(ClipVerdict.REFUSED, HARMFUL)
         whole = [clip for clip in new if clip.packet]
