@@ -243,8 +243,6 @@ def save(connection: Connection, sensor: Sensor) -> None:
     sensor.revision += 1
     fields = vars(sensor)
     changed = {name: fields[name] for name, value in sensor.stored.items() if fields[name] != value}
-    if sensor.rescoring is not None:  # It is changed in place.
-        changed["rescoring"] = sensor.rescoring
     _SAVE.run(connection, {**changed, "watch": vars(sensor.recent), "sensor": sensor.id})
     sensor.stored |= changed
 
