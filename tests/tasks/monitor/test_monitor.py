@@ -152,3 +152,12 @@ def test_a_neural_detectors_lasting_flags_count_unless_they_are_explained(change
     assert (monitor.severity, monitor.model) == (severity, model)
     with pytest.raises(stapes.ModelError, match=r"cannot be trained|no open alarm"):
         monitor.mark_normal()
+
+
+def test_numpy_numbers_in_a_state_are_saved_as_plain_ones():
+    monitor = Monitor()
+    monitor.feed(
+        Clip(p, np.float64(60 * at), key=np.int64(at)) for at, p in enumerate(baseline() + packets(9, wear=1))
+    )
+    assert monitor.alarm.key >= 50
+    assert Monitor(monitor.model, monitor.state()).alarm == monitor.alarm

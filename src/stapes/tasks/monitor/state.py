@@ -1,6 +1,7 @@
 """All that a monitor remembers beside its model. A later version may add fields, each with a default."""
 
 import msgspec
+import numpy as np
 from msgspec import Struct, field
 
 from stapes.errors import ModelError
@@ -57,7 +58,7 @@ class _Head(Struct):
 
 
 def packed(state: State) -> bytes:
-    return msgspec.msgpack.encode(state)
+    return msgspec.msgpack.encode(state, enc_hook=np.generic.item)  # A NumPy scalar is a plain value.
 
 
 def unpacked(data: bytes) -> State:
