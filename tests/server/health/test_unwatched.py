@@ -2,9 +2,11 @@
 
 import json
 import shutil
+import ssl
 import threading
 import time
 from collections import namedtuple
+from contextlib import contextmanager
 
 import pytest
 from fastapi.testclient import TestClient
@@ -14,6 +16,7 @@ from support.brokers import HOST, Broker, wait_until
 from support.serving import DEV_EUI, Machine, Receiver, Server, chirpstack, healthy, told
 from support.viewing import PASSWORD, alarming, client_of, street, watched, words
 
+from stapes.cli.server.sensor import list_sensors
 from stapes.server.access import users
 from stapes.server.admin import manage
 from stapes.server.db import schema
@@ -21,7 +24,8 @@ from stapes.server.errors import ServerError
 from stapes.server.fleet import coverage
 from stapes.server.health.watchdog import SETTLING_SECONDS, Watchdog
 from stapes.server.links.lorawan import take_uplink
-from stapes.server.notify.channels import open_channel
+from stapes.server.mqtt_client import MqttClient
+from stapes.server.notify.channels import home_assistant, open_channel
 from stapes.server.notify.dispatcher import Dispatcher
 
 Usage = namedtuple("Usage", "total used free")
@@ -188,19 +192,54 @@ def test_a_classifier_does_not_silently_end_the_search_for_faults(database):
     assert pump.state == "learning" and pump.row.label
 
 
+@contextmanager
+def subscribed(broker):
+    """The latest payload on each topic."""
+    client, heard = Client(CallbackAPIVersion.VERSION2), {}
+    client.on_message = lambda _, __, message: heard.update({message.topic: message.payload})
+    client.on_connect = lambda *_: client.subscribe("#")
+    client.connect(HOST, broker.port)
+    client.loop_start()
+    yield heard
+    client.loop_stop()
+
+
+def test_a_full_disk_shows_over_mqtt_and_in_the_command(database, tmp_path, leave_free, capsys, monkeypatch):
+    monkeypatch.setattr(home_assistant, "_LOOK_SECONDS", 0)
+    machine = watched(database)
+    topics = f"stapes/state/{database.identity}/{machine.id}", f"stapes/server/{database.identity}"
+    with Broker(tmp_path) as broker, subscribed(broker) as heard:
+        link = MqttClient(broker.url, ssl.create_default_context)
+        channel = home_assistant.HomeAssistantChannel(link, database)
+        link.start(["unused"], 0, print)
+        watchdog = Watchdog(database, lambda message, _: channel.send(message))
+
+        def published():
+            channel.prepare()
+            state, server = (json.loads(heard.get(topic, "{}")) for topic in topics)
+            return state.get("state"), bool(server.get("trouble"))
+
+        wait_until(lambda: published() == ("healthy", False))
+        for free, later, expected in [(0, 0, ("no_data", True)), (9e9, 90, ("healthy", False))]:
+            leave_free(free)
+            watchdog.look(time.time() + later)
+            wait_until(lambda expected=expected: published() == expected)
+        link.stop()
+    leave_free(0)
+    list_sensors(data=database.folder)
+    assert capsys.readouterr().out == "pump: no data (the server's disk is full)\n"
+
+
 @pytest.mark.parametrize("end", ["kill", "terminate"])
 def test_home_assistant_learns_that_the_server_has_gone(database, tmp_path, end):
-    machine, heard = watched(database), {}
-    availability = f"stapes/availability/{database.identity}"
+    machine, availability = watched(database), f"stapes/availability/{database.identity}"
     config = f"homeassistant/sensor/stapes_{database.identity}_{machine.id}/state/config"
-    with Broker(tmp_path) as broker, Server(database.folder, "--mqtt", broker.url) as server:
-        client = Client(CallbackAPIVersion.VERSION2)
-        client.on_message = lambda _, __, message: heard.update({message.topic: message.payload})
-        client.on_connect = lambda *_: client.subscribe("#")
-        client.connect(HOST, broker.port)
-        client.loop_start()
+    with (
+        Broker(tmp_path) as broker,
+        subscribed(broker) as heard,
+        Server(database.folder, "--mqtt", broker.url) as server,
+    ):
         wait_until(lambda: heard.get(availability) == b"online", "the server")
         assert json.loads(wait_until(lambda: heard.get(config)))["availability_topic"] == availability
         getattr(server.process, end)()
         wait_until(lambda: heard[availability] == b"offline", "its last will")
-        client.loop_stop()

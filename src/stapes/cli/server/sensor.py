@@ -1,6 +1,7 @@
 """`stapes sensor`: adding sensors to a server, and setting them up. All of it works while the server runs."""
 
 import shlex
+import time
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -156,8 +157,10 @@ def list_sensors(
     rows = Rows(as_json, as_csv)
     with opened(data, database) as db, db.read() as connection:
         from stapes.server.fleet.listing import LISTING
+        from stapes.server.health.watchdog import Watchdog
         from stapes.server.web.api.schemas import shaped_sensor
 
+        Watchdog(db).look(time.time())  # On a full disk, the server cannot record that it is full.
         for row in connection.execute(LISTING).all():
             text = f"{row.name}: {row.state.replace('_', ' ')}" + (f" ({row.detail})" if row.detail else "")
             text += "" if row.severity == "none" else f", {row.severity}"

@@ -9,7 +9,7 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Literal
 
-from sqlalchemy import Connection, Delete, Update, delete, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Delete, Update, delete, func, insert, select, update
 from sqlalchemy.exc import OperationalError
 
 from stapes.errors import SettingError
@@ -210,7 +210,7 @@ def log_out(database: Database, secret: str) -> None:
 
 def session_caller(connection: Connection, secret: str) -> Caller:
     live = (sessions.c.hash == derived(secret)) & (sessions.c.expires_at > time.time())
-    its_user = users.c.id.in_(select(sessions.c.user_id).where(live))
+    its_user: ColumnElement[bool] = users.c.id.in_(select(sessions.c.user_id).where(live))
     if (unsaved := unsaved_logins.sessions.get(derived(secret))) and unsaved.expires_at > time.time():
         its_user = (users.c.id == unsaved.user_id) & (users.c.password == unsaved.password)
     user = connection.execute(select(users.c.name, users.c.scope).where(its_user)).first()

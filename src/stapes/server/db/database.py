@@ -1,6 +1,7 @@
 """The data folder and the database, which is SQLite in that folder or PostgreSQL."""
 
 import os
+import shutil
 import sys
 import threading
 from collections.abc import Iterator
@@ -18,6 +19,8 @@ from stapes.server.db.schema import REVISION, facts
 from stapes.server.errors import ServerError
 
 SQLITE_FILE = "stapes.db"
+FULL_BYTES = 1_000_000
+"""With less than this free, a disk counts as full."""
 _ELSEWHERE_FILE = "database.txt"
 _MIGRATION_LOCK = 0x53545053
 _BUSY_SECONDS = 30
@@ -48,7 +51,9 @@ class Database:
             database._migrate()
         except DBAPIError as error:
             database.close()
-            raise ServerError(f"cannot open the database {_shown(address)}: {cause_of(error)}") from None
+            is_full = not url and shutil.disk_usage(folder).free < FULL_BYTES
+            cause = "its disk is full" if is_full else cause_of(error)
+            raise ServerError(f"cannot open the database {_shown(address)}: {cause}") from None
         if url and create:
             (folder / _ELSEWHERE_FILE).write_text(_shown(address), encoding="utf-8")
         return database

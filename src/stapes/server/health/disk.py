@@ -3,9 +3,8 @@
 import shutil
 from typing import NamedTuple
 
-from stapes.server.db.database import Database
+from stapes.server.db.database import FULL_BYTES, Database
 
-FULL_BYTES = 1_000_000
 _LOW_SHARE, _LEAST_LOW, _MOST_LOW = 0.1, 100_000_000, 2_000_000_000
 
 

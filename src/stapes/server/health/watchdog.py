@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 from sqlalchemy import delete, func, insert, select
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
-from stapes.server.db.database import Database, cause_of
+from stapes.server.db.database import FULL_BYTES, Database, cause_of
 from stapes.server.db.schema import facts, sensors
 from stapes.server.fleet import coverage
 from stapes.server.fleet.events import server_message
-from stapes.server.health.disk import FULL_BYTES, disk_space
+from stapes.server.health.disk import disk_space
 from stapes.server.text import printable
 from stapes.tasks.monitor import Severity
 

@@ -44,7 +44,7 @@ class DeliveryWorker:
         self._channel_id, self._is_option, self._registered_at = channel_id, channel_id is None, 0.0
         self._announcements: deque[Message] = deque(maxlen=_MOST_ANNOUNCEMENTS)
         self._announce_at, self._announce_failures = 0.0, 0
-        with suppress(SQLAlchemyError):  # A server on a full disk must still start, to say so.
+        with suppress(SQLAlchemyError):  # A server that cannot write must still start, to say so.
             self._register()
 
     def announce(self, message: Message) -> None:

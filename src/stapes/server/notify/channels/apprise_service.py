@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 from apprise import Apprise, AppriseAsset, NotifyBase, NotifyFormat, NotifyType
 
-from stapes.errors import SettingError
 from stapes.server.fleet.events import headline_of
 from stapes.server.notify.channels.base import TIMEOUT_SECONDS, Message, Service, failure
 from stapes.server.text import inert, printable
@@ -86,7 +85,7 @@ def made(plugin: type[NotifyBase], **arguments: Any) -> NotifyBase:
     try:
         return plugin(asset=_ASSET, cto=TIMEOUT_SECONDS, rto=TIMEOUT_SECONDS, **arguments)
     except TypeError:  # Its text would repeat the secret.
-        raise SettingError(f"{plugin.service_name} takes no such address: copy it again, whole") from None
+        raise ConnectionError(f"{plugin.service_name} takes no such address: copy it again, whole") from None
 
 
 def web_address(address: str) -> str:

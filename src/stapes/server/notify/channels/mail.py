@@ -56,7 +56,7 @@ class Mail(AppriseService):
         self._server = (
             replace(parts, port=_PORTS[self._mode]) if parts.port == 80 else parts
         )  # None is given.
-        self.name, self.address = f"e-mail to {self._to}", address
+        self.name, self.address = self._to, address
 
     @classmethod
     def split(cls, form: Mapping[str, str]) -> list[Mapping[str, str]]:

@@ -1,5 +1,7 @@
 """Sensors' groups, channels that are set up on the dashboard, and what failed to arrive or be stored."""
 
+from typing import Any
+
 import sqlalchemy as sa
 from alembic import op
 
@@ -8,7 +10,7 @@ down_revision = "0006"
 
 ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
-COLUMNS = {
+COLUMNS: dict[str, list[tuple[str, Any, Any]]] = {
     "sensors": [("group_name", sa.Text(), None)],
     "contacts": [("refused", sa.Integer(), sa.text("0"))],
     "channels": [
