@@ -123,7 +123,7 @@ def test_esc50_clips_arrive_as_labels(site, esc50, command, tmp_path, monkeypatc
     later = dict(list(later.items())[:: 1 if codec == "mel" else 2])
     if codec == "mel":
         options, network = ["--bitrate", "400"], write_backbone(tmp_path / "backbone")
-        monkeypatch.setitem(finetuning._EPOCHS, "quick", 3)
+        monkeypatch.setitem(finetuning._SCENE_EPOCHS, "quick", 3)
     else:
         tiny_weights().save(tmp_path / "weights")
         options, network = ["--codec", "twostage", "--weights", tmp_path / "weights"], "cnn-compressed"

@@ -33,12 +33,12 @@ def write_classes(folder, counts=(10, 10, 10)):
     return folder
 
 
-def write_backbone(folder):
+def write_backbone(folder, width=8):
     import timm
     import torch
 
     torch.manual_seed(0)
-    shape = {"channels": (8, 8, 8, 24), "stem_width": 8}
+    shape = {"channels": (width, width, width, 3 * width), "stem_width": width}
     timm.models.save_for_hf(
         timm.create_model("test_resnet", **shape), folder, model_args=shape, safe_serialization=True
     )

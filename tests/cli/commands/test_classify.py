@@ -47,7 +47,7 @@ def trained(tmp_path_factory):
     groups = {"hiss": "noise", "ticks": "noise", "whistle": "=tone"}
     lines = [f"{path.relative_to(root)},{path.parent.name},{groups[path.parent.name]}" for path in paths]
     (root / "labels.csv").write_text("\n".join(["file,label,group", *lines]))
-    backbone, model = write_backbone(root / "backbone"), root / "model"
+    backbone, model = write_backbone(root / "backbone", 16), root / "model"
     result = call("train", root / "labels.csv", "-o", model, "--network", backbone)
     return SimpleNamespace(model=model, sounds=sounds, backbone=backbone, **vars(result))
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from stapes.tasks.classify.calibration import Calibration, at_setting, calibrate, softmax
+from stapes.tasks.classify.calibration import Calibration, allowing_for, at_setting, calibrate, softmax
 
 
 def test_overconfident_scores_are_brought_back_to_their_true_odds():
@@ -25,3 +25,12 @@ def test_a_bitrate_between_two_calibrations_takes_from_both():
     known = [Calibration(400, 1.0, 0.2), Calibration(100, 2.0, 0.4)]
     assert at_setting(known, 200).temperature == pytest.approx(1.5, abs=0.01)
     assert at_setting(known, 3000).strangest == 0.2
+
+
+def test_a_threshold_rises_until_it_passes_most_rightly_named_scenes_and_never_falls():
+    logits, labels = np.tile([1.0, 0], (121, 1)), np.array([0] * 101 + [1] * 20)
+    tight, loose = Calibration(100, 1.0, 3.0), Calibration(400, 1.0, 95.0)
+    assert allowing_for([tight, loose], logits, np.arange(121.0), labels) == [
+        Calibration(100, 1.0, 80.0),
+        loose,
+    ]

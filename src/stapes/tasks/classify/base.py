@@ -13,7 +13,7 @@ from stapes.codecs.base import Codec, Decoder
 from stapes.errors import ModelError
 from stapes.nn.runtime import Graph
 from stapes.nn.training import Training
-from stapes.util.arrays import Floats, Ints
+from stapes.util.arrays import Bools, Floats, Ints
 
 DEFAULT_NETWORK = "resnet18.tv_in1k"
 HEAD = "head"
@@ -46,9 +46,23 @@ class Heard:
     """The clip's power, in dB."""
 
 
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """The exported graphs of one training."""
+
+    tested: NDArray[np.uint8]
+    """It never learned the held-out clips, so they can test and calibrate it."""
+    final: NDArray[np.uint8]
+    """The same graph, or that network after it has learned them too."""
+    outlier_class: bool = False
+    """Whether a last logit stands for sound of no class."""
+    held_scenes: Sequence[tuple[Floats, int]] = ()
+    """The held-out clips as training would have changed and mixed them: each an input, with its label."""
+
+
 @dataclass(frozen=True)
 class Network(ABC):
-    """Only `prepare` and `fit` may import PyTorch."""
+    """Only `prepare` and the two ways to fit may import PyTorch."""
 
     name: str
     """What `--network` was given."""
@@ -81,6 +95,19 @@ class Network(ABC):
         self, clips: Sequence[Sequence[Heard]], labels: Ints, classes: int, training: Training
     ) -> NDArray[np.uint8]:
         """An exported graph that gives logits and an embedding. A coding is listed as often as it counts."""
+
+    def fit_for_use(
+        self,
+        clips: Sequence[Sequence[Heard]],
+        labels: Ints,
+        held: Bools,
+        codecs: Sequence[Codec],
+        training: Training,
+    ) -> Fitted:
+        """What `stapes train` runs, where the bench runs `fit`. Each clip comes in all the `codecs`."""
+        taught = np.flatnonzero(~held)
+        exported = self.fit([clips[at] for at in taught], labels[taught], int(labels.max()) + 1, training)
+        return Fitted(exported, exported)
 
     def opened(self, exported: NDArray[np.uint8]) -> Runner:
         """What `fit` gave, ready to run."""

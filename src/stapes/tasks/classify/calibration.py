@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 
@@ -11,8 +11,10 @@ from stapes.util.arrays import Floats, Ints
 UNKNOWN_SHARE = 0.05
 """The share of rightly named held-out clips that are flagged as unknown. Flagging others is no loss."""
 
+_UNKNOWN_SHARE_OF_SCENES = 0.2
 _TEMPERATURES = np.geomspace(0.1, 10, 200)
 _EXEMPLARS_A_CLASS = 200
+_OUTLIER_WEIGHT = 0.5  # More finds speech and hiss more surely, and misses what no outlier resembles.
 
 
 @dataclass(frozen=True)
@@ -42,8 +44,15 @@ def exemplar_indices(labels: Ints) -> Ints:
     return np.concatenate([clips[:: math.ceil(len(clips) / _EXEMPLARS_A_CLASS)] for clips in classes])
 
 
-def strangeness(logits: Floats, embeddings: Floats, exemplars: Floats) -> Floats:
-    """Low only if one class stands out and the clip also resembles one of the unit vectors `exemplars`."""
+def strangeness(logits: Floats, embeddings: Floats, exemplars: Floats, outlier_class: bool = False) -> Floats:
+    """Low only if one class stands out and the clip also resembles one of the unit vectors `exemplars`.
+
+    With an `outlier_class`, which has the last logit, that must not stand out as well.
+    """
+    if outlier_class:
+        known = logits[..., :-1]
+        outlying: Floats = logits[..., -1] - known.mean(axis=-1)
+        return _OUTLIER_WEIGHT * outlying + strangeness(known, embeddings, exemplars)
     likeness = (unit(embeddings) @ exemplars.T).max(axis=-1)
     strange: Floats = -likeness * (logits.max(axis=-1) - logits.mean(axis=-1))
     return strange
@@ -62,6 +71,18 @@ def calibrate(setting: int, logits: Floats, strange: Floats, labels: Ints) -> Ca
     strange = strange[right] if right.any() else strange
     rank = min(math.ceil((len(strange) + 1) * (1 - UNKNOWN_SHARE)), len(strange))
     return Calibration(setting, float(_TEMPERATURES[np.argmin(losses)]), float(np.sort(strange)[rank - 1]))
+
+
+def allowing_for(
+    calibrations: Sequence[Calibration], logits: Floats, strange: Floats, labels: Ints
+) -> list[Calibration]:
+    """With thresholds raised, if need be, to pass most of these rightly named scenes.
+
+    Clean clips of easy classes all score alike, so their threshold alone would flag any background.
+    """
+    right = logits.argmax(axis=1) == labels
+    least = float(np.quantile(strange[right], 1 - _UNKNOWN_SHARE_OF_SCENES)) if right.any() else -math.inf
+    return [replace(each, strangest=max(each.strangest, least)) for each in calibrations]
 
 
 def at_setting(calibrations: Sequence[Calibration], setting: int) -> Calibration:

@@ -11,14 +11,14 @@ from stapes.codecs.registry import make_codec
 from stapes.errors import ModelError, SettingError
 from stapes.nn.runtime import Graph
 from stapes.nn.training import Training
-from stapes.tasks.classify.base import Heard, Network, training_shares
-from stapes.tasks.classify.calibration import calibrate, exemplar_indices, strangeness, unit
+from stapes.tasks.classify.base import Network, training_shares
+from stapes.tasks.classify.calibration import allowing_for, calibrate, exemplar_indices, strangeness, unit
 from stapes.tasks.classify.confusion import confusion_counts
 from stapes.tasks.classify.datasets.discovery import Labelled, Report
 from stapes.tasks.classify.datasets.split import held_out
 from stapes.tasks.classify.model import Classifier
 from stapes.tasks.classify.training_clips import Gathered, TrainingClip, gather
-from stapes.util.arrays import Floats, Ints
+from stapes.util.arrays import Bools, Floats, Ints
 from stapes.util.progress import track
 
 _SURE_SECONDS = 1.0  # Less of a sound is named wrongly and with confidence, unless training had such clips.
@@ -29,7 +29,7 @@ class Learned:
     model: Classifier
     gathered: Gathered[TrainingClip]
     trained_on: Ints
-    """Clips by class."""
+    """By class, the clips that the network had learned when it was tested."""
     confusions: dict[str, Ints]
     """For each coding, the held-out clips by true class (rows) and by the class that the model named."""
 
@@ -42,7 +42,7 @@ def learn_classifier(
     shares[codec.spec] = max(shares.values())
     codecs = sorted((make_codec(spec, codec.weights) for spec in shares), key=lambda each: each.value)
     entries = labelled.entries
-    _split([entry.label for entry in entries], [entry.recording for entry in entries], training.seed)
+    _held_out([entry.label for entry in entries], [entry.recording for entry in entries], training.seed)
     gathered = gather(entries, codecs, network, fail)
     clips = gathered.clips
     labels = sorted({clip.label for clip in clips})
@@ -56,41 +56,61 @@ def learn_classifier(
         raise SettingError(f"most clips are stored as {codec.name}:{finest}: train with that --codec")
 
     classes = np.array([labels.index(clip.label) for clip in clips])
-    train, test = _split([clip.label for clip in clips], [clip.recording for clip in clips], training.seed)
+    held = _held_out([clip.label for clip in clips], [clip.recording for clip in clips], training.seed)
     turns = [index for index, each in enumerate(codecs) for _ in range(shares[each.spec])]
-    lessons = [[clips[at].codings[index] for index in turns] for at in train]
-    exported = network.fit(lessons, classes[train], len(labels), training)
-    graph = Graph(exported)
+    lessons = [[clip.codings[index] for index in turns] for clip in clips]
+    fitted = network.fit_for_use(lessons, classes, held, [codecs[index] for index in turns], training)
+    own = [each.spec for each in codecs].index(codec.spec)
 
-    def outputs(heard: Sequence[Heard], description: str) -> tuple[Floats, Floats]:
+    def outputs(graph: Graph, chosen: Ints, coding: int, description: str) -> tuple[Floats, Floats]:
+        heard = [clips[at].codings[coding] for at in chosen]
         logits, embeddings = zip(
             *(network.outputs(graph, each) for each in track(heard, description)), strict=True
         )
         return np.array(logits), np.array(embeddings)
 
-    own = [each.spec for each in codecs].index(codec.spec)
-    kept = [clips[at].codings[own] for at in train[exemplar_indices(classes[train])]]
-    exemplars = unit(outputs(kept, "Remembering")[1])
+    def remembered(graph: Graph, taught: Ints) -> Floats:
+        return unit(outputs(graph, taught[exemplar_indices(classes[taught])], own, "Remembering")[1])
+
+    taught, test = np.flatnonzero(~held), np.flatnonzero(held)
+    graph = Graph(fitted.tested)
+    exemplars = remembered(graph, taught)
     calibrations, confusions = [], {}
     for index, coding in enumerate(codecs):
-        logits, embeddings = outputs([clips[at].codings[index] for at in test], f"Testing {coding.spec}")
-        strange = strangeness(logits, embeddings, exemplars)
+        logits, embeddings = outputs(graph, test, index, f"Testing {coding.spec}")
+        strange = strangeness(logits, embeddings, exemplars, fitted.outlier_class)
+        logits = logits[:, : len(labels)]
         calibrations.append(calibrate(coding.value, logits, strange, classes[test]))
         if coding.value <= finest:  # Stored packets tell nothing of a higher bitrate than their own.
             confusions[coding.spec] = confusion_counts(classes[test], logits.argmax(axis=1), len(labels))
+    if fitted.held_scenes:
+        inputs, wanted = zip(*fitted.held_scenes, strict=True)
+        logits, embeddings = map(np.concatenate, zip(*(graph(each[None]) for each in inputs), strict=True))
+        strange = strangeness(logits, embeddings, exemplars, fitted.outlier_class)
+        calibrations = allowing_for(calibrations, logits[:, : len(labels)], strange, np.array(wanted))
+    if fitted.final is not fitted.tested:
+        exemplars = remembered(Graph(fitted.final), np.arange(len(clips)))
 
     shortest = min(_SURE_SECONDS, float(np.median([clip.seconds for clip in clips])) / 2)
     model = Classifier(
-        codec, network, labels, labelled.groupings, calibrations, shortest, exported, exemplars
+        codec,
+        network,
+        labels,
+        labelled.groupings,
+        calibrations,
+        shortest,
+        fitted.final,
+        exemplars,
+        fitted.outlier_class,
     )
-    return Learned(model, gathered, np.bincount(classes[train]), confusions)
+    return Learned(model, gathered, np.bincount(classes[taught]), confusions)
 
 
-def _split(labels: Sequence[str], recordings: Sequence[str], seed: int) -> tuple[Ints, Ints]:
+def _held_out(labels: Sequence[str], recordings: Sequence[str], seed: int) -> Bools:
     held = held_out(labels, recordings, seed)
     if not held.any():
         raise ModelError(
             "no class has a second recording to test and calibrate on, and pieces of one recording would "
             "flatter the model: add recordings"
         )
-    return np.flatnonzero(~held), np.flatnonzero(held)
+    return held

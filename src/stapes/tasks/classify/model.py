@@ -30,7 +30,7 @@ from stapes.util.arrays import Floats
 
 KIND = "classifier"
 TOP = 5
-_VERSION = 1
+_VERSION = 2
 _HIGHEST_SETTING = 1 << 32
 _TEMPERATURE_RANGE = (1e-3, 1e3)
 
@@ -75,6 +75,8 @@ class Classifier:
     """A clip of fewer seconds is too short to name."""
     exported: NDArray[np.uint8] = field(repr=False)
     exemplars: Floats = field(repr=False)
+    outlier_class: bool = False
+    """Whether the network has a last logit for sound of no class."""
 
     @cached_property
     def _graph(self) -> Runner:
@@ -86,10 +88,11 @@ class Classifier:
         setting, body = setting_of(self.codec, packet), self.codec.body(packet)
         heard = self.network.hear(self.codec, packet)
         logits, embedding = self.network.outputs(self._graph, heard)
-        if (logits.shape, embedding.shape) != ((len(self.labels),), self.exemplars.shape[1:]):
+        classes = len(self.labels)
+        if (logits.shape, embedding.shape) != ((classes + self.outlier_class,), self.exemplars.shape[1:]):
             raise ModelError("the model file is damaged: its network does not fit its labels")
         calibration = at_setting(self.calibrations, setting)
-        probabilities = softmax(logits / calibration.temperature)
+        probabilities = softmax(logits[:classes] / calibration.temperature)
         best = np.argsort(-probabilities, kind="stable")[:TOP]
         top = tuple(Guess(self.labels[at], float(probabilities[at])) for at in best)
 
@@ -98,7 +101,7 @@ class Classifier:
             doubt = "silence"
         elif self.codec.seconds(body) < self.shortest:
             doubt = "too short"
-        elif strangeness(logits, embedding, self.exemplars) > calibration.strangest:
+        elif strangeness(logits, embedding, self.exemplars, self.outlier_class) > calibration.strangest:
             doubt = "unlike any class"
         groups = {
             name: None if doubt else grouping.get(top[0].label) for name, grouping in self.groupings.items()
@@ -114,6 +117,7 @@ class Classifier:
             "groupings": self.groupings,
             "calibrations": [asdict(calibration) for calibration in self.calibrations],
             "shortest": self.shortest,
+            "outlier_class": self.outlier_class,
         }
         arrays = {"graph": self.exported, "exemplars": self.exemplars}
         if self.codec.weights is not None:
@@ -132,6 +136,9 @@ class Classifier:
                 raise damaged("its network has no name")
             if exemplars.ndim != 2 or not exemplars.size or not np.isfinite(exemplars).all():
                 raise damaged("its exemplars are not a table of finite numbers")
+            outlier_class = archive.version > 1 and facts["outlier_class"]
+            if not isinstance(outlier_class, bool):
+                raise damaged("it does not say whether it has a class for outliers")
             model = cls(
                 stored_codec(archive),
                 make_network(facts["network"], stored_text(facts["family"], "family")),
@@ -151,6 +158,7 @@ class Classifier:
                 stored_number(facts, "shortest", 0, MAX_CLIP_SECONDS),
                 arrays["graph"],
                 exemplars,
+                outlier_class,
             )
             if not model.calibrations:
                 raise damaged("it has no calibration")

@@ -25,8 +25,15 @@ def balanced_order(labels: Ints, count: int, rng: np.random.Generator) -> Ints:
 
 
 def random_crop(codings: Sequence[Picture], rng: np.random.Generator) -> Floats:
-    """A stretch that holds sound, from one of a clip's codings."""
-    picture = codings[int(rng.integers(len(codings)))]
+    """The network's input, from one of a clip's codings."""
+    return scaled(coloured(narrowed(excerpt(codings[int(rng.integers(len(codings)))], rng), rng), rng))
+
+
+def excerpt(picture: Picture, rng: np.random.Generator, repeat: bool = True) -> Floats:
+    """A stretch that holds sound, in dB, at a slightly other speed and pitch.
+
+    A short sound repeats to fill it, or else lies in silence.
+    """
     frames = picture.shape[1]
     odds = np.exp(picture.max(axis=0) / (STEPS_PER_DB * _ATTENTION_DB))
     span = CROP_FRAMES * np.exp(rng.uniform(-_STRETCH, _STRETCH))
@@ -35,8 +42,18 @@ def random_crop(codings: Sequence[Picture], rng: np.random.Generator) -> Floats:
         start = np.clip(start, 0, frames - span)
     moments = np.floor(np.linspace(start, start + span, CROP_FRAMES, endpoint=False)).astype(int)
     bands = np.arange(len(picture)) + rng.integers(-_SHIFT_BANDS, _SHIFT_BANDS + 1)
-    db = picture.take(bands, axis=0, mode="clip").take(moments, axis=1, mode="wrap") / STEPS_PER_DB
-    if rng.random() < _NARROW_SHARE:  # As from a sensor with a lower sample rate.
-        db[rng.integers(_FEWEST_BANDS, len(db)) :] = 0
+    db: Floats = picture.take(bands, axis=0, mode="clip").take(moments, axis=1, mode="wrap") / STEPS_PER_DB
+    return db if repeat else db * ((moments >= 0) & (moments < frames))
+
+
+def narrowed(values: Floats, rng: np.random.Generator) -> Floats:
+    """Now and then without its top bands, as from a sensor with a lower sample rate. Works in place."""
+    if rng.random() < _NARROW_SHARE:
+        values[rng.integers(_FEWEST_BANDS, len(values)) :] = 0
+    return values
+
+
+def coloured(db: Floats, rng: np.random.Generator) -> Floats:
+    """With a random tilt and gain."""
     tilt = rng.uniform(-_TILT_DB, _TILT_DB) * np.linspace(-1, 1, len(db))[:, None]
-    return scaled(db + tilt + rng.uniform(-_GAIN_DB, _GAIN_DB))
+    return db + tilt + rng.uniform(-_GAIN_DB, _GAIN_DB)
