@@ -11,6 +11,7 @@ from stapes.archive import Archive
 from stapes.codecs.header import header, split
 from stapes.errors import PacketError, RungError, SettingError
 from stapes.signal.rungs import MAX_RATE, Features, Rung, Waveform
+from stapes.util.blas import one_blas_thread
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,7 @@ class Codec(ABC):
         """Stands for the weights with which it encodes, if it has any."""
         return self.weights.fingerprint.hex() if self.weights else None
 
+    @one_blas_thread()
     def encode(self, sound: Waveform) -> bytes:
         return header(self.name, self.version) + self.encode_body(sound)
 

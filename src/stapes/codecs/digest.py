@@ -21,6 +21,7 @@ from stapes.signal.statistics.digest import DIGEST_GRID, MOST_TONES, as_digest, 
 from stapes.signal.statistics.impacts import MOST_IMPACTS
 from stapes.signal.statistics.transients import BANDS_PER_GROUP
 from stapes.util.arrays import Floats
+from stapes.util.blas import one_blas_thread
 
 MIN_BYTES = 11
 MAX_BYTES = 222
@@ -177,6 +178,7 @@ class DigestCodec(Codec):
     shortest_prefix = MIN_BYTES
     fixed_cost = True
 
+    @one_blas_thread()
     def encode(self, sound: Rung) -> bytes:
         """Any rung reduces to a digest, not only a waveform."""
         return self.encode_body(sound)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from stapes.cli.common import options
-from stapes.cli.common.batch import Batch, Source
+from stapes.cli.common.batch import Batch, Source, encoding
 from stapes.cli.common.output import Rows, counted, note
 from stapes.cli.common.overwriting import check_replaceable
 from stapes.errors import OutputError, PacketError, SettingError
@@ -21,7 +21,6 @@ from stapes.util.progress import track
 if TYPE_CHECKING:
     from stapes.codecs.base import Codec
     from stapes.codecs.container import Record
-    from stapes.signal.reading import ReadOptions
 
 
 def encode(
@@ -43,33 +42,33 @@ def encode(
     chosen = options.choose_codec(codec, max_bytes, bitrate, weights)
     batch, reading = Batch(), options.read_options(channel, zone)
     files = clips = size = 0
-    for source, target in track(plan_targets(batch, inputs, out, weights), "Encoding"):
-        with batch.attempt(source.path):
-            failures = batch.failures
-            records = _encoded(batch, source, chosen, clip, reading)
-            if first := next(records, None):
-                with replacing(target) as file:
-                    written = write_records(file, chain([first], records)), file.tell()
-                    if batch.failures > failures and target.exists():
-                        raise OutputError(f"the earlier {target} is kept, since it may hold more")
-                files, clips, size = files + 1, clips + written[0], size + written[1]
+    targets = dict(plan_targets(batch, inputs, out, weights))
+    with encoding(list(targets), "Encoding", chosen, clip, reading) as encoded:
+        for source, made in encoded:
+            with batch.attempt(source.path):
+                target, failures = targets[source], batch.failures
+                records = _encoded(batch, source, chosen, made)
+                if first := next(records, None):
+                    with replacing(target) as file:
+                        written = write_records(file, chain([first], records)), file.tell()
+                        if batch.failures > failures and target.exists():
+                            raise OutputError(f"the earlier {target} is kept, since it may hold more")
+                    files, clips, size = files + 1, clips + written[0], size + written[1]
     if files:
         sizes = f"{counted(size, 'byte')} in {counted(files, 'file')}"
         note(f"Wrote {counted(clips, 'clip')} as {chosen.description}: {sizes}.")
     batch.finish()
 
 
-def _encoded(
-    batch: Batch, source: Source, codec: "Codec", clip: float, reading: "ReadOptions"
-) -> Iterator["Record"]:
+def _encoded(batch: Batch, source: Source, codec: "Codec", made: Iterator["Record"]) -> Iterator["Record"]:
     """The records that an input gives. A failure is reported and ends them, so that those are kept."""
-    from stapes.codecs.files.records import holds_packets, recoded, records_of, stored_records
+    from stapes.codecs.files.records import holds_packets, recoded
 
     with batch.attempt(source.path):
         if holds_packets(source.path):
-            yield from (recoded(record, codec) for record in track(stored_records(source.path), "Packets"))
+            yield from (recoded(record, codec) for record in track(made, "Packets"))
         else:
-            yield from records_of(source.path, codec, clip, source.name.as_posix(), reading)
+            yield from made
 
 
 def decode(

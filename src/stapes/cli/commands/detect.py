@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from stapes.cli.common.batch import Batch
+from stapes.cli.common.batch import Batch, encoding
 from stapes.cli.common.machine_options import BearingOption, Rpm, Teeth, Vanes
 from stapes.cli.common.options import (
     AsCsv,
@@ -130,7 +130,6 @@ def check(
     teeth: Teeth = None,
 ) -> None:
     """Flag the clips that do not sound healthy, and say what changed."""
-    from stapes.codecs.files.records import records_of
     from stapes.tasks.detect.model import Model
     from stapes.tasks.detect.plots import Chart
     from stapes.tasks.diagnose import Machine
@@ -143,19 +142,20 @@ def check(
             raise SettingError(f"the plot would replace the model {model_file}")
     model = Model.from_archive(load_model(model_file))
     chart, reading = Chart(model), read_options(model.channel if channel is None else channel, zone)
-    for source in batch.walk(inputs, "Checking"):
-        with batch.attempt(source.path):
-            for record in records_of(source.path, model.codec, model.clip_seconds, options=reading):
-                place = f"{source.path} at {record.start:g} s"
-                try:
-                    verdict = model.check(record.packet, machine)
-                except (ModelError, PacketError) as error:
-                    batch.fail(f"{place}: {error}")
-                    continue
-                rows.write(
-                    _row(source.path, record, verdict), f"{place}  score {verdict.score:.2f}  {verdict}"
-                )
-                chart.add(place, verdict)
+    with encoding(batch.find(inputs), "Checking", model.codec, model.clip_seconds, reading) as encoded:
+        for source, records in encoded:
+            with batch.attempt(source.path):
+                for record in records:
+                    place = f"{source.path} at {record.start:g} s"
+                    try:
+                        verdict = model.check(record.packet, machine)
+                    except (ModelError, PacketError) as error:
+                        batch.fail(f"{place}: {error}")
+                        continue
+                    rows.write(
+                        _row(source.path, record, verdict), f"{place}  score {verdict.score:.2f}  {verdict}"
+                    )
+                    chart.add(place, verdict)
 
     if counts := chart.counts():
         note(

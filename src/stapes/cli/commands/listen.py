@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from stapes.cli.common.batch import Batch
+from stapes.cli.common.batch import Batch, encoding
 from stapes.cli.common.options import (
     AsCsv,
     AsJson,
@@ -42,7 +42,7 @@ def listen(
     zone: Zone = None,
 ) -> None:
     """Name the sounds in each clip and measure its A-weighted levels, with no training."""
-    from stapes.codecs.files.records import holds_packets, records_of
+    from stapes.codecs.files.records import holds_packets
     from stapes.codecs.tags import TagsCodec
     from stapes.signal.reading import DEFAULT_CLIP_SECONDS
     from stapes.tasks.listen import check_calibration, report_packet
@@ -50,16 +50,17 @@ def listen(
     rows, codec, batch = Rows(as_json, as_csv), TagsCodec(), Batch()
     check_calibration(calibration or 0)
     options = read_options(channel, zone)
-    for source in batch.walk(inputs, "Listening"):
-        with batch.attempt(source.path):
-            is_recording = not holds_packets(source.path)
-            if clip is not None and not is_recording:
-                note(f"{source.path}: --clip cuts only recordings; these packets keep their clips")
-            for record in records_of(source.path, codec, clip or DEFAULT_CLIP_SECONDS, options=options):
-                with batch.attempt(source.path):
-                    heard = report_packet(record.packet, codec, calibration or 0)
-                    row = _row(source.path, record, heard, calibration is not None, as_csv)
-                    rows.write(row, _text(source.path, record, heard, calibration is not None))
+    with encoding(batch.find(inputs), "Listening", codec, clip or DEFAULT_CLIP_SECONDS, options) as encoded:
+        for source, records in encoded:
+            with batch.attempt(source.path):
+                is_recording = not holds_packets(source.path)
+                if clip is not None and not is_recording:
+                    note(f"{source.path}: --clip cuts only recordings; these packets keep their clips")
+                for record in records:
+                    with batch.attempt(source.path):
+                        heard = report_packet(record.packet, codec, calibration or 0)
+                        row = _row(source.path, record, heard, calibration is not None, as_csv)
+                        rows.write(row, _text(source.path, record, heard, calibration is not None))
     batch.finish()
 
 

@@ -8,10 +8,11 @@ batch.finish()
 """
 
 import os
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import typer
 
@@ -19,12 +20,29 @@ from stapes.cli.common.output import complain
 from stapes.errors import MissingDependencyError, SettingError, StapesError
 from stapes.util.progress import track
 
+if TYPE_CHECKING:
+    from stapes.codecs.base import Codec
+    from stapes.codecs.container import Record
+    from stapes.signal.reading import ReadOptions
+
 
 @dataclass(frozen=True)
 class Source:
     path: Path
     name: Path
     """The path inside the folder that was given, or the bare name of a file that was."""
+
+
+@contextmanager
+def encoding(
+    sources: Sequence[Source], description: str, codec: "Codec", clip_seconds: float, reading: "ReadOptions"
+) -> Iterator[Iterator[tuple[Source, Iterator["Record"]]]]:
+    """Each source with its records, with a progress bar, and on all cores if that pays."""
+    from stapes.cli.common.parallel_records import ParallelRecords
+
+    files = [(source.path, source.name.as_posix()) for source in sources]
+    with ParallelRecords(files, codec, clip_seconds, reading) as records:
+        yield zip(track(sources, description), records, strict=True)
 
 
 class Batch:

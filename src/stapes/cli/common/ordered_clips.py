@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from stapes.cli.common.batch import Batch
+from stapes.cli.common.batch import Batch, Source, encoding
 from stapes.cli.common.options import choose_codec, load_weights
 from stapes.util.progress import track
 
@@ -23,7 +23,7 @@ def ordered_clips(
 ) -> "tuple[Codec, list[tuple[Path, Record]]]":
     """Each clip once, in time order. Unless a codec is named, recordings are coded as the packets are."""
     from stapes.codecs.adapt import needs_recoding
-    from stapes.codecs.files.records import holds_packets, recoded, records_of, stored_records
+    from stapes.codecs.files.records import holds_packets, recoded, stored_records
     from stapes.tasks.detect.learning import codec_of
 
     found: dict[Path, list[Record]] = {path: [] for path in paths}
@@ -31,7 +31,7 @@ def ordered_clips(
     for path in track(paths, "Reading"):
         with batch.attempt(path):
             if not holds_packets(path):
-                recordings.append(path)
+                recordings.append(Source(path, Path(path.name)))
                 continue
             for record in stored_records(path):
                 with batch.attempt(path):
@@ -40,10 +40,11 @@ def ordered_clips(
     if codec is None:
         stored = [record.packet for records in found.values() for record in records]
         codec = codec_of(stored, load_weights(weights)) if stored else choose_codec(None, None, None, weights)
-    for path in track(recordings, "Encoding"):
-        with batch.attempt(path):
-            for record in records_of(path, codec, clip_seconds, options=reading):
-                found[path].append(record)
+    with encoding(recordings, "Encoding", codec, clip_seconds, reading) as encoded:
+        for source, made in encoded:
+            with batch.attempt(source.path):
+                for record in made:
+                    found[source.path].append(record)
 
     clips = list(
         {(r.stream, r.sequence): (path, r) for path, records in found.items() for r in records}.values()

@@ -23,6 +23,7 @@ from stapes.tasks.detect.model import Model
 from stapes.tasks.detect.nearest import FEWEST_CLIPS, MOST_CLIPS, thinned
 from stapes.tasks.detect.operating_states import running_clips
 from stapes.tasks.detect.threshold import HIGHEST_RATE, LOWEST_RATE, default_rate, scores_needed
+from stapes.util.blas import one_blas_thread
 from stapes.util.progress import track
 
 
@@ -81,6 +82,7 @@ def clip_length(typical_seconds: float, cut_seconds: float) -> float:
     return min(max(round(typical_seconds, 3), MIN_CLIP_SECONDS), LONGEST_CLIP_SECONDS)
 
 
+@one_blas_thread()
 def learn_model(
     packets: Sequence[bytes],
     codec: Codec,
