@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 from queue import SimpleQueue
@@ -51,6 +52,7 @@ class ParallelRecords:
         self._waiting = deque(at for at, size in enumerate(self._sizes) if size)
         self._bytes_begun, self._bytes_left, self._seconds = 0, sum(self._sizes), 0.0
         self._is_warm = False
+        self._unused_codec = copy(codec)  # Without the network that its first clip may load.
         self._workers: list[_Worker] = []
         self._idle = SimpleQueue[_Worker]()
         self._ahead: dict[int, Future[IO[bytes]]] = {}
@@ -94,7 +96,7 @@ class ParallelRecords:
             began = time.process_time()
 
     def _start(self, count: int) -> None:
-        settings = pickle.dumps((self._codec, self._clip_seconds, replace(self._reading, notify=None)))
+        settings = pickle.dumps((self._unused_codec, self._clip_seconds, replace(self._reading, notify=None)))
         self._threads = ThreadPoolExecutor(count)
         self._stack.callback(self._threads.shutdown, cancel_futures=True)
         for _ in range(count):
