@@ -17,7 +17,7 @@ class _Plugin(NotifyWorkflows):
     body_maxlen = 4_000
 
     def __init__(self, note: Note, message: Message, **arguments: Any) -> None:
-        super().__init__(**arguments)
+        super().__init__(**arguments)  # type: ignore[no-untyped-call]
         self._note, self._message = note, message
 
     def gen_payload(self, *_: Any, **__: Any) -> dict[str, Any]:
@@ -25,7 +25,7 @@ class _Plugin(NotifyWorkflows):
 
         The event's own fields go along, for a flow that reads them.
         """
-        note, payload = self._note, super().gen_payload("")
+        note, payload = self._note, super().gen_payload("")  # type: ignore[no-untyped-call]
         runs = [{"text": note.title, "weight": "Bolder"}, *({"text": line} for line in note.lines)]
         card = payload["attachments"][0]["content"]
         card["body"] = [{"type": "RichTextBlock", "inlines": [{"type": "TextRun", **run}]} for run in runs]
