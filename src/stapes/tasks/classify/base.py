@@ -106,7 +106,9 @@ class Network(ABC):
     ) -> Fitted:
         """What `stapes train` runs, where the bench runs `fit`. Each clip comes in all the `codecs`."""
         taught = np.flatnonzero(~held)
-        exported = self.fit([clips[at] for at in taught], labels[taught], int(labels.max()) + 1, training)
+        exported = self.fit(
+            [clips[int(at)] for at in taught], labels[taught], int(labels.max()) + 1, training
+        )
         return Fitted(exported, exported)
 
     def opened(self, exported: NDArray[np.uint8]) -> Runner:

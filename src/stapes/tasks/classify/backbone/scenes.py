@@ -82,15 +82,15 @@ class Scenes:
         """So many classes at once that none stands out. Without that many, the clips are warped."""
         chosen = rng.integers(len(self._clips), size=rng.integers(3, 6))
         if len(set(self._labels[chosen])) < len(chosen):
-            return np.add.reduce([at_db(self._warped(rng)) for _ in chosen])
+            return _sum([self._warped(rng) for _ in chosen])
         return self._together(chosen, rng)
 
     def _together(self, chosen: Ints, rng: Generator) -> Floats:
-        return np.add.reduce([at_db(power_of(excerpt(self._clips[at][-1], rng))) for at in chosen])
+        return _sum([power_of(excerpt(self._clips[at][-1], rng)) for at in chosen])
 
     def _warped(self, rng: Generator) -> Floats:
         """A clip so far from its pitch and speed that it has left its class. Its texture is still real."""
-        picture = self._clips[rng.integers(len(self._clips))][-1]
+        picture = self._clips[int(rng.integers(len(self._clips)))][-1]
         moments = np.arange(0, picture.shape[1], _WARP_SPEED ** rng.uniform(-1, 1)).astype(int)
         bands = np.arange(GRID.bands) + rng.choice([-1, 1]) * rng.integers(*_WARP_BANDS)
         mirrored = GRID.bands - 1 - np.abs(GRID.bands - 1 - np.abs(bands))
@@ -104,7 +104,13 @@ class Scenes:
         # A dull sound leaves its top bands empty at any sample rate, so a second clip has a say.
         scene[max(self._bands[like], rng.choice(self._bands)) :] = 0
         db = decibels(at_db(narrowed(scene, rng), _LEVEL_DB)).astype(np.float32)
-        codec = self._codecs[rng.integers(len(self._codecs))]
+        codec = self._codecs[int(rng.integers(len(self._codecs)))]
         body = codec.encode_picture(Spectrogram(db, GRID, _SECONDS, GRID.edges[-1]))
         picture = picture_of(codec.decode_body(body))[0][:, :frames]
         return scaled(coloured(picture.take(np.arange(CROP_FRAMES), 1, mode="wrap") / STEPS_PER_DB, rng))
+
+
+def _sum(sounds: Sequence[Floats]) -> Floats:
+    """All at one level."""
+    power: Floats = np.sum([at_db(sound) for sound in sounds], axis=0)
+    return power

@@ -67,10 +67,14 @@ def voice(rng: Generator, shouting: bool = False) -> Floats:
     syllable, phase = position.astype(int), position % 1
 
     def gliding(low: float, high: float) -> Floats:
-        return np.interp(position, np.arange(2 * len(starts)) / 2, rng.uniform(low, high, 2 * len(starts)))
+        line: Floats = np.interp(
+            position, np.arange(2 * len(starts)) / 2, rng.uniform(low, high, 2 * len(starts))
+        )
+        return line
 
     def stepping(low: float, high: float) -> Floats:
-        return rng.uniform(low, high, len(starts))[syllable]
+        steps: Floats = rng.uniform(low, high, len(starts))[syllable]
+        return steps
 
     pitch = _log_uniform(rng, 150, 700) if shouting else _log_uniform(rng, 85, 300)
     size = (pitch / 110) ** 0.25  # A higher voice has a shorter tract.

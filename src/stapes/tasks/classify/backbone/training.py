@@ -174,7 +174,8 @@ def _loss(network: PooledBackbone, pictures: Tensor, wanted: Tensor) -> Tensor:
 
 def _fast_loss(network: PooledBackbone, pictures: Tensor, wanted: Tensor) -> Tensor:
     """In bfloat16 on a processor that has it, which nearly halves the time. Emulating it would be slower."""
-    capabilities = getattr(torch.cpu, "get_capabilities", dict)()  # Older versions of PyTorch do not tell.
+    # Older versions of PyTorch do not tell.
+    capabilities: dict[str, object] = getattr(torch.cpu, "get_capabilities", dict)()
     with torch.autocast("cpu", enabled=bool(capabilities.get("avx512_bf16"))):
         return _loss(network, pictures, wanted)
 
