@@ -42,7 +42,8 @@ def test_the_demo_serves_a_live_fleet_in_every_state_and_leaves_nothing_behind(t
                 r"1 Danger 1 Warning \d Notice 1 No data 1 Silent 1 Learning", said
             )
             assert "Outer race: " in said and "Passing noise" in words(client.get("/sensors/6"))
-            assert "Recovered" in words(client.get("/alarms")) and "3 sensors" in words(client.get("/sounds"))
+            assert "Recovered" in words(client.get("/alarms")) and "5 sensors" in words(client.get("/sounds"))
+            assert "Ring road" in (mapped := words(client.get("/map"))) and "1 phone link" in mapped
             wait_until(
                 lambda: "to listen to" in words(client.get("/sensors/2")), "a replay from the live pump"
             )

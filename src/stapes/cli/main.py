@@ -34,6 +34,8 @@ COMMANDS = {
     "phone": "stapes.cli.server.phone:app",
     "export": "stapes.cli.server.export:export",
     "noise": "stapes.cli.server.noise:noise",
+    "map": "stapes.cli.server.survey:write_map",
+    "air": "stapes.cli.server.survey:air",
     "bench": "stapes.cli.bench:app",
     "plan": "stapes.cli.commands.plan:plan",
     "sense": "stapes.cli.commands.sense:sense",

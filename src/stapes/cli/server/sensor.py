@@ -13,6 +13,7 @@ from stapes.cli.common.output import Rows, note, say
 from stapes.cli.server import sensor_actions
 from stapes.cli.server.options import DEFAULT_DATA, Data, DatabaseUrl, Name, named, opened
 from stapes.errors import SettingError
+from stapes.server.places.geometry import Position
 from stapes.util.units import parse_seconds
 
 sensor = typer.Typer(help="Add sensors to a server, and act on them.", no_args_is_help=True)
@@ -46,9 +47,12 @@ Triggered = Annotated[
     bool | None,
     typer.Option("--triggered/--untriggered", help="It records only loud moments, so no average."),
 ]
+Place = Annotated[
+    str | None, typer.Option(metavar="LAT,LON", help="Where it stands, in degrees, for the map.")
+]
 Clearable = Literal[
     "calibration", "interval", "dev-eui", "fport", "zone", "day-limit", "night-limit",
-    "rpm", "bearing", "vanes", "teeth",
+    "position", "rpm", "bearing", "vanes", "teeth",
 ]  # fmt: skip
 
 _PLANS = {
@@ -61,6 +65,10 @@ _PLANS = {
 def _given(interval: str | None = None, **settings: Any) -> dict[str, Any]:
     settings["interval"] = None if interval is None else parse_seconds(interval)
     return {name: value for name, value in settings.items() if value is not None}
+
+
+def _placed(position: str | None) -> dict[str, Any]:
+    return {} if position is None else Position.parse(position)._asdict()
 
 
 @sensor.command()
@@ -77,6 +85,7 @@ def add(
     day_limit: DayLimit = None,
     night_limit: NightLimit = None,
     triggered: Triggered = None,
+    position: Place = None,
     rpm: Rpm = None,
     bearing: BearingOption = None,
     vanes: Vanes = None,
@@ -87,6 +96,7 @@ def add(
     """Add a sensor, and print its token. The token is shown only now."""
     settings = _given(task=task, baseline_clips=baseline_clips, calibration=calibration, interval=interval)
     settings |= _given(zone=zone, day_limit=day_limit, night_limit=night_limit, triggered=triggered)
+    settings |= _placed(position)
     settings |= _given(rpm=rpm, bearing=bearing, vanes=vanes, teeth=teeth)
     with opened(data, database, create=True) as db:
         from stapes.archive import Archive
@@ -126,6 +136,7 @@ def configure(
     day_limit: DayLimit = None,
     night_limit: NightLimit = None,
     triggered: Triggered = None,
+    position: Place = None,
     rpm: Rpm = None,
     bearing: BearingOption = None,
     vanes: Vanes = None,
@@ -138,8 +149,11 @@ def configure(
     settings = _given(name=rename, task=task, baseline_clips=baseline_clips, calibration=calibration)
     settings |= _given(interval=interval, dev_eui=dev_eui, fport=fport)
     settings |= _given(zone=zone, day_limit=day_limit, night_limit=night_limit, triggered=triggered)
+    settings |= _placed(position)
     settings |= _given(rpm=rpm, bearing=bearing, vanes=vanes, teeth=teeth)
-    if clear:
+    if clear == "position":
+        settings |= dict.fromkeys(Position._fields)
+    elif clear:
         settings[clear.replace("-", "_")] = None
     if not settings:
         raise SettingError("name a setting to change: see --help")

@@ -9,7 +9,7 @@ import typer
 
 from stapes.cli.server.options import DEFAULT_DATA, Data, DatabaseUrl
 from stapes.errors import SettingError
-from stapes.server.settings import DEFAULT_PORT, Settings
+from stapes.server.settings import DEFAULT_PORT, Settings, Tiles
 from stapes.util.extras import require_extra
 from stapes.util.urls import Address
 
@@ -56,6 +56,12 @@ def serve(
         int | None,
         typer.Option(metavar="N", min=1, max=223, help="A LoRaWAN device that sends here becomes a sensor."),
     ] = None,
+    tiles: Annotated[
+        str | None, _address("The map's background, such as https://HOST/{z}/{x}/{y}.png.", "STAPES_TILES")
+    ] = None,
+    tiles_credit: Annotated[
+        str, typer.Option(metavar="TEXT", envvar="STAPES_TILES_CREDIT", help="The attribution for the tiles.")
+    ] = "",
     classifier: Annotated[Path | None, _file("Name the sounds of all sensors with this model.")] = None,
     weights: Annotated[list[Path] | None, _file("A learned codec's weights. Repeatable.")] = None,
 ) -> None:
@@ -81,6 +87,7 @@ def serve(
         mqtt_cert=mqtt_cert,
         mqtt_key=mqtt_key,
         enrol_fport=enrol_fport,
+        tiles=Tiles.checked(tiles, tiles_credit) if tiles else None,
         first_password=os.environ.get("STAPES_ADMIN_PASSWORD"),
     )
     if not database:

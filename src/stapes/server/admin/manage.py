@@ -112,6 +112,8 @@ def _check_together(settings: dict[str, Any]) -> None:
     has_limit = any(settings.get(name) is not None for name in ("day_limit", "night_limit"))
     if has_limit and settings.get("calibration") is None:
         raise SettingError("a noise limit is in dB SPL, so the sensor needs a calibration")
+    if (settings.get("latitude") is None) != (settings.get("longitude") is None):
+        raise SettingError("a position needs both a latitude and a longitude")
     Machine.from_options(*(settings.get(name) for name in _OF_A_MACHINE))
 
 

@@ -52,6 +52,8 @@ class _Settings(BaseModel):
     triggered: bool = Field(False, description="true or false")
     day_limit: float | None = _between(0, 140)
     night_limit: float | None = _between(0, 140)
+    latitude: float | None = _between(-90, 90)
+    longitude: float | None = _between(-180, 180)
     # `Machine` holds these four to their ranges, together.
     rpm: float | None = Field(None, description="a number")
     bearing: str | None = Field(None, description="text")

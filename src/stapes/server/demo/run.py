@@ -33,6 +33,7 @@ from stapes.server.demo.fleet import (
     Machine,
 )
 from stapes.server.demo.streets import STREET_SECONDS, STREETS, Street
+from stapes.server.demo.town import send_air, send_walks
 from stapes.server.ingest import store
 from stapes.server.scoring.scheduler import Scorer
 from stapes.server.settings import Settings
@@ -102,10 +103,15 @@ def fill(database: Database, now: float) -> None:
             database,
             street.name,
             task="classify",
+            latitude=street.position[0],
+            longitude=street.position[1],
             **{name: getattr(street, name) for name in ("calibration", "day_limit", "night_limit")},
         )
         _send_street(database, sensor_id, street, born, range(0, length, PAST_EVERY // 3))
         scorer.drain()
+    send_walks(database, now)
+    send_air(database, born, now)
+    scorer.drain()
     scorer.sweep(now)
     _backdate(database, born)
     (database.folder / SIMULATED_FILE).write_text(

@@ -45,6 +45,7 @@ class Street:
     calibration: float | None = 120
     day_limit: float | None = None
     night_limit: float | None = None
+    position: tuple[float, float] = (0, 0)
 
     def packet(self, age: int, hour_of_day: float) -> bytes:
         random = np.random.default_rng([age, *self.name.encode()])
@@ -65,9 +66,9 @@ class Street:
 
 
 STREETS = (
-    Street("Ring road", 3, day_limit=70, night_limit=60),
-    Street("Market square", 1),
-    Street("Riverside park", 0.15, None),
+    Street("Ring road", 3, day_limit=70, night_limit=60, position=(48.0040, 7.9980)),
+    Street("Market square", 1, position=(48.0012, 8.0050)),
+    Street("Riverside park", 0.15, None, position=(47.9985, 7.9985)),
 )
 
 

@@ -33,14 +33,19 @@ def csv_of(
     database: Database, names: Sequence[str] = (), since: str = "", until: str = "", zone: tzinfo = UTC
 ) -> Iterator[bytes]:
     """UTF-8, in pieces. A wrong filter raises at once, before anything is written."""
-    start, end = _moment(since, zone), _moment(until, zone, is_end=True)
-    if start is not None and end is not None and end <= start:
-        raise SettingError(f"the time from {since.strip()} until {until.strip()} ends before it begins")
+    start, end = span_of(since, until, zone)
     chosen = select(*sensors.c["id", "name", "calibration", "triggered"]).order_by(sensors.c.name)
     with database.read() as connection:
         if ids := [find_sensor(connection, name) for name in names if name.strip()]:
             chosen = chosen.where(sensors.c.id.in_(ids))
         return _pieces(database, connection.execute(chosen).all(), start, end)
+
+
+def span_of(since: str, until: str, zone: tzinfo) -> tuple[float | None, float | None]:
+    start, end = _moment(since, zone), _moment(until, zone, is_end=True)
+    if start is not None and end is not None and end <= start:
+        raise SettingError(f"the time from {since.strip()} until {until.strip()} ends before it begins")
+    return start, end
 
 
 def is_export(start: bytes) -> bool:

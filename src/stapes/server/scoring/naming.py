@@ -76,5 +76,6 @@ def _take_names(found: Finding, naming: Naming, classifier_id: int) -> None:
     """A head that lacks a grouping leaves the tagger's."""
     found.label, found.probability = printable(naming.label), naming.top[0].probability
     found.unknown, found.classifier_id = naming.unknown, classifier_id
+    found.source = naming.groups.get("source") or found.source
     found.sound_group = naming.groups.get("group") or found.source
     found.pollution = naming.groups.get("pollution") or found.pollution

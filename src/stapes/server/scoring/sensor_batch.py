@@ -15,6 +15,7 @@ from stapes.server.fleet import rescoring
 from stapes.server.fleet.sensor import Sensor, save
 from stapes.server.ingest.set_aside import HARMFUL
 from stapes.server.scoring import alarms, inference, naming
+from stapes.server.scoring.corrected import apply_corrections
 from stapes.server.scoring.feeding import Fed, feed
 from stapes.server.scoring.model_store import (
     ModelCache,
@@ -160,6 +161,7 @@ class SensorBatch:
             chosen = (self.sensor.classifier_id, common_classifier(self.connection)) if names else ()
             for clip in nameable:
                 naming.name_clip(self.cache, [each for each in chosen if each], clip)
+            apply_corrections(self.connection, nameable)
 
     def _survey(self, clip: StoredClip) -> None:
         """Give it an LAeq unless it is a machine's digest, and have it summed if it is of a place."""

@@ -21,7 +21,14 @@ from stapes.server.scoring.model_store import ModelCache
 from stapes.server.settings import Settings
 from stapes.server.text import printable
 from stapes.server.web import metrics
-from stapes.server.web.api import alarm_routes, channel_routes, clip_routes, ingest_routes, sensor_routes
+from stapes.server.web.api import (
+    alarm_routes,
+    channel_routes,
+    clip_routes,
+    ingest_routes,
+    sensor_routes,
+    survey_routes,
+)
 from stapes.server.web.dashboard import routes as dashboard
 from stapes.server.web.dependencies import Reader
 from stapes.server.web.middleware import Guard, refusal
@@ -49,7 +56,7 @@ def create_app(
     def openapi(_: Reader) -> dict[str, Any]:
         return app.openapi()
 
-    for routes in (ingest_routes, sensor_routes, clip_routes, alarm_routes, channel_routes):
+    for routes in (ingest_routes, sensor_routes, clip_routes, alarm_routes, channel_routes, survey_routes):
         app.include_router(routes.router)
     app.include_router(metrics.router)
     dashboard.install(app)

@@ -9,22 +9,28 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from stapes.protocol import MAX_BODY_BYTES, PATHS, Reply
+from stapes.server.air.tables import MAX_FILE_BYTES
 from stapes.server.lorawan.messages import MAX_UPLINK_BYTES
 from stapes.server.web.dependencies import SAFE_METHODS
 
 MAX_MODEL_BYTES = 256 << 20
-_MAX_OTHER_BYTES = 64 << 10
+MAX_OTHER_BYTES = 64 << 10
 
 # By the start of the path. These routes must prove their caller before they read the body.
 _BODY_LIMITS = {
     **{PATHS[kind]: limit for kind, limit in MAX_BODY_BYTES.items()},
     "/v1/lorawan": MAX_UPLINK_BYTES,
     "/api/v1/models": MAX_MODEL_BYTES,
+    "/api/v1/air/csv": MAX_FILE_BYTES,
+    "/air/import": MAX_FILE_BYTES + MAX_OTHER_BYTES,
 }
+CONTENT_POLICY = (
+    "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; "
+    "base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
+)
 # A response may set its own instead.
 _HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; "
-    "base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
+    "Content-Security-Policy": CONTENT_POLICY,
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
@@ -50,7 +56,7 @@ class Guard:
             return await self.app(scope, receive, send)
         headers, path = dict(scope["headers"]), scope["path"]
         limit = next(
-            (most for start, most in _BODY_LIMITS.items() if path.startswith(start)), _MAX_OTHER_BYTES
+            (most for start, most in _BODY_LIMITS.items() if path.startswith(start)), MAX_OTHER_BYTES
         )
         too_large = f"the body is over the limit of {limit:,} bytes"
         received = 0

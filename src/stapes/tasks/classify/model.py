@@ -109,6 +109,9 @@ class Classifier:
         return Naming(top, doubt, groups, heard.level)
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        self.to_archive().save(Path(path))
+
+    def to_archive(self) -> Archive:
         facts = {
             "codec": self.codec.spec,
             "family": self.network.family,
@@ -122,7 +125,7 @@ class Classifier:
         arrays = {"graph": self.exported, "exemplars": self.exemplars}
         if self.codec.weights is not None:
             arrays["weights"] = np.frombuffer(self.codec.weights.to_bytes(), np.uint8)
-        Archive(KIND, _VERSION, facts, arrays).save(Path(path))
+        return Archive(KIND, _VERSION, facts, arrays)
 
     @classmethod
     def from_archive(cls, archive: Archive) -> Self:

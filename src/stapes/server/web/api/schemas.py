@@ -36,6 +36,8 @@ class SensorSettings(BaseModel):
     triggered: bool = Field(False, description="Loudness chooses all its clips, so they give no average")
     day_limit: float | None = Field(None, description="For an hour's LAeq from 07:00 to 23:00, in dB SPL")
     night_limit: float | None = None
+    latitude: float | None = Field(None, description="With the longitude, where it stands, in degrees")
+    longitude: float | None = None
     rpm: float | None = Field(None, description="The shaft's speed. Naming a part needs it")
     bearing: str | None = Field(None, description="BALLS,BALL_MM,PITCH_MM[,DEGREES]")
     vanes: int | None = None

@@ -6,6 +6,7 @@ from stapes.server.web.dashboard import rendering
 from stapes.server.web.dashboard.forms import once, refusals
 from stapes.server.web.dashboard.pages import city, clip, downloads, fleet, login, sensor
 from stapes.server.web.dashboard.pages.admin import access, alarms, notifications, sensors
+from stapes.server.web.dashboard.pages.survey import air, labels, noise_map
 
 
 def install(app: FastAPI) -> None:
@@ -13,4 +14,5 @@ def install(app: FastAPI) -> None:
     app.add_middleware(once.SubmitOnce)
     for module in (rendering, once, login, access, fleet, sensors, alarms, sensor, clip, city, downloads):
         app.include_router(module.router)
-    app.include_router(notifications.router)
+    for module in (notifications, noise_map, air, labels):
+        app.include_router(module.router)

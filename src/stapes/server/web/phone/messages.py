@@ -153,7 +153,7 @@ def _result(row: AnyRow) -> dict[str, Any]:
             heard = report(TagsCodec().decode(row.packet), row.calibration or 0)
             result = {"state": "unknown", "laeq": heard.laeq, "calibrated": row.calibration is not None}
     if row.label is not None and not row.unknown:
-        return result | _named(row.label, row.probability)
+        return result | _named(row.label, row.probability or 1)  # A corrected label has none.
     return {**result, "state": "unknown"} if row.unknown else result
 
 

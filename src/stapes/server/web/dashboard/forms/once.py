@@ -20,6 +20,7 @@ from stapes.server.errors import ConflictError, GoneError
 from stapes.server.web.dashboard.forms.answers import Answer, ask, giving
 from stapes.server.web.dashboard.forms.submission import ID_FIELD, Submission
 from stapes.server.web.dependencies import Db, Reader, database_of, session_secret, viewer_of
+from stapes.server.web.middleware import MAX_OTHER_BYTES
 
 PATIENCE_SECONDS = 120
 _PAUSE_SECONDS = 0.2
@@ -39,6 +40,8 @@ class SubmitOnce:
         request = Request(scope, receive)
         if not request.headers.get("content-type", "").startswith(_FORM_TYPES):
             return await self.app(scope, receive, send)
+        if _is_large(request) and not await run_in_threadpool(viewer_of, request):
+            return await self.app(scope, receive, send)  # Which proves the caller before it reads an upload.
         try:
             response = await self._respond(request)
         except Exception as error:  # The application's own handlers lie further in.
@@ -82,6 +85,13 @@ class SubmitOnce:
                 submissions.finish, database, session_secret(request), submission_id, stored
             )
         return answer
+
+
+def _is_large(request: Request) -> bool:
+    return (
+        "transfer-encoding" in request.headers
+        or int(request.headers.get("content-length", 0)) > MAX_OTHER_BYTES
+    )
 
 
 async def _content(action: str, form: FormData) -> bytes:

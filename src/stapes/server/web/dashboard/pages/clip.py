@@ -16,6 +16,7 @@ from stapes.server.web.api.schemas import Id
 from stapes.server.web.dashboard import playback
 from stapes.server.web.dashboard.charts.spectrum import compare
 from stapes.server.web.dashboard.decode_process import decoded
+from stapes.server.web.dashboard.pages.survey.labels import correcting
 from stapes.server.web.dashboard.rendering import render
 from stapes.server.web.dependencies import Admin, Db, Reader
 from stapes.tasks.listen import report
@@ -48,6 +49,7 @@ def clip_page(request: Request, db: Db, caller: Reader, clip_id: Id) -> Response
         values: dict[str, Any] = {"earlier": connection.scalar(earlier), "later": connection.scalar(later)}
         named = (alarms.c.id == clip.alarm_id) & (alarms.c.diagnosis == clip.diagnosis)
         values["evidence"] = connection.scalar(select(alarms.c.evidence).where(named))
+        values |= correcting(connection, clip)
         # A revised model is deleted when the next takes its place.
         model_id = connection.scalar(select(models.c.id).where(models.c.id == clip.model_id))
     cache = request.app.state.models

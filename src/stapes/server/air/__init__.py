@@ -1,0 +1,1 @@
+"""Readings of air and weather beside a sensor's sound, and how the two move together."""

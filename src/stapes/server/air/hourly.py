@@ -1,0 +1,72 @@
+"""Sound and air on one grid of hours. An hour without a value is NaN."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+import numpy as np
+from sqlalchemy import BigInteger, Connection, func, literal_column, select
+
+from stapes.server.air.quantities import QUANTITIES
+from stapes.server.db.rollups import HOUR, hour_of
+from stapes.server.db.schema import air_readings, quarters
+from stapes.server.fleet.sensor import Sensor
+from stapes.server.survey import totals
+from stapes.server.survey.indicators import site_zone
+from stapes.util.arrays import Floats, Ints
+
+
+@dataclass(frozen=True)
+class Hours:
+    starts: Ints
+    of_week: Ints
+    """On the site's clock, from 0 for Monday's first."""
+    sound: dict[str, Floats]
+    """`laeq`, with any calibration added, and the pollution-related `share`."""
+    air: dict[str, Floats]
+
+
+def hours_of(connection: Connection, sensor: Sensor, start: float, end: float) -> Hours:
+    zone = site_zone(sensor)
+    local = datetime.fromtimestamp(int(start), zone)
+    first = int(start) - 60 * local.minute - local.second
+    starts = np.arange(first, max(int(end), first + 1), HOUR)
+    last = int(starts[-1]) + HOUR - 1
+    clocks = (datetime.fromtimestamp(each, zone) for each in starts.tolist())
+    of_week = np.array([24 * each.weekday() + each.hour for each in clocks])
+
+    sound = {name: np.full(len(starts), np.nan) for name in ("laeq", "share")}
+    own = quarters.c.sensor_id == sensor.id, quarters.c.start.between(first, last)
+    for hour, heard in totals.heard_by(connection, totals.hour_from(first), *own).items():
+        if heard.laeq is not None and not sensor.triggered:
+            sound["laeq"][(hour - first) // HOUR] = heard.laeq + (sensor.calibration or 0)
+        if heard.share is not None:
+            sound["share"][(hour - first) // HOUR] = heard.share
+
+    air = {name: np.full(len(starts), np.nan) for name in QUANTITIES}
+    # Written out, since PostgreSQL cannot group by an expression with parameters.
+    place = literal_column(f"(air_readings.time - {first:d}) / {HOUR}", BigInteger)
+    keys = air_readings.c.quantity, place, air_readings.c.station
+    means = select(keys[0], place.label("place"), func.avg(air_readings.c.value).label("mean")).group_by(
+        *keys
+    )
+    by_station = means.where(
+        air_readings.c.sensor_id == sensor.id,
+        air_readings.c.quantity.in_(QUANTITIES),
+        air_readings.c.time.between(first, last),
+    ).subquery()
+    both = by_station.c["quantity", "place"]
+    for name, at, mean in connection.execute(select(*both, func.avg(by_station.c.mean)).group_by(*both)):
+        air[name][at] = mean
+    return Hours(
+        starts, of_week, sound, {name: each for name, each in air.items() if np.isfinite(each).any()}
+    )
+
+
+def latest_end(connection: Connection, sensor_id: int) -> int | None:
+    """The end of the last hour with readings, or of the last with sound if the readings go on past that."""
+    own = air_readings.c.sensor_id == sensor_id
+    heard = connection.scalar(select(func.max(quarters.c.start)).where(quarters.c.sensor_id == sensor_id))
+    first, last = connection.execute(
+        select(func.min(air_readings.c.time), func.max(air_readings.c.time)).where(own)
+    ).one()
+    return None if last is None else hour_of(heard if heard and first <= heard < last else last) + HOUR

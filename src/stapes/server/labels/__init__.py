@@ -1,0 +1,1 @@
+"""Labels that people correct, and the head that a site learns from them."""

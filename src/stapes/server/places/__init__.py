@@ -1,0 +1,1 @@
+"""The map: where sensors stand, and what phones heard in each cell."""

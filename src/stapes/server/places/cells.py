@@ -1,0 +1,106 @@
+"""Phones' shared places, gathered into cells.
+
+They are summed from the clips each time, so a place that is withdrawn or a label that is corrected shows
+at once.
+"""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Select, select
+
+from stapes.server.db.database import upsert
+from stapes.server.db.rollups import mean_level
+from stapes.server.db.schema import clips, place_sums, sensors
+from stapes.server.db.verdicts import ClipVerdict
+from stapes.server.places.geometry import Bounds, cell_of
+from stapes.server.survey.summing import quarter_of
+
+CELL_METRES = (25, 50, 100, 250, 1_000, 5_000, 25_000, 250_000)
+MOST_CELLS = 5_000
+
+
+@dataclass(slots=True)
+class Sound:
+    """What was heard at a place. Calibrated and uncalibrated levels are never summed together."""
+
+    seconds: float = 0
+    sources: Counter[str] = field(default_factory=Counter)
+    """Their seconds."""
+    sensor_ids: set[int] = field(default_factory=set)
+    _calibrated: list[float] = field(default_factory=lambda: [0, 0])
+    _uncalibrated: list[float] = field(default_factory=lambda: [0, 0])
+
+    def add_level(self, energy: float, seconds: float, calibration: float | None) -> None:
+        sums = self._uncalibrated if calibration is None else self._calibrated
+        sums[0] += energy * 10 ** ((calibration or 0) / 10)
+        sums[1] += seconds
+
+    @property
+    def laeq(self) -> float | None:
+        """In dB(A), from calibrated microphones alone."""
+        return mean_level(*self._calibrated)
+
+    @property
+    def laeq_dbfs(self) -> float | None:
+        """In dBFS(A), from the others."""
+        return mean_level(*self._uncalibrated)
+
+    @property
+    def source(self) -> str | None:
+        """The one that was heard for longest."""
+        return max(sorted(filter(None, self.sources)), key=self.sources.__getitem__, default=None)
+
+
+def gather(connection: Connection, start: int, end: int, metres: int) -> tuple[int, dict[Bounds, Sound]]:
+    """The cells of a span of time, and their size, which is larger than `metres` if they are too many."""
+    phones = {row.id: row for row in connection.execute(select(sensors).where(sensors.c.kind == "phone"))}
+    of_phones = clips.c.sensor_id.in_(select(sensors.c.id).where(sensors.c.kind == "phone"))
+    kept = select(*place_sums.c["sensor_id", "latitude", "longitude", "source", "seconds", "energy"])
+    kept = kept.where(place_sums.c.start >= start, place_sums.c.start < end)
+    stored = connection.execute(_located(of_phones & (clips.c.time >= start) & (clips.c.time < end)))
+    heard = list(
+        chain(
+            connection.execute(kept),
+            ((*place, seconds, seconds * 10 ** (laeq / 10)) for *place, seconds, laeq in stored),
+        )
+    )
+    places = {(latitude, longitude) for _, latitude, longitude, *_ in heard}
+    for size in (each for each in CELL_METRES if each >= min(metres, CELL_METRES[-1])):
+        cell_at = {place: cell_of(*place, size) for place in places}
+        if len(set(cell_at.values())) <= MOST_CELLS:
+            break
+    cells: dict[Bounds, Sound] = defaultdict(Sound)
+    for sensor_id, latitude, longitude, source, seconds, energy in heard:
+        if phone := phones.get(sensor_id):
+            sound = cells[cell_at[latitude, longitude]]
+            sound.seconds += seconds
+            sound.sources[source or ""] += seconds
+            sound.sensor_ids.add(sensor_id)
+            if not phone.triggered:
+                sound.add_level(energy, seconds, phone.calibration)
+    return size, dict(sorted(cells.items(), key=lambda cell: (cell[0].south, cell[0].west)))
+
+
+def keep_sums(connection: Connection, doomed: ColumnElement[bool]) -> None:
+    """Call it in the transaction that deletes these clips, so that they stay on the map."""
+    sums: dict[tuple[Any, ...], list[float]] = defaultdict(lambda: [0, 0, 0])
+    found = connection.execute(_located(doomed).add_columns(clips.c.time))
+    for sensor_id, latitude, longitude, source, seconds, laeq, time in found:
+        own = sums[sensor_id, quarter_of(time), latitude, longitude, source or ""]
+        own[:] = own[0] + 1, own[1] + seconds, own[2] + seconds * 10 ** (laeq / 10)
+    if sums:
+        adding = upsert(connection, place_sums)
+        added = {name: place_sums.c[name] + adding.excluded[name] for name in ("clips", "seconds", "energy")}
+        connection.execute(
+            adding.on_conflict_do_update(index_elements=list(place_sums.primary_key), set_=added),
+            [dict(zip(place_sums.c.keys(), (*key, *own), strict=True)) for key, own in sums.items()],
+        )
+
+
+def _located(chosen: ColumnElement[bool]) -> "Select[*tuple[Any, ...]]":
+    heard = clips.c.laeq.is_not(None), clips.c.verdict != ClipVerdict.SILENT
+    columns = clips.c["sensor_id", "latitude", "longitude", "source", "seconds", "laeq"]
+    return select(*columns).where(chosen, clips.c.latitude.is_not(None), *heard)

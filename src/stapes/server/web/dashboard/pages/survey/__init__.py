@@ -1,0 +1,1 @@
+"""The pages of the map, of air beside sound, and of corrected labels."""
