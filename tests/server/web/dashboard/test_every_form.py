@@ -3,15 +3,18 @@
 import re
 from urllib.parse import urlsplit
 
+import pytest
 from selectolax.lexbor import LexborHTMLParser
 from sqlalchemy import update
-from support.serving import DEV_EUI, Machine, rows
+from support.serving import DEV_EUI, Machine, Receiver, rows
 from support.viewing import PASSWORD, alarming, form_of, logged_in, problem
 
 from stapes.server.access import users
 from stapes.server.access.tokens import add_token
 from stapes.server.admin import manage
 from stapes.server.db import schema
+from stapes.server.notify import management
+from stapes.server.notify.channels import open_channel
 from stapes.server.web.dashboard.rendering import templates
 
 UNGUARDED = ("/login", "/logout")
@@ -48,17 +51,24 @@ def forms_of(client):
     return {action: page for action, page in found.items() if action not in UNGUARDED}
 
 
+@pytest.fixture
+def receiver():
+    with Receiver() as running:
+        yield running
+
+
 def stored(database):
     tables = set(schema.metadata.sorted_tables) - {schema.sessions, schema.submissions, schema.login_attempts}
     return {table.name: rows(database, table) for table in tables}
 
 
-def test_every_form_outlives_a_login_and_takes_effect_once_or_comes_back(database, monkeypatch):
+def test_every_form_outlives_a_login_and_takes_effect_once_or_comes_back(database, receiver, monkeypatch):
     monkeypatch.setattr("stapes.server.web.phone.tagger_files.install", lambda *_, **__: None)
     client = logged_in(database)
     client.base_url = "https://testserver"  # Phones need HTTPS.
     manage.configure(database, alarming(database).id, dev_eui=DEV_EUI)
     Machine(database, "walk", kind="phone")
+    management.add(database, [(open_channel(receiver.url), None)], management.Route(), "")
     users.add_user(database, "bob", PASSWORD, "read")
     with database.write() as connection:
         add_token(connection, "reports", "read")
@@ -90,3 +100,4 @@ def test_every_form_outlives_a_login_and_takes_effect_once_or_comes_back(databas
             assert first.is_client_error and problem(first) and after == before, action
             assert typed.items() <= form_of(first, action).items(), action
     assert {"/add", "/phone/links", "/sensors/1/token", "/access/users", "/sensors/1/remove"} <= set(done)
+    assert len(receiver.messages) == 1  # The test that was sent twice.

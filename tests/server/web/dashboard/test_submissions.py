@@ -8,17 +8,20 @@ import pytest
 from fastapi.testclient import TestClient
 from sqlalchemy import update
 from starlette.datastructures import FormData
-from support.serving import DEV_EUI, Machine, rows
+from support.serving import DEV_EUI, Machine, Receiver, rows
 from support.viewing import HOSTILE, PASSWORD, alarming, form_of, logged_in, problem, submit, words
 
 from stapes.server.access import submissions
 from stapes.server.access.tokens import token_caller
 from stapes.server.admin import actions, manage, retention
 from stapes.server.db import schema
+from stapes.server.notify import management
+from stapes.server.notify.channels import open_channel
 from stapes.server.web.app import create_app
 from stapes.server.web.dashboard.forms import once
 from stapes.server.web.dashboard.forms.refill import refilled
 from stapes.server.web.dashboard.forms.submission import Submission
+from stapes.tasks.monitor import Severity
 
 SETTINGS = "/sensors/1/settings"
 
@@ -170,3 +173,17 @@ def test_every_kind_of_field_is_filled_again_but_a_password():
 @pytest.mark.parametrize("text", ["", "[1]", '{"name": []}', "//a.invalid", "/%00?%ff", "\0", "/export.csv"])
 def test_a_damaged_hidden_field_is_no_server_error(client, field, text):
     assert submit(client, "/add", **{field: text}).status_code == 400
+
+
+def test_an_old_form_of_a_channel_keeps_the_route_that_was_set_meanwhile(database, client):
+    page = "/notifications/1"
+    with Receiver() as receiver:
+        management.add(database, [(open_channel(receiver.url), None)], management.Route(), "")
+    old = form_of(client.get(page), page)
+    management.change(database, 1, management.Route(Severity.DANGER, ["Line 1"]))
+    client.post(page, data=old | {"name": "Night shift"})
+    [row] = rows(database, schema.channels)
+    assert (row.name, row.least_severity, row.group_names) == ("Night shift", "danger", ["Line 1"])
+    unticked = {name: value for name, value in form_of(client.get(page), page).items() if name != "group"}
+    client.post(page, data=unticked)
+    assert rows(database, schema.channels)[0].group_names is None

@@ -16,6 +16,7 @@ from stapes.server.web.dependencies import CSRF_FIELD
 
 ID_FIELD, _PAGE_FIELD, _SHOWN_FIELD = "form_id", "form_page", "form_shown"
 _OWN_FIELDS = (CSRF_FIELD, ID_FIELD, _PAGE_FIELD, _SHOWN_FIELD)
+_Shown = str | bool | list[str]
 _HIDDEN = Markup('<input type="hidden" name="{}" value="{}">')
 
 
@@ -55,21 +56,25 @@ def hidden_fields(request: Request, csrf: str) -> Markup:
 
 
 def as_shown(values: Mapping[str, object]) -> Markup:
-    """For a form that edits: each field's value as the form shows it, and a bool for a checkbox."""
-    shown = {name: value if isinstance(value, bool) else str(value) for name, value in values.items()}
+    """For a form that edits: each field's value as shown, a bool for a checkbox, and a list for several."""
+    shown = {name: value if isinstance(value, bool | list) else str(value) for name, value in values.items()}
     return _HIDDEN.format(_SHOWN_FIELD, json.dumps(shown))
 
 
 def _changed(form: FormData) -> dict[str, list[str]]:
     try:
-        shown = msgspec.json.decode(str(form.get(_SHOWN_FIELD, "{}")), type=dict[str, str | bool])
+        shown = msgspec.json.decode(str(form.get(_SHOWN_FIELD, "{}")), type=dict[str, _Shown])
     except msgspec.DecodeError:
         raise SettingError("the form is damaged: load its page again") from None
-    typed: dict[str, list[str]] = {name: [] for name, value in shown.items() if value is True}
+    typed: dict[str, list[str]] = {name: [] for name, value in shown.items() if not isinstance(value, str)}
     for name, value in form.multi_items():
         if isinstance(value, str) and name not in _OWN_FIELDS:
             typed.setdefault(name, []).append(value.replace("\r\n", "\n"))
-    return {name: texts for name, texts in typed.items() if shown.get(name) not in (bool(texts), *texts[-1:])}
+    return {name: texts for name, texts in typed.items() if not _is_as_shown(texts, shown.get(name))}
+
+
+def _is_as_shown(texts: list[str], shown: _Shown | None) -> bool:
+    return set(texts) == set(shown) if isinstance(shown, list) else shown in (bool(texts), *texts[-1:])
 
 
 async def _changes(request: Request) -> dict[str, str]:

@@ -17,6 +17,7 @@ from stapes.server.notify import management
 from stapes.server.notify.channels import SERVICES
 from stapes.server.notify.channels.base import Field
 from stapes.server.web.api.schemas import Id, OptionalId
+from stapes.server.web.dashboard.forms.submission import Changes
 from stapes.server.web.dashboard.rendering import render
 from stapes.server.web.dependencies import Admin, Db, public_url, settings_of
 from stapes.tasks.monitor import Severity
@@ -73,8 +74,14 @@ def change_form(request: Request, db: Db, caller: Admin, channel_id: Id) -> Resp
 
 
 @router.post("/{channel_id}")
-def change_channel(db: Db, _: Admin, channel_id: Id, typed: Form) -> Response:
+def change_channel(db: Db, _: Admin, channel_id: Id, sent: Form, changes: Changes) -> Response:
     row = _channel(db, channel_id)
+    route = management.Route(
+        sent.route.least_severity if "least_severity" in changes else row.least_severity,
+        sent.route.group_names if "group" in changes else row.group_names,
+    )
+    changed = {name: value for name, value in sent.values.items() if name in changes}
+    typed = Typed({**(row.form or {}), "name": row.name} | changed, route)
     management.change(db, channel_id, typed.route, typed.values.get("name", ""), _new_target(row, typed))
     return RedirectResponse(PAGE, 303)
 
