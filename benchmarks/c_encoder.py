@@ -1,4 +1,4 @@
-"""The tables of docs/guides/firmware.md: what the C encoder costs, and how its packets compare with Python's.
+"""Tables of docs/results/encoders.md: what the C encoder costs, and how its packets compare with Python's.
 
     python benchmarks/c_encoder.py cost
     python benchmarks/c_encoder.py detect MACHINE...

@@ -1,4 +1,4 @@
-"""The table of docs/guides/find-faults.md, through the public API and from packets alone.
+"""The last table of docs/results/detection.md, through the public API and from packets alone.
 
     python benchmarks/detection.py MACHINE...
 

@@ -1,5 +1,5 @@
 /* The context model for the twostage codec's DCT coefficients: C99, integers only, no allocation.
- * docs/papers/two-stage.md is its specification. */
+ * docs/formats/twostage-packet.md is its specification. */
 #ifndef STAPES_TWOSTAGE_MODEL_H
 #define STAPES_TWOSTAGE_MODEL_H
 

@@ -1,4 +1,4 @@
-"""A twostage packet's latent, decoded as docs/papers/two-stage.md says. It uses none of the package."""
+"""A twostage packet's latent, decoded from docs/formats/twostage-packet.md, without the package."""
 
 import struct
 

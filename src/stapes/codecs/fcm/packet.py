@@ -1,4 +1,4 @@
-"""The body of an fcm packet. docs/papers/feature-coding.md gives the layout."""
+"""The body of an fcm packet. docs/formats/fcm-packet.md gives the layout."""
 
 import struct
 from typing import NamedTuple, Self

@@ -1,4 +1,4 @@
-"""A twostage packet's settings and body. docs/papers/two-stage.md gives the layout."""
+"""A twostage packet's settings and body. docs/formats/twostage-packet.md gives the layout."""
 
 import struct
 from collections.abc import Sequence

@@ -1,6 +1,6 @@
 """Where healthy clips' distances lie in each view, and their held-out scores, which set the threshold.
 
-docs/guides/find-faults.md gives the method and its reasons.
+docs/methods/detector.md gives the method and its reasons.
 """
 
 import math

@@ -1,6 +1,6 @@
 """The default detector: how far a clip is from the nearest healthy one, in its most unusual view.
 
-docs/guides/find-faults.md gives the method and its reasons.
+docs/methods/detector.md gives the method and its reasons.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""A model as an `Archive`, and back. docs/guides/find-faults.md specifies the file."""
+"""A model as an `Archive`, and back. docs/formats/model-file.md specifies the file."""
 
 from dataclasses import asdict
 from itertools import accumulate, pairwise

@@ -1,4 +1,4 @@
-"""Naming the faulty part from speed and geometry. docs/guides/name-the-part.md has the method."""
+"""Naming the faulty part from speed and geometry. docs/methods/diagnosis.md has the method."""
 
 from stapes.tasks.diagnose.diagnosis import diagnose
 from stapes.tasks.diagnose.evidence import Diagnosis
