@@ -36,6 +36,7 @@ COMMANDS = {
     "noise": "stapes.cli.server.noise:noise",
     "map": "stapes.cli.server.survey:write_map",
     "air": "stapes.cli.server.survey:air",
+    "storage": "stapes.cli.server.storage:app",
     "bench": "stapes.cli.bench:app",
     "plan": "stapes.cli.commands.plan:plan",
     "sense": "stapes.cli.commands.sense:sense",

@@ -20,6 +20,8 @@ from stapes.server.health.disk import disk_space
 from stapes.server.scoring.quarantine import MARKER_BYTES, CurrentClipMarker, quarantine
 from stapes.server.scoring.scheduler import Scorer
 from stapes.server.settings import Settings
+from stapes.server.storage.growth import note_size
+from stapes.server.storage.pruning import Pruner
 from stapes.util.child_process import ChildProcess, end_with_parent, module_command, parent_connection
 
 log = logging.getLogger("stapes.server.worker")
@@ -68,6 +70,7 @@ def _work(database: Database, marker: CurrentClipMarker, culprit: int) -> None:
     if culprit:
         quarantine(database, culprit)
     scorer, sweep_at, tidy_at = Scorer(database, marker), 0.0, 0.0
+    pruner = Pruner(database)
     while True:
         began = time.monotonic()
         try:
@@ -78,6 +81,8 @@ def _work(database: Database, marker: CurrentClipMarker, culprit: int) -> None:
             if began > tidy_at:
                 tidy_at = began + _TIDY_SECONDS
                 tidy_up(database, time.time())
+                note_size(database, time.time())
+            pruner.take_turn()
         except DBAPIError as error:
             log.error("the database failed, so scoring waits: %s", cause_of(error))
             time.sleep(_RETRY_SECONDS)

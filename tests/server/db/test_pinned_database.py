@@ -22,7 +22,7 @@ def contents(connection):
     connection.row_factory = sqlite3.Row
     tables = connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
     return {
-        name: [dict(row) for row in connection.execute(f"SELECT * FROM {name} ORDER BY rowid")]
+        name: [dict(row) for row in connection.execute(f"SELECT * FROM {name} ORDER BY 1, 2")]
         for (name,) in tables
         if name not in ("alembic_version", "sqlite_sequence")
     }

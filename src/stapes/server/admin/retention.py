@@ -1,4 +1,4 @@
-"""What the server lets go of. Clips, alarms and hourly sums are kept for good."""
+"""What the server lets go of unasked. Clips go only as `storage.retention` says."""
 
 import logging
 

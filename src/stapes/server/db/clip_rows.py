@@ -5,12 +5,13 @@ from dataclasses import dataclass, fields, replace
 from itertools import starmap
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, case, select, update
+from sqlalchemy import Connection, bindparam, case, func, select, update
 
 from stapes.codecs.container import Record
 from stapes.server.db.prepared import Prepared
-from stapes.server.db.schema import AnyRow, clips, unsigned
+from stapes.server.db.schema import AnyRow, clips, contacts, unsigned
 from stapes.server.db.verdicts import ClipVerdict
+from stapes.server.errors import NotFoundError
 from stapes.tasks.monitor import Severity
 
 SOUNDLESS = ("digest", "tags")
@@ -110,6 +111,17 @@ def records_of(connection: Connection, sensor_id: int, healthy: bool) -> Iterato
 def record_of(packet: bytes, stream: int, *rest: Any) -> Record:
     """From the columns of `RECORD`."""
     return Record(packet, unsigned(stream), *rest)
+
+
+def deleted_until(connection: Connection, sensor_id: int) -> float | None:
+    """The time of the sensor's latest clip that retention has deleted or emptied."""
+    return connection.scalar(select(contacts.c.deleted_until).where(contacts.c.sensor_id == sensor_id))
+
+
+def missing_clip(connection: Connection, clip_id: int) -> NotFoundError:
+    may_be_deleted = connection.scalar(select(func.max(contacts.c.deleted_until))) is not None
+    cause = ": old clips are deleted, as this server's retention says" * may_be_deleted
+    return NotFoundError(f"there is no clip {clip_id}{cause}")
 
 
 def save_findings(connection: Connection, scored: Sequence[StoredClip]) -> None:

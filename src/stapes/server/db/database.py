@@ -55,8 +55,17 @@ class Database:
             cause = "its disk is full" if is_full else cause_of(error)
             raise ServerError(f"cannot open the database {_shown(address)}: {cause}") from None
         if url and create:
-            (folder / _ELSEWHERE_FILE).write_text(_shown(address), encoding="utf-8")
+            database.claim_folder()
         return database
+
+    @classmethod
+    def unopened(cls, folder: Path, url: str) -> Self:
+        """PostgreSQL as it is, with or without tables."""
+        return cls(folder, _engine(_postgresql(url), durable=True))
+
+    def claim_folder(self) -> None:
+        """Note in the folder that its data is in this PostgreSQL, so that nobody uses SQLite there."""
+        (self.folder / _ELSEWHERE_FILE).write_text(_shown(self.engine.url), encoding="utf-8")
 
     def close(self) -> None:
         self.engine.dispose()
@@ -91,6 +100,19 @@ class Database:
                 connection.rollback()
                 raise
 
+    def empty_log(self) -> bool:
+        """Leave nothing that was deleted in SQLite's files. False if a long reader is in the way."""
+        if not self.is_sqlite:
+            return True
+        with self.read() as connection:
+            connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)")  # Most of it, holding up nobody.
+            try:
+                connection.exec_driver_sql("PRAGMA busy_timeout = 50")
+                with self._in_turn():
+                    return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
+            finally:
+                connection.exec_driver_sql(f"PRAGMA busy_timeout = {1_000 * _BUSY_SECONDS}")
+
     @contextmanager
     def _in_turn(self) -> Iterator[None]:
         """SQLite's writers queue here, since its own wait is a coarse poll in which one can starve."""
@@ -124,19 +146,30 @@ class Database:
                 and connection.scalar(text("SELECT version_num FROM alembic_version")) == REVISION
             ):
                 return
-        from alembic import command
-        from alembic.config import Config
-        from alembic.util import CommandError
-
         with self.write() as connection:
-            if not self.is_sqlite:
-                connection.execute(text(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"))
-            config = Config(attributes={"connection": connection})
-            config.set_main_option("script_location", "stapes.server.db:migrations")
-            try:
-                command.upgrade(config, "head")
-            except CommandError:
-                raise ServerError("the database is of a later release, or not of Stapes at all") from None
+            migrate(connection)
+
+
+def migrate(connection: Connection, revision: str = "head") -> None:
+    """Within the connection's transaction."""
+    from alembic import command
+    from alembic.config import Config
+    from alembic.util import CommandError
+
+    if connection.dialect.name != "sqlite":
+        connection.execute(text(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"))
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", "stapes.server.db:migrations")
+    try:
+        command.upgrade(config, revision)
+    except CommandError:
+        raise ServerError("the database is of a later release, or not of Stapes at all") from None
+
+
+def sqlite_file(folder: Path) -> Path:
+    """Of a folder that holds its own database."""
+    _address(folder, None, create=False)
+    return folder / SQLITE_FILE
 
 
 def holds_data(folder: Path) -> bool:

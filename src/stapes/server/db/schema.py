@@ -26,7 +26,7 @@ from sqlalchemy import (
 
 from stapes.server.db.column_types import SeverityRank, Tenths
 
-REVISION = "0009"
+REVISION = "0010"
 
 AnyRow: TypeAlias = "Row[*tuple[Any, ...]]"
 State = Literal["learning", "healthy", "listening", "alarm", "silent", "no_data"]
@@ -170,6 +170,7 @@ contacts = Table(
     _counted("refused", Integer),  # Messages in a row since then, of which all was set aside.
     Column("gap", Double),  # The longest recent pause between messages.
     Column("heartbeat", JSON(none_as_null=True)),  # The fields of the latest `protocol.Heartbeat`.
+    Column("deleted_until", Double),  # The time of its latest clip that retention has deleted or emptied.
 )
 
 clips = _table(
@@ -209,12 +210,23 @@ clips = _table(
     Column("sound_group", Text),
     Column("pollution", Text),  # related or unrelated
     Column("classifier_id", _ID),
-    _needed("packet", LargeBinary),  # Empty once `quarantine` has set it aside.
+    _needed("packet", LargeBinary),  # Empty once `quarantine` or retention has taken it.
     UniqueConstraint("sensor_id", "stream", "sequence"),
     Index("clips_by_time", "sensor_id", "time", "id"),
     _partial("clips_pending", "sensor_id", "id", where="pending"),
     _partial("clips_waiting", "sensor_id", where="verdict = 'waiting'"),
     _partial("clips_by_alarm", "alarm_id", "id", where="alarm_id IS NOT NULL"),
+)
+
+# A bit for each sequence number that retention has deleted or emptied: see `ingest.tombstones`.
+deleted_clips = Table(
+    "deleted_clips",
+    metadata,
+    _owner("sensor", primary_key=True),
+    Column("stream", BigInteger, primary_key=True),
+    Column("block", BigInteger, primary_key=True),
+    _needed("bits", BigInteger),
+    sqlite_with_rowid=False,
 )
 
 # What arrived and could not become a clip.

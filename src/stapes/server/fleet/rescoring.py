@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, select, text, tuple_, update
 
-from stapes.server.db.clip_rows import SELECTION, StoredClip, one_batch
+from stapes.server.db.clip_rows import SELECTION, StoredClip, deleted_until, one_batch
 from stapes.server.db.schema import clips, hours
 from stapes.server.fleet.sensor import Sensor
 
@@ -25,7 +25,8 @@ def begin(connection: Connection, sensor: Sensor, everything: bool) -> None:
     everything = everything or bool(sensor.rescoring and sensor.rescoring["everything"])
     sensor.rescoring = vars(Progress(everything))
     if everything and sensor.model_id is not None:  # A maximum cannot be taken back clip by clip.
-        connection.execute(update(hours).where(hours.c.sensor_id == sensor.id).values(score_max=None))
+        whole = hours.c.hour > (deleted_until(connection, sensor.id) or 0)
+        connection.execute(update(hours).where(hours.c.sensor_id == sensor.id, whole).values(score_max=None))
 
 
 def wake_waiting(connection: Connection, sensor_id: int) -> None:

@@ -90,7 +90,7 @@ class Watchdog:
                 return [_FULL]
             if space and space.is_low:
                 cause = f"the server's disk has only {space.free / 1e6:,.0f} MB left"
-                found.append(Trouble("disk_low", cause, "Free some space before it is full.", False))
+                found.append(Trouble("disk_low", cause, "Free some space, or set a retention.", False))
             if self._database.has_failed_to_write:
                 self._try_writing()
             with self._database.read() as connection:

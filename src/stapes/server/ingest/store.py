@@ -17,6 +17,7 @@ from stapes.server.fleet.liveness import FIRST_GAP, next_gap
 from stapes.server.ingest.commits import Write, commit_alone
 from stapes.server.ingest.dating import dated
 from stapes.server.ingest.set_aside import put_aside
+from stapes.server.ingest.tombstones import not_deleted
 from stapes.server.ingest.validation import Admitted, Refused, is_stapes_file, read_message
 
 Location = tuple[float, float]
@@ -78,7 +79,9 @@ def store(
     """`is_expected` says that the message should have brought a clip, as a battery report should not."""
     now = time.time()
     contact = _contact(connection, sensor_id, now)
-    new, others = _add_clips(connection, sensor_id, admitted, now, location)
+    new, others = _add_clips(
+        connection, sensor_id, not_deleted(connection, contact, admitted, now), now, location
+    )
     put_aside(connection, sensor_id, refused + others)
     counts = new, len(admitted) - new - len(others), len(refused) + len(others)
     news: dict[str, Any] = {"clip_at": now, "refused": 0} if new else {}
@@ -90,7 +93,9 @@ def store(
 def store_late(connection: Connection, sensor_id: int, clip: Admitted, received_at: float) -> None:
     """Store a clip that arrived earlier. It is a sign of life then, not now."""
     contact = _contact(connection, sensor_id, received_at)
-    _add_clips(connection, sensor_id, [clip], received_at, None)
+    _add_clips(
+        connection, sensor_id, not_deleted(connection, contact, [clip], received_at), received_at, None
+    )
     times = {name: max(getattr(contact, name) or 0, received_at) for name in ("seen_at", "clip_at")}
     _TOUCH.run(connection, {"sensor": sensor_id, "refused": 0, **times})
 

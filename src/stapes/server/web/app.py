@@ -27,6 +27,7 @@ from stapes.server.web.api import (
     clip_routes,
     ingest_routes,
     sensor_routes,
+    storage_routes,
     survey_routes,
 )
 from stapes.server.web.dashboard import routes as dashboard
@@ -58,6 +59,7 @@ def create_app(
 
     for routes in (ingest_routes, sensor_routes, clip_routes, alarm_routes, channel_routes, survey_routes):
         app.include_router(routes.router)
+    app.include_router(storage_routes.router)
     app.include_router(metrics.router)
     dashboard.install(app)
     phone.install(app)

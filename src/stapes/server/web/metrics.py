@@ -25,8 +25,8 @@ from stapes.server.db.schema import (
     undelivered,
 )
 from stapes.server.fleet import coverage
-from stapes.server.health.disk import DiskSpace, disk_space
 from stapes.server.health.watchdog import TROUBLE_KINDS, Trouble
+from stapes.server.storage.growth import Growth, growth_of
 from stapes.server.web.dependencies import Db, Reader, troubles_of
 from stapes.tasks.monitor import Severity
 
@@ -101,15 +101,21 @@ class _Fleet(Collector):
 @dataclass
 class _Server(Collector):
     troubles: list[Trouble]
-    space: DiskSpace | None
+    growth: Growth
 
     def collect(self) -> Iterator[Metric]:
         gauge = GaugeMetricFamily("stapes_server_trouble", "1 while it lasts", labels=["kind"])
         for kind in TROUBLE_KINDS:
             gauge.add_metric([kind], float(any(trouble.kind == kind for trouble in self.troubles)))
         yield gauge
-        if self.space:
-            yield GaugeMetricFamily("stapes_disk_free_bytes", "Room left for the database", self.space.free)
+        for name, meaning, value in (
+            ("database_bytes", "What the database holds", self.growth.used_bytes),
+            ("database_daily_growth_bytes", "A day's growth, over up to a week", self.growth.bytes_a_day),
+            ("disk_free_bytes", "Room left for the database", self.growth.free_bytes),
+            ("disk_days_left", "Until the disk is full, at that rate", self.growth.days_left),
+        ):
+            if value is not None:
+                yield GaugeMetricFamily(f"stapes_{name}", meaning, value)
 
 
 @router.get("/metrics", response_class=Response)
@@ -117,5 +123,5 @@ def metrics(request: Request, db: Db, _: Reader) -> Response:
     """In Prometheus's text format."""
     with db.read() as connection:
         fleet = generate_latest(_Fleet(connection))
-    server = generate_latest(_Server(troubles_of(request), disk_space(db)))
+    server = generate_latest(_Server(troubles_of(request), growth_of(db, time.time())))
     return Response(fleet + server, media_type="text/plain; version=0.0.4")

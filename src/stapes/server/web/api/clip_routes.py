@@ -9,7 +9,7 @@ from sqlalchemy import Connection, case, func, select, tuple_
 from stapes.codecs.container import is_triggered
 from stapes.codecs.tags import TagsCodec
 from stapes.server.admin import actions
-from stapes.server.db.clip_rows import SOUNDLESS
+from stapes.server.db.clip_rows import SOUNDLESS, missing_clip
 from stapes.server.db.rollups import HOUR, hour_of, mean_level
 from stapes.server.db.schema import (
     AnyRow,
@@ -23,7 +23,7 @@ from stapes.server.db.schema import (
     stream_text,
     unsigned,
 )
-from stapes.server.errors import NotFoundError
+from stapes.server.errors import GoneError
 from stapes.server.fleet.sensor import get_sensor
 from stapes.server.survey.totals import Heard, heard_by, hour_from
 from stapes.server.web.api import schemas
@@ -61,7 +61,7 @@ def _clip(row: AnyRow) -> schemas.ClipOut:
 
 def _one(connection: Connection, query: Any, clip_id: int) -> AnyRow:
     if (row := connection.execute(query.where(clips.c.id == clip_id)).first()) is None:
-        raise NotFoundError(f"there is no clip {clip_id}")
+        raise missing_clip(connection, clip_id)
     return row
 
 
@@ -101,6 +101,8 @@ def get_packet(db: Db, caller: Reader, clip_id: Id) -> Response:
         codec, packet = _one(connection, select(*clips.c["codec", "packet"]), clip_id)
     if codec not in SOUNDLESS:
         caller.require("admin")
+    if not packet:
+        raise GoneError(f"the packet of clip {clip_id} has been deleted or set aside")
     return Response(packet, media_type="application/octet-stream")
 
 

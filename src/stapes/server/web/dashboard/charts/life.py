@@ -20,7 +20,7 @@ _PLACES = _FIRST.union_all(select(_FIRST.c.number + 1).where(_FIRST.c.number < _
 def life_trend(connection: Connection, sensor_id: int, history: History, clock: Clock) -> Trend | None:
     """None until a clip has been judged."""
     start, end = history.first, max(history.last, history.first + 5 * MINUTE)
-    if end - start > _POINTS * HOUR:
+    if end - start > _POINTS * HOUR or history.deleted_until:
         points, caption = _of_hours(connection, sensor_id, history), "Hourly means"
     else:
         points, caption = _of_clips(connection, sensor_id, history), "Clips"

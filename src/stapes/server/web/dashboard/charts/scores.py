@@ -47,6 +47,8 @@ def score_trend(
     if span == "latest":
         # Evenly spaced, since a folder's recordings may all bear one time.
         rows = connection.execute(newest.limit(LATEST_CLIPS)).all()[::-1]
+        if not rows:
+            return Trend(None, "Its clips have been deleted. The longer spans show their hourly sums.")
         places = range(len(rows))
         labelled = places[:: len(rows) // 6 + 1]
         moments = [clock.local(rows[at].time) for at in labelled]
@@ -59,7 +61,7 @@ def score_trend(
 
     start, end = history.window(span, clock.now)
     beyond = select(clips.c.id).where(own, clips.c.time >= start).offset(MOST_CLIPS).limit(1)
-    if connection.scalar(beyond.order_by(clips.c.time)) is None:
+    if start > history.deleted_until and connection.scalar(beyond.order_by(clips.c.time)) is None:
         rows = connection.execute(newest.where(clips.c.time >= start).limit(MOST_CLIPS)).all()[::-1]
         plot = _by_clip(rows, [row.time for row in rows], Axis(start, end, clock.ticks(start, end)))
         caption = f"Each clip {_period(start, end, clock)}."
@@ -135,7 +137,7 @@ def _by_step(connection: Connection, sensor_id: int, step: int, x: Axis) -> Plot
 
 def traffic(connection: Connection, sensor_id: int, history: History, clock: Clock) -> Traffic:
     """By the viewer's days, up to that of the last clip."""
-    began, last = (clock.local(each).date() for each in history)
+    began, last = (clock.local(each).date() for each in (history.first, history.last))
     days = [last - timedelta(back) for back in reversed(range(TRAFFIC_DAYS))]
     since = hours.c.hour >= clock.midnight(days[0])
     sizes, counts = Counter[date](), Counter[date]()

@@ -4,7 +4,8 @@ from typing import Literal, NamedTuple
 
 from sqlalchemy import Connection, func, select
 
-from stapes.server.db.schema import clips, quarters
+from stapes.server.db.clip_rows import deleted_until
+from stapes.server.db.schema import clips, hours, quarters
 from stapes.server.web.dashboard.local_time import DAY, HOUR, MINUTE, Clock
 
 SpanName = Literal["latest", "day", "week", "month", "year"]
@@ -17,6 +18,8 @@ class History(NamedTuple):
 
     first: float
     last: float
+    deleted_until: float = 0
+    """Up to this time, only the hourly sums tell of all clips."""
 
     @property
     def usual_span(self) -> SpanName:
@@ -47,4 +50,7 @@ def sound_window(
 def history_of(connection: Connection, sensor_id: int) -> History | None:
     own = clips.c.sensor_id == sensor_id
     first, last = (connection.scalar(select(end(clips.c.time)).where(own)) for end in (func.min, func.max))
+    if deleted := deleted_until(connection, sensor_id):
+        summed = connection.scalar(select(func.min(hours.c.hour)).where(hours.c.sensor_id == sensor_id))
+        return History(min(filter(None, (summed, first, deleted))), max(last or 0, deleted), deleted)
     return None if first is None or last is None else History(first, last)

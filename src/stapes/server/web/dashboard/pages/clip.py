@@ -8,9 +8,9 @@ from sqlalchemy import Connection, select, tuple_
 from stapes.codecs.container import is_triggered
 from stapes.codecs.tags import TagsCodec
 from stapes.errors import StapesError
-from stapes.server.db.clip_rows import SOUNDLESS
+from stapes.server.db.clip_rows import SOUNDLESS, missing_clip
 from stapes.server.db.schema import AnyRow, alarms, clips, contacts, models, replays, stream_text, unsigned
-from stapes.server.errors import NotFoundError
+from stapes.server.errors import GoneError
 from stapes.server.fleet.sensor import get_sensor
 from stapes.server.web.api.schemas import Id
 from stapes.server.web.dashboard import playback
@@ -57,13 +57,13 @@ def clip_page(request: Request, db: Db, caller: Reader, clip_id: Id) -> Response
     values["holds_sound"] = clip.codec not in SOUNDLESS
     values["triggered"] = sensor.triggered or is_triggered(unsigned(clip.stream))
     try:
-        if caller.scope == "admin":  # Sound can be made from a spectrogram's picture too.
+        if caller.scope == "admin" and (clip.replay or clip.packet):  # A picture gives sound too.
             values["picture"] = decoded(cache, playback.picture, clip.replay or clip.packet)
         if clip.codec == "tags":
             values["tags"] = report(TagsCodec().decode(clip.packet)).tags[:_MOST_TAGS]
     except StapesError as error:
         values["problem"] = str(error)
-    if clip.model_id or clip.codec == "digest":
+    if clip.packet and (clip.model_id or clip.codec == "digest"):
         values["comparison"] = compare(cache, model_id or sensor.model_id, clip.packet, sensor.calibration)
     values |= {"replayable": bool((heartbeat or {}).get("replay")), "range_db": playback.RANGE_DB}
     return render(
@@ -75,11 +75,13 @@ def clip_page(request: Request, db: Db, caller: Reader, clip_id: Id) -> Response
 def clip_sound(request: Request, db: Db, _: Admin, clip_id: Id) -> Response:
     with db.read() as connection:
         clip = _clip(connection, clip_id)
+    if not (clip.replay or clip.packet):
+        raise GoneError(f"the sound of clip {clip_id} has been deleted or set aside")
     sound = decoded(request.app.state.models, playback.wave_file, clip.replay or clip.packet)
     return playback.RangedResponse(sound, media_type="audio/wav")
 
 
 def _clip(connection: Connection, clip_id: int) -> AnyRow:
     if (clip := connection.execute(_CLIP.where(clips.c.id == clip_id)).first()) is None:
-        raise NotFoundError(f"there is no clip {clip_id}")
+        raise missing_clip(connection, clip_id)
     return clip

@@ -182,7 +182,7 @@ def _telling_clip(
     connection: Connection, alarm: "AnyRow | None", recent: Sequence[AnyRow]
 ) -> "AnyRow | None":
     """The open alarm's latest flagged clip, or else the latest that was heard."""
-    clip_id = next((clip.id for clip in recent if clip.level is not None), None)
+    clip_id = next((clip.id for clip in recent if clip.level is not None and clip.bytes), None)
     if alarm is not None:
         flagged = select(func.max(clips.c.id)).where(clips.c.alarm_id == alarm.id)
         clip_id = connection.scalar(flagged) or alarm.clip_id

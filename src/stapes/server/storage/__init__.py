@@ -1,0 +1,1 @@
+"""What the database keeps, how fast it grows, and its move to PostgreSQL."""

@@ -1,0 +1,125 @@
+"""Applies the retention, in steps so short that ingest never waits long.
+
+It walks the clips in the order of their arrival, once to delete them and once to empty those that hold sound.
+"""
+
+import time
+from itertools import accumulate
+
+from sqlalchemy import ColumnElement, Connection, case, delete, func, select, true, update
+
+from stapes.server.db.database import Database
+from stapes.server.db.schema import clips, replays, set_aside
+from stapes.server.db.verdicts import ClipVerdict
+from stapes.server.ingest import tombstones
+from stapes.server.places.cells import keep_sums
+from stapes.server.storage.retention import DAY, DISPENSABLE, FACT, HOLDS_SOUND, old_replays, retention_of
+from stapes.server.storage.stored_facts import read_fact, write_fact
+
+STEP_ROWS = 500
+STEP_BYTES = 4_000_000
+_REST_SECONDS = 60
+_SHARE = 0.25
+"""While there is much to delete, it takes so much of the scoring process's time."""
+_LONGEST_TURN_SECONDS = 1
+_WAITS = clips.c.verdict == ClipVerdict.WAITING
+_EMPTY = update(clips).values(
+    packet=b"",
+    bytes=0,
+    verdict=case((_WAITS, ClipVerdict.HEARD.value), else_=clips.c.verdict),
+    reason=case((_WAITS, "its sound was deleted before a model could hear it"), else_=clips.c.reason),
+)
+
+
+class Pruner:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._rested_at = self._due_at = time.monotonic()
+        self._is_in_log = True
+        """Whether SQLite's log may hold what was deleted, as it may after a crash."""
+
+    def take_turn(self) -> None:
+        """Call it between rounds of scoring."""
+        began = time.monotonic()
+        if began < self._due_at:
+            return
+        until = began + min((began - self._rested_at) * _SHARE / (1 - _SHARE), _LONGEST_TURN_SECONDS)
+        self._due_at = began + _REST_SECONDS
+        while self.step(time.time()):
+            if time.monotonic() > until:
+                self._rested_at = self._due_at = time.monotonic()
+                return
+            time.sleep(0.002)  # Lets a waiting writer take the lock.
+
+    def step(self, now: float) -> bool:
+        """Whether more may be left."""
+        with self._database.read() as connection:
+            cutoffs = retention_of(connection).cutoffs(now)
+        if not any(cutoffs):
+            return False
+        with self._database.write() as connection:
+            has_worked = _step(connection, now)
+        has_worked = has_worked or _delete_loose_sound(self._database, *cutoffs)
+        self._is_in_log = has_worked or (self._is_in_log and not self._database.empty_log())
+        return has_worked
+
+
+def _step(connection: Connection, now: float) -> bool:
+    stored = read_fact(connection, FACT, lock=True)  # Servers take turns, and a new choice waits.
+    of_clips, of_sound = retention_of(connection).cutoffs(now)
+    reached = stored["reached"]
+    walks = [("clips", of_clips, _delete), ("sound", of_sound if of_sound > of_clips else 0, _empty)]
+    for walk, cutoff, act in walks:
+        if cutoff and (last := _last_due(connection, reached[walk], cutoff, now)):
+            act(connection, clips.c.id.between(reached[walk] + 1, last) & (clips.c.received_at < cutoff))
+            write_fact(connection, FACT, stored | {"reached": reached | {walk: last}})
+            return True
+    return False
+
+
+def _last_due(connection: Connection, after: int, cutoff: float, now: float) -> int:
+    """The id at which the next step ends, or 0. An arrival in the far future holds up none."""
+    following = select(*clips.c["id", "received_at", "pending", "bytes"]).where(clips.c.id > after)
+    last = size = 0
+    for row in connection.execute(following.order_by(clips.c.id).limit(STEP_ROWS)).all():
+        if row.pending or cutoff <= row.received_at < now + DAY or size > STEP_BYTES:
+            break
+        last, size = row.id, size + row.bytes
+    return last
+
+
+def _delete(connection: Connection, due: ColumnElement[bool]) -> None:
+    doomed = _doomed(connection, due, true())
+    keep_sums(connection, doomed)
+    connection.execute(delete(clips).where(doomed))
+
+
+def _empty(connection: Connection, due: ColumnElement[bool]) -> None:
+    connection.execute(_EMPTY.where(_doomed(connection, due, HOLDS_SOUND)))
+
+
+def _doomed(
+    connection: Connection, due: ColumnElement[bool], chosen: ColumnElement[bool]
+) -> ColumnElement[bool]:
+    """They are locked first, so that none is corrected between the choice and its deletion."""
+    if connection.dialect.name != "sqlite":
+        connection.execute(select(clips.c.id).where(due, chosen).with_for_update())
+    rows = connection.execute(select(clips.c.id, *tombstones.COLUMNS).where(due, chosen, DISPENSABLE)).all()
+    tombstones.remember(connection, rows)
+    return clips.c.id.in_([row.id for row in rows])
+
+
+def _delete_loose_sound(database: Database, of_clips: float, of_sound: float) -> bool:
+    """Replays, and what was set aside, which may be a recording. A LoRaWAN frame may yet become a clip."""
+    cutoff = case((set_aside.c.device.is_(None), of_sound), else_=of_clips)
+    aside = select(set_aside.c.id).where(set_aside.c.received_at < cutoff)
+    for data, old in ((replays.c.packet, old_replays(of_sound)), (set_aside.c.data, aside)):
+        with database.read() as connection:  # No index serves this search, so it holds no lock.
+            rows = connection.execute(old.add_columns(func.length(data)).limit(STEP_ROWS)).all()
+        if rows:
+            sizes_before = accumulate((size for _, size in rows), initial=0)
+            ids = [row[0] for row, size in zip(rows, sizes_before, strict=False) if size <= STEP_BYTES]
+            with database.write() as connection:
+                connection.execute(delete(data.table).where(old.selected_columns[0].in_(ids)))
+            return True
+    return False
