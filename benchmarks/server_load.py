@@ -43,8 +43,8 @@ from support.brokers import Broker, free_port, is_listening, wait_until
 from support.databases import Postgres
 
 BASELINE, SECONDS, EVERY = 50, 2, 180
-PHASES = 12
-"""A monitor reviews its recent clips at every twelfth. Each round has its share of such reviews."""
+PHASES = 24
+"""A monitor reviews its recent clips at every 12th or 24th. Each round has its share of such reviews."""
 IDLE = """
 import sys, fastapi, uvicorn
 app = fastapi.FastAPI()
@@ -63,9 +63,9 @@ def digests(wear=0.0, count=300):
 
 @cache
 def learned(phase):
-    """A model's file, and the state of its monitor after some more healthy clips."""
+    """A model's file, and the state of its monitor once that has widened the model for the first time."""
     monitor = Monitor()
-    monitor.feed(random.Random(phase).sample(digests(count=299), BASELINE + 2 * PHASES + phase))
+    monitor.feed(random.Random(phase).sample(digests(count=299), BASELINE + 100 + phase))
     return monitor.model.to_archive().to_bytes(), monitor.state()
 
 
@@ -104,7 +104,7 @@ class Machine:
 
 
 def make_fleet(database, count):
-    """Learning so many baselines would take minutes. Each sensor gets its own copy of one of twelve."""
+    """Learning so many baselines would take minutes. Each sensor gets its own copy of one of a few."""
     fleet, choice = [], random.Random(0)
     with database.write() as connection:
         for number in range(count):

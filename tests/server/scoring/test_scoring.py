@@ -11,12 +11,13 @@ from support.serving import LAST_YEAR, Machine, dead, faulty, healthy, rows, sou
 import stapes
 from stapes.server.admin import actions
 from stapes.server.db import schema
+from stapes.server.scoring import monitors
 from stapes.server.scoring.scheduler import Scorer
 from stapes.server.scoring.sensor_batch import SensorBatch
 
 
-def watching(database):
-    machine = Machine(database)
+def watching(database, *name):
+    machine = Machine(database, *name)
     machine.play(healthy(0, 50))
     return machine
 
@@ -215,3 +216,27 @@ def test_a_real_fault_marked_as_normal_hides_no_other(database, recordings):
     machine.play([packet for _, packet in faults if packet not in marked])
     assert machine.state == "alarm"
     assert sum(clip.verdict == "anomaly" for clip in machine.clips[-75:]) > 60
+
+
+def test_monitors_that_do_not_fit_the_cache_give_the_same_verdicts(database, monkeypatch):
+    machines, roomy = [watching(database, name) for name in "abc"], Scorer(database)
+    monkeypatch.setattr(monitors, "MOST_BYTES", 300_000)
+    cramped = Scorer(database)
+    for packet in healthy(50, 56):
+        for machine in machines:
+            machine.send([packet], score=False)
+            (roomy if machine is machines[0] else cramped).drain()
+    machines[0].send(healthy(56, 57), score=False)
+    cramped.drain()
+    assert len(cramped._monitors._open) == 2
+    assert len({tuple(clip.score for clip in machine.clips[50:56]) for machine in machines}) == 1
+
+
+def test_a_sensor_whose_writing_fails_holds_up_no_other_in_its_commit(each_database, monkeypatch):
+    machines, write = [watching(each_database, name) for name in "abc"], SensorBatch.write
+    for machine in machines:
+        machine.send(healthy(50, 52), score=False)
+    monkeypatch.setattr(SensorBatch, "write", lambda batch: (write(batch), 1 / (batch.sensor.name != "b")))
+    Scorer(each_database).drain()
+    assert [machine.clips[-1].verdict for machine in machines] == ["healthy", None, "healthy"]
+    assert sum(hour.clips for hour in rows(each_database, schema.hours)) == 3 * 50 + 2 * 2

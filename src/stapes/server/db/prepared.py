@@ -76,7 +76,9 @@ class _Compiled:
             raise DBAPIError.instance(self._sql, None, error, failure, dialect=dialect) from error
 
     def _bound(self, values: Values) -> Any:
-        bound = _converted(self._pick({**self._constants, **values})[:-1], self._binding)
+        *bound, _ = self._pick({**self._constants, **values} if self._constants else values)
+        for place, convert in self._binding:
+            bound[place] = convert(bound[place])
         return bound if self._dialect.positional else dict(zip(self._names, bound, strict=True))
 
     def _fetched(self, cursor: Any) -> list[Any]:
@@ -87,15 +89,13 @@ class _Compiled:
             names: Any = [each[0] for each in described]
             self._reading = namedtuple("Row", names, rename=True)._make, _converters(found)  # type: ignore[misc]
         make, converters = self._reading
-        return [make(_converted(row, converters)) for row in cursor.fetchall()]
+        rows = list(map(list, cursor.fetchall()))
+        for row in rows:
+            for place, convert in converters:
+                if row[place] is not None:
+                    row[place] = convert(row[place])
+        return list(map(make, rows))
 
 
 def _converters(by_place: Sequence[Callable[[Any], Any] | None]) -> _Converters:
     return [(place, convert) for place, convert in enumerate(by_place) if convert]
-
-
-def _converted(values: Sequence[Any], converters: _Converters) -> list[Any]:
-    converted = list(values)
-    for place, convert in converters:
-        converted[place] = convert(converted[place])
-    return converted

@@ -1,7 +1,8 @@
 """When a sensor counts as having no data."""
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, bindparam, func, select
 
+from stapes.server.db.prepared import Prepared
 from stapes.server.db.schema import AnyRow, contacts, sensors, tokens
 from stapes.server.fleet.sensor_state import NOTHING_YET, RUN
 
@@ -23,6 +24,7 @@ _CONTACTS = select(
     contacts,
     _ALL_REVOKED.where(tokens.c.sensor_id == sensors.c.id).scalar_subquery().label("is_revoked"),
 ).join_from(sensors, contacts)
+_ONE = Prepared(_CONTACTS.where(sensors.c.id == bindparam("sensor")))
 
 
 def next_gap(gap: float, pause: float) -> float:
@@ -32,7 +34,7 @@ def next_gap(gap: float, pause: float) -> float:
 
 def absence(connection: Connection, sensor_id: int, now: float, listening_since: float) -> str:
     """Why the sensor has no data, or nothing if it has."""
-    row = connection.execute(_CONTACTS.where(sensors.c.id == sensor_id)).first()
+    row = _ONE.first(connection, {"sensor": sensor_id})
     return NOTHING_YET if row is None else _absence(row, now, listening_since)
 
 

@@ -19,6 +19,7 @@ _RUNS_KEPT = 3
 _GAPS_KEPT = 100
 _OWN = frame_counts.c.sensor_id == bindparam("sensor")
 _COUNTS = Prepared(select(frame_counts).where(_OWN).with_for_update())
+_ADD = Prepared(lambda dialect: upsert(dialect, frame_counts).on_conflict_do_nothing())
 _SAVE = Prepared(update(frame_counts).where(_OWN))
 
 
@@ -74,7 +75,7 @@ def lock_device(connection: Connection, sensor_id: int) -> AnyRow:
     """The sensor's counts. Take this lock before the sensor's own, and before storing its clips."""
     while (counts := _COUNTS.first(connection, {"sensor": sensor_id})) is None:
         first = {"sensor_id": sensor_id, "received_frames": 0, "lost_frames": 0, "runs": []}
-        connection.execute(upsert(connection, frame_counts).on_conflict_do_nothing(), first)
+        _ADD.run(connection, first)
     locked: AnyRow = counts
     return locked
 

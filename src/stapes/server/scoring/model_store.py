@@ -20,8 +20,6 @@ from stapes.signal.rungs import Rung, Waveform
 from stapes.tasks.classify.model import Classifier
 from stapes.tasks.detect.model import Model
 
-OPEN_DETECTORS = 2_048
-
 _REVISED = ", revised"
 _IS_OWNED = select(sensor_models).where(sensor_models.c.model_id == models.c.id).exists()
 
@@ -97,7 +95,7 @@ class ModelCache:
     """Opens models by their id, and keeps the latest open."""
 
     def __init__(
-        self, database: Database, detectors: int = OPEN_DETECTORS, marker: CurrentClipMarker | None = None
+        self, database: Database, detectors: int = 32, marker: CurrentClipMarker | None = None
     ) -> None:
         self.marker = marker or CurrentClipMarker()
         self.database = database

@@ -1,8 +1,10 @@
 """Each machine's `Monitor` in the database, and those that are open."""
 
-from collections import OrderedDict
+from contextlib import suppress
 from dataclasses import dataclass
+from operator import attrgetter
 
+from cachetools import RRCache
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
 from stapes.server.db.clip_rows import SELECTION, StoredClip, one_batch
@@ -10,9 +12,13 @@ from stapes.server.db.prepared import Prepared
 from stapes.server.db.schema import alarms, clips, monitors
 from stapes.server.db.verdicts import ClipVerdict
 from stapes.server.fleet.sensor import Sensor
-from stapes.server.scoring.model_store import OPEN_DETECTORS, ModelCache, NoWeightsError
+from stapes.server.scoring.model_store import ModelCache, NoWeightsError
 from stapes.tasks.monitor import Clip, Monitor
 
+MOST_BYTES = 1_500_000_000
+"""What a scorer's open monitors may take, with their models."""
+_MONITOR_BYTES = 22_000  # Its state and its anchor.
+_LEARNING_FACTOR = 60  # While it learns, it holds its packets decoded.
 _RESUMED_CLIPS = 16
 _OWN = monitors.c.sensor_id == bindparam("sensor")
 _STATE, _SAVE = Prepared(select(monitors.c.state).where(_OWN)), Prepared(update(monitors).where(_OWN))
@@ -24,6 +30,11 @@ class OpenMonitor:
     stored: bytes | None
     """Its state as the database has it."""
     model_id: int | None
+
+    @property
+    def memory(self) -> int:
+        model = self.monitor.model
+        return _MONITOR_BYTES + (model.memory if model else _LEARNING_FACTOR * len(self.stored or b""))
 
     def save(self, connection: Connection, sensor: Sensor) -> None:
         """After its model has been stored. The sensor is still to be saved."""
@@ -37,11 +48,15 @@ class OpenMonitor:
 
 
 class MonitorCache:
-    """Feeding changes a monitor. So it is taken out, and kept again only once its state is committed."""
+    """Feeding changes a monitor. So it is taken out, and kept again only once its state is committed.
+
+    Sensors send in turn. If the least recent gave way, it would always be the one that is needed next, so a
+    random one does.
+    """
 
     def __init__(self, models: ModelCache) -> None:
         self._models = models
-        self._open = OrderedDict[int, OpenMonitor]()
+        self._open = RRCache[int, OpenMonitor](MOST_BYTES, getsizeof=attrgetter("memory"))
 
     def take(self, connection: Connection, sensor: Sensor) -> OpenMonitor:
         (stored,) = _STATE.first(connection, {"sensor": sensor.id}) or (None,)
@@ -58,9 +73,8 @@ class MonitorCache:
         return opened
 
     def keep(self, sensor_id: int, opened: OpenMonitor) -> None:
-        self._open[sensor_id] = opened
-        if len(self._open) > OPEN_DETECTORS:
-            self._open.popitem(last=False)
+        with suppress(ValueError):  # It alone is over the limit.
+            self._open[sensor_id] = opened
 
     def _resume_learning(self, connection: Connection, sensor: Sensor, monitor: Monitor) -> None:
         """With the clips that schema 0001 had gathered, short of the one that would end learning."""

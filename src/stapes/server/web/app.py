@@ -48,7 +48,7 @@ def create_app(
     app.state.settings = settings or Settings(database.folder)
     app.state.watchdog = watchdog or Watchdog(database)
     app.state.committer = Committer(database)
-    app.state.models = ModelCache(database, detectors=32)
+    app.state.models = ModelCache(database)
     failures = StapesError, HTTPException, RequestValidationError, DBAPIError, PoolTimeoutError
     for failure in (*failures, ClientDisconnect):
         app.add_exception_handler(failure, _answer)

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from stapes.signal.rungs import Digest
+from stapes.signal.rungs import Digest, Lines
 from stapes.tasks.detect.nearest import NearestDetector
 from stapes.tasks.detect.views import LinesView, SpectrumView, View
 from stapes.util.arrays import Floats, Ints
@@ -45,7 +45,9 @@ def find_changes(
     for name in [worst_first[0], *(name for name in worst_first[1:] if scores[name] > threshold)]:
         view = detector.views[name]
         change = (
-            _line_change(view, clip) if isinstance(view, LinesView) else _band_change(view, clip, detector)
+            _line_change(view, clip, detector)
+            if isinstance(view, LinesView)
+            else _band_change(view, clip, detector)
         )
         if change is not None:
             changes.setdefault((change.part, change.db > 0), change)
@@ -54,6 +56,11 @@ def find_changes(
 
 def nearest_clips(view: View, clip: Digest) -> Ints:
     return np.argsort(view.distances([clip])[0], kind="stable")[:_NEAREST]
+
+
+def nearest_lines(view: LinesView, clip: Digest, detector: NearestDetector) -> Lines:
+    lines: Lines = getattr(detector.healthy[int(nearest_clips(view, clip)[0])], view.part)
+    return lines
 
 
 def _band_change(view: SpectrumView, clip: Digest, detector: NearestDetector) -> Change:
@@ -97,8 +104,8 @@ def most_changed_run(deviations: Floats) -> tuple[int, int]:
     return int(first), max(int(end), int(first) + 1)
 
 
-def _line_change(view: LinesView, clip: Digest) -> Change | None:
-    lines, healthy = getattr(clip, view.part), view.healthy[nearest_clips(view, clip)[0]]
+def _line_change(view: LinesView, clip: Digest, detector: NearestDetector) -> Change | None:
+    lines, healthy = getattr(clip, view.part), nearest_lines(view, clip, detector)
     gained, lost = view.excess(lines, [healthy])[:, 0], view.excess(healthy, [lines])[:, 0]
     if max(gained.max(initial=0), lost.max(initial=0)) <= 0:
         return None

@@ -73,8 +73,9 @@ class LineTable(NamedTuple):
         total = np.zeros((len(self.folded), len(others.folded)), np.float32)
         step = max(1, _MOST_AT_ONCE // total.size)
         for first in range(0, len(self.cells), step):
-            excess = np.maximum(self.excess(others, slice(first, first + step)) - _ROUNDING_DB, 0)
-            total += np.einsum("rco,rco->co", excess, excess)
+            excess = self.excess(others, slice(first, first + step))
+            excess -= _ROUNDING_DB
+            total += np.add.reduce(np.square(np.maximum(excess, 0, out=excess), out=excess))
         return total
 
 

@@ -5,6 +5,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
@@ -32,6 +33,7 @@ from stapes.tasks.diagnose import Machine, diagnose
 
 KIND = "detector"
 _SIZES_KEPT = 10
+_CLIP_BYTES = 56  # Beside its packet: a `bytes` object, a place in a list and a held-out score.
 
 
 @dataclass(frozen=True)
@@ -134,6 +136,19 @@ class Model:
     @property
     def detector_name(self) -> str:
         return (self.network or NearestDetector).name
+
+    @property
+    def memory(self) -> int:
+        """About how many bytes it takes now. Each size of digest that it has judged adds a detector."""
+        clips = sum(map(len, [self.healthy, self.added, self.widened, *(mark.clips for mark in self.marks)]))
+        detectors = sum(detector.memory for detector, _ in self._by_size.values())
+        return clips * (len(self.healthy[0]) + _CLIP_BYTES) + detectors + self._network_memory
+
+    @cached_property
+    def _network_memory(self) -> int:
+        """A network's arrays are held as they were read, and again by its runtime."""
+        archives = self.codec.weights, self.network and self.network.to_archive()
+        return 2 * sum(array.nbytes for each in archives if each for array in each.arrays.values())
 
     def threshold(self, size: int = MAX_BYTES) -> float:
         """The threshold for digests of this many bytes."""

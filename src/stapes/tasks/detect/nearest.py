@@ -20,7 +20,7 @@ from stapes.tasks.detect.base import Detector
 from stapes.tasks.detect.calibration import Calibration, Scale, combined
 from stapes.tasks.detect.operating_states import OperatingStates
 from stapes.tasks.detect.threshold import threshold
-from stapes.tasks.detect.views import VIEWS, SpectrumView
+from stapes.tasks.detect.views import VIEWS, LinesView, SpectrumView
 from stapes.util.arrays import Floats
 
 FEWEST_CLIPS = 5
@@ -31,6 +31,7 @@ _PRIOR_CLIPS = 20
 _MOST_REACH = 1.25  # Enough to make up for a state's few clips, and too little to hide a fault.
 _LATELY = 8
 _BATCH = 256
+_OTHER_BYTES = 12_000
 
 Item = TypeVar("Item")
 
@@ -69,7 +70,8 @@ class NearestDetector(Detector[Digest]):
         self.quietest = min(clip.level for clip in clips)
         self._foldings = {clip.impacts.folded for clip in clips}
         self._seconds = float(np.median([digest.seconds for digest in references]))
-        self._reaches = {name: np.ones(len(clips)) for name in self.views}
+        self._scale = Scale(*np.array(list(calibration.scales.values())).T[..., None])
+        self._reaches = {name: np.ones(len(clips)) for name in self.views if further}
         for name, view in self.views.items():
             if later:
                 view.include(later)
@@ -78,6 +80,10 @@ class NearestDetector(Detector[Digest]):
                 (view.include_state if isinstance(view, SpectrumView) else view.include)(state)
                 among = view.distances(state)[:, first:end]
                 self._reaches[name][first:end] = min(most, _reach(among, calibration.scales[name]))
+            if isinstance(view, LinesView):
+                view.close()
+        self.memory = sum(view.memory for view in self.views.values()) + _OTHER_BYTES
+        """About how many bytes it takes, without the clips."""
 
     @classmethod
     def accepts(cls, codec: Codec) -> bool:
@@ -98,24 +104,26 @@ class NearestDetector(Detector[Digest]):
         return cls([kept[index] for index in calibration.references], calibration)
 
     def score(self, clips: Sequence[Digest]) -> Floats:
-        return combined(list(self.parts(clips).values()))
+        return combined(self._view_scores(clips))
 
     def threshold(self, false_alarms: float) -> float:
         return threshold(self.held_out, false_alarms)
 
     def parts(self, clips: Sequence[Digest]) -> dict[str, Floats]:
         """For each view, by how many standard deviations the log distance exceeds a healthy clip's."""
+        return dict(zip(self.views, self._view_scores(clips), strict=True))
+
+    def _view_scores(self, clips: Sequence[Digest]) -> Floats:
         distances = np.empty((len(self.views), len(clips)))
         for first in range(0, len(clips), _BATCH):
             batch = [self._comparable(clip) for clip in clips[first : first + _BATCH]]
-            for row, (name, view) in zip(distances, self.views.items(), strict=True):
-                row[first : first + _BATCH] = (view.distances(batch) / self._reaches[name]).min(axis=1)
+            apart = np.array([view.distances(batch) for view in self.views.values()])
+            if self._reaches:
+                apart /= np.array(list(self._reaches.values()))[:, None]
+            np.minimum.reduce(apart, axis=2, out=distances[:, first : first + _BATCH])
         # A shorter clip's statistics are noisier: at worst, their variance grows as its length shrinks.
         distances /= [math.sqrt((1 + max(1, self._seconds / digest.seconds)) / 2) for digest in clips]
-        return {
-            name: scale.score(row)
-            for (name, scale), row in zip(self.calibration.scales.items(), np.log(distances), strict=True)
-        }
+        return self._scale.score(np.log(distances))
 
     def _comparable(self, clip: Digest) -> Digest:
         """The clip, aligned with the nearest healthy one if that is of the other format version."""

@@ -9,8 +9,9 @@ import numpy as np
 
 from stapes.errors import SettingError
 from stapes.signal.rungs import Lines
-from stapes.tasks.detect.explanation import nearest_clips
+from stapes.tasks.detect.explanation import nearest_clips, nearest_lines
 from stapes.tasks.detect.model import Model, Verdict
+from stapes.tasks.detect.nearest import NearestDetector
 from stapes.tasks.detect.views import LinesView, SpectrumView
 from stapes.util.atomic_write import replacing
 
@@ -60,13 +61,14 @@ class Chart:
         name = ascii(name if len(name) < 90 else f"...{name[-87:]}")[1:-1]
         below.suptitle(f"Worst clip: {name}\n{textwrap.fill(str(verdict), 115)}", parse_math=False)
         panels = below.subplots(2, 2, height_ratios=[3, 2]).flat
-        for axes, (part, view) in zip(panels, self._model.nearest(verdict.size).views.items(), strict=True):
+        detector = self._model.nearest(verdict.size)
+        for axes, (part, view) in zip(panels, detector.views.items(), strict=True):
             axes.set_title(_TITLES[part])
             axes.grid(alpha=0.25)
             if isinstance(view, SpectrumView):
                 _draw_spectrum(axes, view, verdict)
             else:
-                _draw_lines(axes, view, verdict)
+                _draw_lines(axes, view, verdict, detector)
             for change in verdict.changes:
                 if change.part == part and change.db:
                     axes.axvspan(change.low_hz / 1.02, change.high_hz * 1.02, color="gold", alpha=0.35, lw=0)
@@ -109,9 +111,9 @@ def _draw_spectrum(axes: "Axes", view: SpectrumView, verdict: Verdict) -> None:
     axes.legend(fontsize="small")
 
 
-def _draw_lines(axes: "Axes", view: LinesView, verdict: Verdict) -> None:
+def _draw_lines(axes: "Axes", view: LinesView, verdict: Verdict, detector: NearestDetector) -> None:
     own: Lines = getattr(verdict.digest, view.part)
-    healthy = view.healthy[nearest_clips(view, verdict.digest)[0]]
+    healthy = nearest_lines(view, verdict.digest, detector)
     if not len(own.hertz) + len(healthy.hertz):
         text = "None found" if np.isfinite(own.rest_below) else "Not held by these packets"
         axes.text(0.5, 0.5, text, transform=axes.transAxes, ha="center", color="0.4")

@@ -5,7 +5,7 @@ No distance is zero: changes too small to matter all count alike.
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Literal
 
 import numpy as np
@@ -13,7 +13,7 @@ import numpy as np
 from stapes.signal.rungs import Digest, Lines
 from stapes.signal.statistics.digest import usable_bands
 from stapes.tasks.detect.line_table import LineTable
-from stapes.util.arrays import Floats
+from stapes.util.arrays import Bools, Floats
 
 _NEIGHBOURS = 10
 _LONGEST_STEP = 3.0  # Times the median.
@@ -21,6 +21,11 @@ _SHRINKAGE = 0.75
 _LEAST_CHANGE_DB = 0.25
 _CHANCE_RATIO = 2.0  # By which a standard deviation from a few clips may err, in some of a hundred bands.
 _LINE_UNIT_DB = 3.0
+
+
+@cache
+def _upper(bands: int) -> Bools:
+    return np.triu(np.ones((bands, bands), bool))
 
 
 def _norms(rows: Floats) -> Floats:
@@ -80,12 +85,25 @@ class SpectrumView:
         self.deviation: Floats = np.sqrt(np.diag(covariance) + noise)
         shrunk = (1 - _SHRINKAGE) * covariance
         np.fill_diagonal(shrunk, self.deviation**2)
-        self._whitening = np.linalg.inv(np.linalg.cholesky(shrunk)).T / np.sqrt(self.bands)
+        whitening = np.linalg.inv(np.linalg.cholesky(shrunk)).T / np.sqrt(self.bands)
+        self._triangle = whitening[_upper(self.bands)].astype(np.float32)
         self._whitened = (centred @ self._whitening).astype(np.float32)
         self._norms = _norms(self._whitened)
         self._states: list[tuple[Floats, Floats]] = []
         # Between the packets of a very steady machine, a flipped bit or two is no change.
         self._least = np.sqrt(noise / np.mean(self.deviation**2))
+
+    @property
+    def _whitening(self) -> Floats:
+        """Kept whole, this triangular matrix would be half of an open model."""
+        whole = np.zeros((self.bands, self.bands))
+        whole[_upper(self.bands)] = self._triangle
+        return whole
+
+    @property
+    def memory(self) -> int:
+        whitened = self._whitened.nbytes + sum(each.nbytes for _, each in self._states)
+        return int(self._triangle.nbytes + whitened + self._norms.nbytes + 2 * self._centre.nbytes)
 
     @property
     def healthy(self) -> Floats:
@@ -117,10 +135,10 @@ class SpectrumView:
         return np.array([getattr(digest, self.part)[: self.bands] for digest in clips])
 
     def distances(self, clips: Sequence[Digest]) -> Floats:
-        centred = self.levels(clips) - self._centre
-        squared = _squared_distances(centred @ self._whitening, self._whitened, self._norms)
+        centred, whitening = self.levels(clips) - self._centre, self._whitening
+        squared = _squared_distances(centred @ whitening, self._whitened, self._norms)
         for weights, whitened in self._states:
-            to_state = _squared_distances((centred * weights) @ self._whitening, whitened)
+            to_state = _squared_distances((centred * weights) @ whitening, whitened)
             squared = np.hstack([squared, to_state])
         distances: Floats = np.sqrt(squared + self._least**2)
         return distances
@@ -136,13 +154,21 @@ class LinesView:
 
     def __init__(self, part: Literal["tones", "impacts"], healthy: Sequence[Digest]) -> None:
         self.part = part
-        self.healthy: list[Lines] = []
+        self._lines: list[Lines] = []
         self.include(healthy)
 
     def include(self, clips: Sequence[Digest]) -> None:
-        self.healthy += [getattr(digest, self.part) for digest in clips]
-        self._healthy = LineTable.of(self.part, self.healthy).compacted()
+        self._lines += [getattr(digest, self.part) for digest in clips]
+        self._healthy = LineTable.of(self.part, self._lines).compacted()
         self._lineless: tuple[object, Floats] = None, np.zeros(0)
+
+    def close(self) -> None:
+        """No more clips will be included, so their table is all that it needs."""
+        del self._lines
+
+    @property
+    def memory(self) -> int:
+        return sum(each.nbytes for each in self._healthy if isinstance(each, np.ndarray))
 
     def distances(self, clips: Sequence[Digest]) -> Floats:
         lines = [getattr(digest, self.part) for digest in clips]
