@@ -5,11 +5,15 @@ import json
 import threading
 from base64 import b64encode
 from datetime import UTC, datetime
+from itertools import cycle, islice
+from math import inf
+from time import monotonic
 
 from paho.mqtt.client import CallbackAPIVersion, Client
 
 AT_ONCE = 64
 """So many messages await their replies at any time."""
+_KEPT_SECONDS = 20  # A server closes a connection that is idle for 30.
 
 
 def request(path, token, body):
@@ -17,23 +21,32 @@ def request(path, token, body):
     return f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body
 
 
-def post_all(ports, requests, at_once=AT_ONCE):
-    """Over connections that are kept open, and shared out among the ports."""
-    waiting = iter(requests)
+class Poster:
+    """Connections that are kept open, and shared out among the ports."""
 
-    async def converse(port):
-        reader, writer = await asyncio.open_connection("127.0.0.1", port)
-        for each in waiting:
-            writer.write(each)
-            head = await reader.readuntil(b"\r\n\r\n")
-            body = await reader.readexactly(int(head.partition(b"content-length:")[2].split()[0]))
-            assert head.startswith(b"HTTP/1.1 200"), body
-        writer.close()
+    def __init__(self, ports):
+        self._ports, self._runner, self._connections, self._used_at = ports, asyncio.Runner(), [], -inf
 
-    async def converse_all():
-        await asyncio.gather(*(converse(ports[number % len(ports)]) for number in range(at_once)))
+    def post(self, requests, at_once=AT_ONCE):
+        began = monotonic()
+        self._runner.run(self._converse_all(iter(requests), at_once))
+        self._used_at = began if at_once == AT_ONCE else -inf
 
-    asyncio.run(converse_all())
+    async def _converse_all(self, waiting, at_once):
+        if monotonic() > self._used_at + _KEPT_SECONDS:
+            for _, writer in self._connections:
+                writer.close()
+            ports = islice(cycle(self._ports), AT_ONCE)
+            self._connections = [await asyncio.open_connection("127.0.0.1", port) for port in ports]
+        await asyncio.gather(*(_converse(*each, waiting) for each in self._connections[:at_once]))
+
+
+async def _converse(reader, writer, waiting):
+    for each in waiting:
+        writer.write(each)
+        head = await reader.readuntil(b"\r\n\r\n")
+        body = await reader.readexactly(int(head.partition(b"content-length:")[2].split()[0]))
+        assert head.startswith(b"HTTP/1.1 200"), body
 
 
 def publish_all(port, messages, replies=None):

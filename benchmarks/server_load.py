@@ -15,7 +15,6 @@ import subprocess
 import sys
 import tempfile
 import time
-import tracemalloc
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
@@ -23,11 +22,10 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-from load_clients import AT_ONCE, post_all, publish_all, request, uplink
+from load_clients import Poster, publish_all, request, uplink
 from sqlalchemy import func, insert, select, text, update
 
 import stapes
-from stapes.archive import Archive
 from stapes.codecs.container import Record, to_bytes
 from stapes.protocol import Envelope, Token
 from stapes.server.access.tokens import add_token
@@ -35,7 +33,6 @@ from stapes.server.admin import manage
 from stapes.server.db.database import Database
 from stapes.server.db.schema import clips, models, monitors, sensor_models, sensors
 from stapes.signal.simulate import RATE, Pump
-from stapes.tasks.detect.model import Model
 from stapes.tasks.monitor import Monitor
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
@@ -51,7 +48,7 @@ app = fastapi.FastAPI()
 @app.post("/idle")
 async def idle():
     return fastapi.Response()
-uvicorn.run(app, port=int(sys.argv[1]), log_config=None, access_log=False)
+uvicorn.run(app, port=int(sys.argv[1]), log_config=None, access_log=False, timeout_keep_alive=30)
 """
 
 
@@ -163,12 +160,10 @@ class Site:
         options = "--data", folder, *options, *(("--database", url) if url else ()), "--port"
         started = [stack.enter_context(running("-m", "stapes", "serve", *options)) for _ in range(servers)]
         self.processes, self.ports = map(list, zip(*started, strict=True))
+        self.post = Poster(self.ports).post
         for _ in range(servers):  # The models are opened.
             self.post([machine.by_http() for machine in self.fleet])
             self.wait()
-
-    def post(self, requests, at_once=AT_ONCE):
-        post_all(self.ports, requests, at_once)
 
     def count(self, *conditions):
         with self.database.read() as connection:
@@ -180,9 +175,9 @@ class Site:
         wait_until(lambda: not self.count(text("pending")), "scoring", 900)
 
     def idle_request(self, count=4_000):
-        process, port = self.idle
+        process, poster = self.idle
         before = usage(process)[0]
-        post_all([port], [request("/idle", "", bytes(100))] * count)
+        poster.post([request("/idle", "", bytes(100))] * count)
         return (usage(process)[0] - before) / count
 
     def measure(self, name, message, send, least, batch=1):
@@ -256,30 +251,6 @@ def fleets(stack, idle, scale):
     )
 
 
-def model(stack, idle, scale):
-    monitor = Monitor(baseline_clips=2_000 // scale)
-    monitor.feed(digests(count=2_000 // scale + 1))
-    data, packet = monitor.model.to_archive().to_bytes(), digests()[0]
-
-    def opened():
-        monitor = Monitor(Model.from_archive(Archive.from_bytes(data)))
-        monitor.feed([packet])
-        return monitor
-
-    opened()
-    began = time.process_time()
-    opened()
-    seconds = time.process_time() - began
-    tracemalloc.start()
-    kept = opened()
-    memory = tracemalloc.get_traced_memory()[0]
-    tracemalloc.stop()
-    print(
-        f"A model of {len(kept.model.healthy):,} clips: {len(data) / 1e3:.0f} kB stored, "
-        f"{memory / 1e3:.0f} kB open, {1e3 * seconds:.0f} ms to open it and score a clip"
-    )
-
-
 def postgresql(stack, idle, scale):
     url = stack.enter_context(Postgres()).new_database()
     site = Site(stack, idle, 1_000 // scale, url=url, servers=2)
@@ -291,14 +262,15 @@ def postgresql(stack, idle, scale):
 
 
 def main():
-    parts = {part.__name__: part for part in (links, fleets, model, postgresql)}
+    parts = {part.__name__: part for part in (links, fleets, postgresql)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--quick", action="store_true", help="a tenth of the sensors and clips")
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
     options = parser.parse_args()
     if unknown := set(options.parts) - set(parts):
         parser.error(f"there is no part called {unknown.pop()}")
-    with running("-c", IDLE) as idle:
+    with running("-c", IDLE) as (process, port):
+        idle = process, Poster([port])
         for name in options.parts or parts:
             with ExitStack() as stack:
                 parts[name](stack, idle, 10 if options.quick else 1)

@@ -1,5 +1,7 @@
 """A machine that stands still in a noisy hall, and a large model. All sound is simulated."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from support.machines import pump_packets
@@ -33,3 +35,14 @@ def test_a_large_model_keeps_a_rare_state_and_opens_with_its_calibration():
     opened = stapes.Model.from_archive(Archive.from_bytes(model.to_archive().to_bytes()))
     assert np.array_equal(opened.calibrations[51].held_out, model.calibration(51).held_out)
     assert [opened.check(packet) for packet in rare] == [model.check(packet) for packet in rare]
+
+
+def test_a_model_knows_about_how_much_memory_it_takes():
+    archive, packet = stapes.learn(baseline()).to_archive(), baseline()[0]
+    stapes.Model.from_archive(archive).judge([packet, packet[:24]])
+    tracemalloc.start()
+    model = stapes.Model.from_archive(archive)
+    model.judge([packet, packet[:24]])
+    taken, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert model.memory == pytest.approx(taken, rel=0.2)

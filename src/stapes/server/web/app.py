@@ -43,7 +43,13 @@ def create_app(
     database: Database, settings: Settings | None = None, watchdog: Watchdog | None = None
 ) -> FastAPI:
     """The routes alone: `run.serve` adds scoring, MQTT and notifications."""
-    app = FastAPI(title="Stapes", version=version("stapes"), openapi_url=None, redirect_slashes=False)
+    app = FastAPI(
+        title="Stapes",
+        version=version("stapes"),
+        openapi_url=None,
+        redirect_slashes=False,
+        telemetry={"tracing": False, "metrics": False, "logs": False},  # Each request would look for it.
+    )
     app.state.database = database
     app.state.settings = settings or Settings(database.folder)
     app.state.watchdog = watchdog or Watchdog(database)
