@@ -139,11 +139,11 @@ def family(process):
     return [process, *process.children()]
 
 
-def usage(process):
+def usage(process, without=0):
     """Its own CPU seconds, its children's, and the bytes that all have had written to the disk."""
     own, used = process.cpu_times(), np.zeros(3)
     used[:2] = own.user + own.system, own.children_user + own.children_system
-    for each in family(process):
+    for each in (each for each in family(process) if each.pid != without):
         with suppress(psutil.NoSuchProcess, psutil.AccessDenied):
             used[1] += sum(each.cpu_times()[:2]) * (each is not process)
             used[2] += each.io_counters().write_bytes
@@ -157,17 +157,40 @@ class Site:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         self.idle, self.database = idle, stack.enter_context(Database.open(folder, url))
         self.fleet = make_fleet(self.database, count)
+        self.backend = url and self.ask(text("SELECT pg_backend_pid()"))  # It serves this program.
         options = "--data", folder, *options, *(("--database", url) if url else ()), "--port"
         started = [stack.enter_context(running("-m", "stapes", "serve", *options)) for _ in range(servers)]
         self.processes, self.ports = map(list, zip(*started, strict=True))
         self.post = Poster(self.ports).post
-        for _ in range(servers):  # The models are opened.
-            self.post([machine.by_http() for machine in self.fleet])
-            self.wait()
+        for process in self.processes:  # Each opens all the models.
+            with ExitStack() as others:
+                for other in set(self.processes) - {process}:
+                    others.enter_context(self.paused(wait_until(other.children)[0]))
+                self.post([machine.by_http() for machine in self.fleet])
+                self.wait()
+
+    @contextmanager
+    def paused(self, scorer):
+        """At a moment when it holds no lock in PostgreSQL."""
+
+        def pause():
+            scorer.resume()
+            time.sleep(0.05)
+            scorer.suspend()
+            time.sleep(0.05)
+            return not self.ask(text("SELECT count(*) FROM pg_locks WHERE locktype = 'transactionid'"))
+
+        try:
+            yield wait_until(pause)
+        finally:
+            scorer.resume()
+
+    def ask(self, query):
+        with self.database.read() as connection:
+            return connection.scalar(query)
 
     def count(self, *conditions):
-        with self.database.read() as connection:
-            return connection.scalar(select(func.count()).select_from(clips).where(*conditions))
+        return self.ask(select(func.count()).select_from(clips).where(*conditions))
 
     def wait(self):
         sent = sum(machine.sent for machine in self.fleet)
@@ -186,10 +209,10 @@ class Site:
         used, unit, count = 0, self.idle_request(), rounds * len(self.fleet) * batch
         for _ in range(rounds):
             messages = [message(machine) for machine in random.sample(self.fleet, len(self.fleet))]
-            before = np.array([usage(process) for process in self.processes])
+            before = np.array([usage(process, self.backend) for process in self.processes])
             send(messages)
             self.wait()
-            used += np.array([usage(process) for process in self.processes]) - before
+            used += np.array([usage(process, self.backend) for process in self.processes]) - before
         unit = 1e6 * (unit + self.idle_request()) / 2
         assert not self.count(clips.c.score.is_(None))
         micros = 1e6 * used[:, :2] / count
@@ -204,8 +227,7 @@ class Site:
 
     def bytes_stored(self):
         tables = "SELECT name FROM sqlite_schema WHERE tbl_name = 'clips'"
-        with self.database.read() as connection:
-            return connection.scalar(text(f"SELECT sum(pgsize) FROM dbstat WHERE name IN ({tables})"))
+        return self.ask(text(f"SELECT sum(pgsize) FROM dbstat WHERE name IN ({tables})"))
 
 
 def links(stack, idle, scale):

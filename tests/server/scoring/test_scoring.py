@@ -240,3 +240,15 @@ def test_a_sensor_whose_writing_fails_holds_up_no_other_in_its_commit(each_datab
     Scorer(each_database).drain()
     assert [machine.clips[-1].verdict for machine in machines] == ["healthy", None, "healthy"]
     assert sum(hour.clips for hour in rows(each_database, schema.hours)) == 3 * 50 + 2 * 2
+
+
+def test_scorers_that_take_turns_find_the_same_and_open_a_model_once(database):
+    shared, alone = watching(database, "shared"), watching(database, "alone")
+    scorers = Scorer(database), Scorer(database)
+    alone.play(faulty(10))
+    for turn, packet in enumerate(faulty(10)):
+        shared.play([packet], score=False)
+        scorers[turn % 2].drain()
+    assert [clip.severity for clip in shared.clips] == [clip.severity for clip in alone.clips]
+    assert shared.state == "alarm"
+    assert [sum(scorer.cache.detector.cache_info()[:2]) for scorer in scorers] == [1, 1]

@@ -61,6 +61,9 @@ class MonitorCache:
     def take(self, connection: Connection, sensor: Sensor) -> OpenMonitor:
         (stored,) = _STATE.first(connection, {"sensor": sensor.id}) or (None,)
         opened = self._open.pop(sensor.id, None)
+        if opened and opened.model_id == sensor.model_id and stored not in (None, opened.stored):
+            opened.monitor.restore(stored)  # Another server has scored it meanwhile.
+            opened.stored = stored
         if opened is None or (opened.stored, opened.model_id) != (stored, sensor.model_id):
             model = None if sensor.model_id is None else self._models.detector(sensor.model_id)
             monitor = Monitor(model, stored, weights=model.codec.weights if model else None)
@@ -71,6 +74,9 @@ class MonitorCache:
         elif stored is None and sensor.recent.unfed:
             self._resume_learning(connection, sensor, opened.monitor)
         return opened
+
+    def __contains__(self, sensor_id: int) -> bool:
+        return sensor_id in self._open
 
     def keep(self, sensor_id: int, opened: OpenMonitor) -> None:
         with suppress(ValueError):  # It alone is over the limit.

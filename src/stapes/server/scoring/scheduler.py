@@ -48,7 +48,8 @@ class Scorer:
         # Neighbours in the tables share a commit. Several servers begin at different places.
         first = random.randrange(len(new) + 1)
         new = new[first:] + new[:first]
-        new.sort(key=self._risky.__contains__)  # The others are served before this process may end again.
+        # Those that are open here come first. The risky come last, since this process may then end again.
+        new.sort(key=lambda sensor_id: (sensor_id in self._risky, sensor_id not in self._monitors))
         batches = self._run(new, self._score_pending)
         deadline = time.monotonic() + _HISTORY_SECONDS
         for sensor_id in old:

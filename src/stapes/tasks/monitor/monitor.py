@@ -88,6 +88,12 @@ class Monitor:
     def state(self) -> bytes:
         return packed(self._state)
 
+    def restore(self, state: bytes) -> None:
+        """Go on from another `state()` of the same model. It is far quicker than making a new monitor."""
+        restored, self._gathering = unpacked(state), None
+        for name in State.__struct_fields__:
+            setattr(self._state, name, getattr(restored, name))
+
     def feed(self, clips: Iterable[Clip | Record | tuple[bytes, float] | bytes]) -> list[Reading]:
         """A reading for each clip. A packet that cannot be judged is `refused`, and changes nothing."""
         if isinstance(clips, bytes | Clip) or not isinstance(clips, Iterable):
