@@ -13,6 +13,7 @@ from tempfile import TemporaryFile
 from sqlalchemy.exc import DBAPIError
 
 from stapes.server.admin.retention import tidy_up
+from stapes.server.assets.muting import end_due_mutes
 from stapes.server.db.database import Database, cause_of
 from stapes.server.errors import ServerError
 from stapes.server.fleet import coverage
@@ -96,6 +97,7 @@ def _sweep(database: Database, scorer: Scorer, now: float) -> None:
         scorer.listening_since = now  # No sensor is to blame for its silence.
         return
     scorer.sweep(now)
+    end_due_mutes(database, now)
     with database.write() as connection:
         coverage.note_scoring(connection, now)
 

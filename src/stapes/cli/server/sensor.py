@@ -10,8 +10,9 @@ import typer
 from stapes.cli.common.machine_options import BearingOption, Rpm, Teeth, Vanes
 from stapes.cli.common.options import AsCsv, AsJson
 from stapes.cli.common.output import Rows, note, say
-from stapes.cli.server import sensor_actions
+from stapes.cli.server import sensor_actions, sensor_assets
 from stapes.cli.server.options import DEFAULT_DATA, Data, DatabaseUrl, Name, named, opened
+from stapes.cli.server.sensor_assets import Group, Line, MachineModel, Site
 from stapes.errors import SettingError
 from stapes.server.places.geometry import Position
 from stapes.util.units import parse_seconds
@@ -52,7 +53,7 @@ Place = Annotated[
 ]
 Clearable = Literal[
     "calibration", "interval", "dev-eui", "fport", "zone", "day-limit", "night-limit",
-    "position", "rpm", "bearing", "vanes", "teeth",
+    "position", "rpm", "bearing", "vanes", "teeth", "group", "site", "line", "machine-model",
 ]  # fmt: skip
 
 _PLANS = {
@@ -75,6 +76,10 @@ def _placed(position: str | None) -> dict[str, Any]:
 def add(
     name: Name,
     model: Annotated[Path | None, typer.Option(metavar="FILE", help="Its detector or classifier.")] = None,
+    group: Group = None,
+    site: Site = None,
+    line: Line = None,
+    machine_model: MachineModel = None,
     task: Task = None,
     baseline_clips: BaselineClips = None,
     calibration: Calibration = None,
@@ -97,6 +102,7 @@ def add(
     settings = _given(task=task, baseline_clips=baseline_clips, calibration=calibration, interval=interval)
     settings |= _given(zone=zone, day_limit=day_limit, night_limit=night_limit, triggered=triggered)
     settings |= _placed(position)
+    settings |= _given(group_name=group, site=site, line=line, machine_model=machine_model)
     settings |= _given(rpm=rpm, bearing=bearing, vanes=vanes, teeth=teeth)
     with opened(data, database, create=True) as db:
         from stapes.archive import Archive
@@ -126,6 +132,10 @@ def add(
 def configure(
     name: Name,
     rename: Annotated[str | None, typer.Option(metavar="NAME", help="Its new name.")] = None,
+    group: Group = None,
+    site: Site = None,
+    line: Line = None,
+    machine_model: MachineModel = None,
     task: Task = None,
     baseline_clips: BaselineClips = None,
     calibration: Calibration = None,
@@ -150,11 +160,12 @@ def configure(
     settings |= _given(interval=interval, dev_eui=dev_eui, fport=fport)
     settings |= _given(zone=zone, day_limit=day_limit, night_limit=night_limit, triggered=triggered)
     settings |= _placed(position)
+    settings |= _given(group_name=group, site=site, line=line, machine_model=machine_model)
     settings |= _given(rpm=rpm, bearing=bearing, vanes=vanes, teeth=teeth)
     if clear == "position":
         settings |= dict.fromkeys(Position._fields)
     elif clear:
-        settings[clear.replace("-", "_")] = None
+        settings["group_name" if clear == "group" else clear.replace("-", "_")] = None
     if not settings:
         raise SettingError("name a setting to change: see --help")
     with named(name, data, database) as (db, sensor_id):
@@ -165,17 +176,26 @@ def configure(
 
 @sensor.command("list")
 def list_sensors(
-    as_json: AsJson = False, as_csv: AsCsv = False, data: Data = DEFAULT_DATA, database: DatabaseUrl = None
+    group: Group = None,
+    site: Site = None,
+    line: Line = None,
+    machine_model: MachineModel = None,
+    as_json: AsJson = False,
+    as_csv: AsCsv = False,
+    data: Data = DEFAULT_DATA,
+    database: DatabaseUrl = None,
 ) -> None:
     """List the sensors, worst first."""
     rows = Rows(as_json, as_csv)
     with opened(data, database) as db, db.read() as connection:
+        from stapes.server.fleet.asset_filter import AssetFilter
         from stapes.server.fleet.listing import LISTING
         from stapes.server.health.watchdog import Watchdog
         from stapes.server.web.api.schemas import shaped_sensor
 
         Watchdog(db).look(time.time())  # On a full disk, the server cannot record that it is full.
-        for row in connection.execute(LISTING).all():
+        chosen = AssetFilter(group or "", site or "", line or "", machine_model or "")
+        for row in connection.execute(LISTING.where(*chosen.conditions(connection))).all():
             text = f"{row.name}: {row.state.replace('_', ' ')}" + (f" ({row.detail})" if row.detail else "")
             text += "" if row.severity == "none" else f", {row.severity}"
             rows.write(shaped_sensor(row).model_dump(exclude={"heartbeat"} if as_csv else None), text)
@@ -207,3 +227,4 @@ def remove(
 
 
 sensor.add_typer(sensor_actions.commands)
+sensor.add_typer(sensor_assets.commands)

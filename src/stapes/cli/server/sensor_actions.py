@@ -13,20 +13,25 @@ from stapes.errors import SettingError
 
 commands = typer.Typer()
 
-_BY = "the command line"
-
+Note = Annotated[str, typer.Option("--note", metavar="TEXT", help="For the machine's log.")]
 Situation = Annotated[
     int | None, typer.Option(metavar="N", help="Refuse unless the sensor's situation is still this one.")
 ]
 
 
+def _by() -> str:
+    from stapes.server.access.logbook import acting
+
+    return acting.get()
+
+
 @commands.command()
-def acknowledge(name: Name, data: Data = DEFAULT_DATA, database: DatabaseUrl = None) -> None:
+def acknowledge(name: Name, text: Note = "", data: Data = DEFAULT_DATA, database: DatabaseUrl = None) -> None:
     """Say that someone is seeing to its alarm."""
     with named(name, data, database) as (db, sensor_id):
         from stapes.server.admin import actions
 
-        actions.acknowledge(db, actions.open_alarm_of(db, sensor_id), _BY)
+        actions.acknowledge(db, actions.open_alarm_of(db, sensor_id), _by(), text)
 
 
 @commands.command()
@@ -34,6 +39,7 @@ def normal(
     name: Name,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what it would take.")] = False,
     situation: Situation = None,
+    text: Note = "",
     data: Data = DEFAULT_DATA,
     database: DatabaseUrl = None,
 ) -> None:
@@ -47,7 +53,7 @@ def normal(
             say(alarm.markable)
             note(f"To mark this and nothing else, give --situation {sensor.situation}")
             return
-        mark = actions.mark_normal(db, alarm_id, _BY, situation)
+        mark = actions.mark_normal(db, alarm_id, _by(), situation, text)
     note(f"Marked as normal: {mark.text}")
     note(f"To undo it: stapes sensor unmark {shlex.quote(name)} {mark.id}")
 
@@ -82,13 +88,17 @@ def unmark(
 
 @commands.command()
 def relearn(
-    name: Name, situation: Situation = None, data: Data = DEFAULT_DATA, database: DatabaseUrl = None
+    name: Name,
+    situation: Situation = None,
+    text: Note = "",
+    data: Data = DEFAULT_DATA,
+    database: DatabaseUrl = None,
 ) -> None:
     """Learn a new baseline from the next clips, as after a repair."""
     with named(name, data, database) as (db, sensor_id):
         from stapes.server.admin import actions
 
-        actions.learn_again(db, sensor_id, _BY, situation)
+        actions.learn_again(db, sensor_id, _by(), situation, text)
 
 
 @commands.command()

@@ -8,6 +8,7 @@ from sqlalchemy import Connection, bindparam, func, insert, select, update
 
 from stapes.errors import SettingError
 from stapes.protocol import ProtocolError, Token
+from stapes.server.access import logbook
 from stapes.server.db.prepared import Prepared
 from stapes.server.db.schema import AnyRow, Scope, sensors, tokens
 from stapes.server.errors import ForbiddenError, NotFoundError, UnknownCallerError
@@ -59,6 +60,8 @@ def revoke_token(connection: Connection, token_id: str) -> None:
     revoking = update(tokens).values(revoked_at=func.coalesce(tokens.c.revoked_at, time.time()))
     if not connection.execute(revoking.where(tokens.c.id == token_id)).rowcount:
         raise NotFoundError(f"no token has the id {token_id}")
+    if sensor_id := connection.scalar(select(tokens.c.sensor_id).where(tokens.c.id == token_id)):
+        logbook.write(connection, sensor_id, "token", f"revoked its token {token_id}")
 
 
 def list_tokens(connection: Connection) -> Sequence[AnyRow]:

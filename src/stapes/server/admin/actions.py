@@ -9,6 +9,7 @@ from sqlalchemy import Connection, delete, select
 
 from stapes.archive import Archive
 from stapes.errors import ModelError, SettingError
+from stapes.server.access import logbook
 from stapes.server.db import schema
 from stapes.server.db.database import Database, upsert
 from stapes.server.db.schema import AnyRow, clips, facts, sensors
@@ -41,26 +42,31 @@ def open_alarm_of(database: Database, sensor_id: int) -> int:
     return sensor.alarm_id
 
 
-def acknowledge(database: Database, alarm_id: int, by: str) -> None:
+def acknowledge(database: Database, alarm_id: int, by: str, note: str = "") -> None:
     """Say that someone is seeing to it. The alarm stays open."""
-    with changing(database, _sensor_of(database, schema.alarms, alarm_id)) as (connection, sensor):
+    with changing(database, sensor_of(database, schema.alarms, alarm_id)) as (connection, sensor):
         alarm = _open_alarm(connection, sensor, alarm_id)
         if alarm.acknowledged_at is None:
             alarm = alarms.change(connection, sensor, acknowledged_at=time.time(), acknowledged_by=by)
             record_event(connection, sensor, "acknowledged", f"by {by}", alarm)
+            logbook.write(connection, sensor.id, "acknowledged", "acknowledged the alarm", alarm_id, note, by)
+        elif note.strip():
+            logbook.write(connection, sensor.id, "note", "noted", alarm_id, note, by)
 
 
 def open_alarm(database: Database, alarm_id: int) -> tuple[Sensor, AnyRow]:
     """With its sensor, whose `situation` a confirmation hands back."""
-    sensor_id = _sensor_of(database, schema.alarms, alarm_id)
+    sensor_id = sensor_of(database, schema.alarms, alarm_id)
     with database.read() as connection:
         sensor = get_sensor(connection, sensor_id)  # First, so that a change in between makes it stale.
         return sensor, _open_alarm(connection, sensor, alarm_id)
 
 
-def mark_normal(database: Database, alarm_id: int, by: str, situation: int | None = None) -> Mark:
+def mark_normal(
+    database: Database, alarm_id: int, by: str, situation: int | None = None, note: str = ""
+) -> Mark:
     """End the alarm, and take its `markable` sound as healthy. Another change within it raises a new one."""
-    with _acting(database, _sensor_of(database, schema.alarms, alarm_id)) as (connection, sensor, monitor):
+    with _acting(database, sensor_of(database, schema.alarms, alarm_id)) as (connection, sensor, monitor):
         row = _open_alarm(connection, sensor, alarm_id)
         sensor.require_situation(situation)
         try:
@@ -69,6 +75,7 @@ def mark_normal(database: Database, alarm_id: int, by: str, situation: int | Non
             raise ConflictError(str(error)) from None
         alarms.change(connection, sensor, explanation=mark.text if monitor.alarm else row.explanation)
         alarms.end(connection, sensor, "normal", by)
+        logbook.write(connection, sensor.id, "normal", f"marked as normal: {mark.text}", alarm_id, note, by)
         _use_revised(connection, sensor, monitor)
         if left := monitor.alarm:
             alarms.raise_alarm(connection, sensor, left, row.clip_id, sensor.model_id)
@@ -87,14 +94,19 @@ def unmark(database: Database, sensor_id: int, mark_id: int) -> None:
     with _acting(database, sensor_id) as (connection, sensor, monitor):
         if not monitor.model or mark_id not in [mark.id for mark in monitor.model.marks]:
             raise NotFoundError(f"{sensor.name} has no mark {mark_id}")
+        text = next(mark.text for mark in monitor.model.marks if mark.id == mark_id)
+        logbook.write(connection, sensor_id, "unmarked", f"no longer takes as normal: {text}")
         monitor.unmark(mark_id)
         _use_revised(connection, sensor, monitor)
 
 
-def learn_again(database: Database, sensor_id: int, by: str, situation: int | None = None) -> None:
+def learn_again(
+    database: Database, sensor_id: int, by: str, situation: int | None = None, note: str = ""
+) -> None:
     """Drop the model, end any alarm, and learn a baseline from the clips that come next."""
     with changing(database, sensor_id) as (connection, sensor):
         sensor.require_situation(situation)
+        logbook.write(connection, sensor_id, "relearned", "had it learn again", sensor.alarm_id, note, by)
         if sensor.alarm_id is not None:
             alarms.end(connection, sensor, "relearned", by)
         drop_monitor(connection, sensor)
@@ -131,11 +143,13 @@ def attach(database: Database, archive: Archive, name: str, sensor_id: int | Non
         model = Model.from_archive(archive)
         with _acting(database, sensor_id) as (connection, sensor, monitor):
             monitor.attach(model)
+            logbook.write(connection, sensor_id, "attached", "gave it a detector")
             sensor.use_model(model_id)
             _score_the_unscored(connection, sensor)
     elif sensor_id is not None and not is_weights:
         with changing(database, sensor_id) as (connection, sensor):
             sensor.classifier_id = model_id
+            logbook.write(connection, sensor_id, "attached", "gave it a classifier")
             _score_the_unscored(connection, sensor)
     if is_common or weights is not None:
         _catch_up(database, new_weights, new_classifier)
@@ -148,7 +162,9 @@ def detach_classifier(database: Database, sensor_id: int | None = None) -> None:
         with database.write() as connection:
             connection.execute(delete(facts).where(facts.c.name == "classifier"))
     else:
-        with changing(database, sensor_id) as (_, sensor):
+        with changing(database, sensor_id) as (connection, sensor):
+            if sensor.classifier_id is not None:
+                logbook.write(connection, sensor_id, "detached", "took its classifier away")
             sensor.classifier_id = None
 
 
@@ -158,12 +174,14 @@ def score_again(database: Database, sensor_id: int) -> None:
         if not (sensor.model_id or sensor.classifier_id or common_classifier(connection) or sensor.label):
             raise ConflictError(f"{sensor.name} has no model yet")
         rescoring.begin(connection, sensor, everything=True)
+        logbook.write(connection, sensor_id, "rescored", "had its history scored again")
 
 
 def request_replay(database: Database, clip_id: int) -> None:
-    with changing(database, _sensor_of(database, clips, clip_id)) as (connection, sensor):
+    with changing(database, sensor_of(database, clips, clip_id)) as (connection, sensor):
         if not alarms.ask_for_replays(connection, sensor.id, {clip_id}):
             raise ConflictError(f"the owner of {sensor.name} allows no replays")
+        logbook.write(connection, sensor.id, "replay", f"asked for clip {clip_id} as sound")
 
 
 def require_task(name: str, task: str, kind: str) -> None:
@@ -209,7 +227,7 @@ def _catch_up(database: Database, new_weights: bool, new_classifier: bool) -> No
                 rescoring.begin(connection, sensor, everything=False)
 
 
-def _sensor_of(database: Database, table: Any, row_id: int) -> int:
+def sensor_of(database: Database, table: Any, row_id: int) -> int:
     with database.read() as connection:
         owner = select(table.c.sensor_id).where(table.c.id == row_id)
         if not 0 < row_id < 1 << 63 or (sensor_id := connection.scalar(owner)) is None:

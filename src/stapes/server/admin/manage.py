@@ -6,6 +6,7 @@ from typing import Any, Literal
 from sqlalchemy import Connection, delete, func, select, update
 
 from stapes.errors import SettingError
+from stapes.server.access import logbook
 from stapes.server.access.tokens import add_token
 from stapes.server.admin.sensor_settings import checked_settings
 from stapes.server.db.database import Database, upsert
@@ -53,6 +54,7 @@ def create(connection: Connection, name: str, kind: str, **settings: Any) -> Sen
         raise ConflictError(f"there is already a sensor called {row['name']}")
     sensor = get_sensor(connection, sensor_id)
     record_event(connection, sensor, "added")
+    logbook.write(connection, sensor.id, "added", "added the sensor")
     return sensor
 
 
@@ -72,6 +74,8 @@ def configure(database: Database, sensor_id: int, **settings: Any) -> None:
             sensor.fport_given = checked["fport"] is not None
         if checked.get("rpm", 0) is None:
             checked = dict.fromkeys(_OF_A_MACHINE) | checked
+        if changes := _changes(sensor, checked):
+            logbook.write(connection, sensor_id, "changed", f"changed {changes}")
         vars(sensor).update(checked)
         _check_together(vars(sensor))
         if sensor.task != task:
@@ -90,6 +94,9 @@ def configure(database: Database, sensor_id: int, **settings: Any) -> None:
 def new_token(database: Database, sensor_id: int, revoke_others: bool = True) -> str:
     with database.write() as connection:
         sensor = get_sensor(connection, sensor_id)
+        logbook.write(
+            connection, sensor_id, "token", "replaced its token" if revoke_others else "added a token"
+        )
         if revoke_others:
             live = (tokens.c.sensor_id == sensor_id) & tokens.c.revoked_at.is_(None)
             connection.execute(update(tokens).where(live).values(revoked_at=time.time()))
@@ -104,8 +111,19 @@ def remove_sensor(database: Database, sensor_id: int) -> None:
             if connection.execute(delete(clips).where(clips.c.id.in_(some))).rowcount < _DELETED_AT_ONCE:
                 connection.execute(delete(sensors).where(sensors.c.id == sensor_id))
                 delete_detectors(connection)
-                return record_event(connection, sensor, "removed")
+                return record_event(connection, sensor, "removed", f"by {logbook.acting.get()}")
         time.sleep(0.01)  # Lets other writers in.
+
+
+def _changes(sensor: Sensor, settings: dict[str, Any]) -> str:
+    def shown(value: object) -> str:
+        return "none" if value is None else f"{value:.10g}" if isinstance(value, float) else str(value)
+
+    return ", ".join(
+        f"{name.removesuffix('_name').replace('_', ' ')} from {shown(old)} to {shown(new)}"
+        for name, new in settings.items()
+        if new != (old := getattr(sensor, name))
+    )
 
 
 def _check_together(settings: dict[str, Any]) -> None:

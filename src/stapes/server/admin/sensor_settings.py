@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 
 from stapes.errors import SettingError
 from stapes.server.db.schema import Task
-from stapes.server.text import checked_name
+from stapes.server.text import MAX_NAME, checked_name, tidy
 from stapes.signal.reading.timestamps import parse_zone
 from stapes.tasks.monitor import DEFAULT_BASELINE_CLIPS
 
@@ -34,6 +34,16 @@ def _checked_zone(text: str) -> str:
     return name
 
 
+def _checked_detail(text: str | None) -> str | None:
+    text = tidy(text or "")
+    if len(text) > MAX_NAME or not text.isprintable():
+        raise SettingError(f"a group, site, line or model has up to {MAX_NAME} printable characters")
+    return text or None
+
+
+_Detail = Annotated[str | None, AfterValidator(_checked_detail)]
+
+
 def _between(lowest: int, highest: int, default: int | None = None) -> Any:
     return Field(default, ge=lowest, le=highest, description=f"from {lowest:,} to {highest:,}")
 
@@ -42,6 +52,10 @@ class _Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     name: Annotated[str, AfterValidator(checked_name)] = Field("", description="text")
+    group_name: _Detail = Field(None, description="text")
+    site: _Detail = Field(None, description="text")
+    line: _Detail = Field(None, description="text")
+    machine_model: _Detail = Field(None, description="text")
     task: Task = Field("auto", description=f"one of {', '.join(get_args(Task))}")
     baseline_clips: int = _between(20, 2_000, DEFAULT_BASELINE_CLIPS)
     calibration: float | None = _between(-200, 200)

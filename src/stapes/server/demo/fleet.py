@@ -34,6 +34,7 @@ class Machine:
     baseline_clips: int = DEFAULT_BASELINE_CLIPS
     is_noisy: Callable[[float], bool] = lambda _: False
     """Whether sirens pass it at an age in hours."""
+    group: str = "Process pumps"
 
     def packet(self, age: int, codec: str = "digest:51") -> bytes:
         """The clip at an age in seconds. A replay asks for it again in another codec."""
@@ -52,8 +53,8 @@ MACHINES = (
     Machine("Slurry pump", lambda hour: Pump(bearing_wear=0.6 * (hour > 62) + 7 * (hour > 70))),
     Machine("Cooling pump 1"),
     Machine("Booster pump", is_noisy=lambda hour: 67.9 < hour < 69.1),
-    Machine("Wash-down pump", lambda hour: Pump() if hour < 67 else None),
-    Machine("Sump pump", last_hour=63),
+    Machine("Wash-down pump", lambda hour: Pump() if hour < 67 else None, group="Utilities"),
+    Machine("Sump pump", last_hour=63, group="Utilities"),
     Machine("Dosing pump", first_hour=45, baseline_clips=1_000),
 )
 

@@ -21,9 +21,10 @@ from stapes.protocol import Heartbeat
 from stapes.server import run
 from stapes.server.access import users
 from stapes.server.admin import actions, manage
+from stapes.server.assets import notes
 from stapes.server.db.database import SQLITE_FILE, Database
 from stapes.server.db.rollups import HOUR
-from stapes.server.db.schema import alarms, clips, contacts, sensors
+from stapes.server.db.schema import alarms, clips, contacts, log_entries, sensors
 from stapes.server.demo.fleet import (
     CLIP_SECONDS,
     GEOMETRY,
@@ -89,7 +90,11 @@ def fill(database: Database, now: float) -> None:
     scorer.listening_since = born
     for machine in MACHINES:
         sensor_id, _ = manage.add_sensor(
-            database, machine.name, baseline_clips=machine.baseline_clips, **GEOMETRY
+            database,
+            machine.name,
+            group_name=machine.group,
+            baseline_clips=machine.baseline_clips,
+            **GEOMETRY,
         )
         ages = range(int(machine.first_hour * HOUR), int(min(length, machine.last_hour * HOUR)), PAST_EVERY)
         _send_pump(database, sensor_id, machine, born, ages)
@@ -169,6 +174,8 @@ def _backdate(database: Database, born: int) -> None:
         oldest = connection.scalar(select(func.min(alarms.c.id)).where(alarms.c.ended_at.is_(None)))
     if oldest is not None:
         actions.acknowledge(database, oldest, USER)
+        notes.assess(database, oldest, "confirmed", "Rough on the drive end. A bearing is on order.")
+    notes.assess(database, notes.alarm_of(database, 1, None), "repaired", "It had run dry. Greased.")
     own = clips.c.sensor_id == sensors.c.id
     changed = select(func.max(clips.c.time)).where(own, clips.c.verdict != sensors.c.state).scalar_subquery()
     first = select(func.min(clips.c.time)).where(own).scalar_subquery()
@@ -180,3 +187,10 @@ def _backdate(database: Database, born: int) -> None:
         connection.execute(
             update(alarms).where(alarms.c.ended_at > 0).values(ended_at=alarms.c.last_at + 5 * HOUR)
         )
+        connection.execute(update(alarms).where(alarms.c.ended_at > 0).values(assessed_at=alarms.c.last_at))
+        of_alarm = alarms.c.id == log_entries.c.alarm_id
+        for action, moment in (("alarm", alarms.c.raised_at), ("alarm_ended", alarms.c.ended_at)):
+            dated = update(log_entries).values(time=select(moment).where(of_alarm).scalar_subquery())
+            connection.execute(dated.where(log_entries.c.action == action))
+        connection.execute(update(log_entries).where(log_entries.c.action == "added").values(time=born))
+        connection.execute(update(log_entries).where(log_entries.c.author.is_not(None)).values(author=USER))

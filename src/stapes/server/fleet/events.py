@@ -25,6 +25,7 @@ HEADLINES = {
 }
 # An alarm that grows or changes is an `alarm` event again, so that whatever calls people for one calls again.
 _CHANGES = {"raised": " ({})", "escalated": " (now {})", "changed": " ({}, with a new finding)"}
+_CHANGES |= {"unmuted": " ({}, still open after a mute)"}
 _OF_AN_ALARM = (
     *("id", "score", "threshold", "explanation", "clips", "outcome"),
     *("severity", "diagnosis", "evidence"),
@@ -36,6 +37,7 @@ class Subject(Protocol):
     id: int
     name: str
     group_name: str | None
+    muted_at: float | None
     severity: Severity
 
 
@@ -50,6 +52,8 @@ def record_event(
     now = time.time()
     subject = {"sensor": sensor.name, "sensor_id": sensor.id, "group": sensor.group_name}
     message = _message(kind, now, sensor.severity, detail, subject | more)
+    if is_held := _is_held(sensor, kind, alarm):
+        message["muted"] = True
     if alarm is not None:
         message["alarm"] = {name: getattr(alarm, name) for name in _OF_AN_ALARM}
         message["alarm"] |= {"started_at": iso(alarm.started_at), "last_at": iso(alarm.last_at)}
@@ -63,7 +67,7 @@ def record_event(
     wanting = [
         {"channel_id": route.id, "event_id": event_id}
         for route in routes
-        if route.kind == "mqtt" or (kind in HEADLINES and _takes(route, sensor, severity))
+        if route.kind == "mqtt" or (kind in HEADLINES and not is_held and _takes(route, sensor, severity))
     ]
     if wanting:
         connection.execute(insert(deliveries), wanting)
@@ -86,6 +90,13 @@ def _message(kind: str, now: float, severity: Severity, detail: str, more: dict[
     text = ": ".join(filter(None, [message["sensor"] or "Stapes", headline_of(message) or kind, detail]))
     # Chat programs read <...> as a link or a mention.
     return message | {"text": html.escape(inert(text), quote=False)}
+
+
+def _is_held(sensor: Subject, kind: str, alarm: "AnyRow | None") -> bool:
+    """A mute holds back all but the good news of an alarm that people were told of before it."""
+    if sensor.muted_at is None:
+        return False
+    return kind == "alarm" or alarm is None or alarm.raised_at >= sensor.muted_at
 
 
 def _takes(route: AnyRow, sensor: Subject, severity: Severity) -> bool:

@@ -249,6 +249,8 @@ def save(connection: Connection, sensor: Sensor) -> None:
 
 def _news(sensor: Sensor, state: State, detail: str, now: float) -> str:
     """The kind of event that people are to be told of, if any."""
+    if sensor.muted_until is not None:  # They are told when it ends, if it is still news.
+        return ""
     recent, away = sensor.recent, state if state in ("silent", "no_data") else ""
     if away == recent.told or detail == NOTHING_YET or sensor.kind == "phone":  # Volunteers come and go.
         return ""

@@ -5,6 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, insert, select, update
 
+from stapes.server.access import logbook
 from stapes.server.db.clip_rows import StoredClip
 from stapes.server.db.prepared import Prepared
 from stapes.server.db.schema import AnyRow, alarms, clips, contacts, replays
@@ -40,6 +41,9 @@ def record(connection: Connection, sensor: Sensor, event: Event, clip: StoredCli
         follow(connection, sensor, alarm, earliest)
         row = change(connection, sensor, acknowledged_at=None, acknowledged_by=None)
         record_event(connection, sensor, "alarm", alarm.text, row, change=event.kind)
+        logbook.write_event(
+            connection, sensor.id, "alarm", f"{alarm.severity}, {event.kind}: {alarm.text}", row.id
+        )
         ask_for_replays(connection, sensor.id, {clip.id})
     else:
         follow(connection, sensor, alarm, earliest)
@@ -58,6 +62,7 @@ def raise_alarm(
     sensor.open_alarm(row.id, alarm.severity)
     _claim_clips(connection, sensor, alarm.since, alarm.last_at)
     record_event(connection, sensor, "alarm", alarm.text, row, change="raised")
+    logbook.write_event(connection, sensor.id, "alarm", f"{alarm.severity}: {alarm.text}", row.id)
     # The worst clip tells most, and the latest is the likeliest to be still on the sensor.
     ask_for_replays(connection, sensor.id, {row.clip_id, clip_id})
 
@@ -96,6 +101,8 @@ def end(connection: Connection, sensor: Sensor, outcome: str, by: str | None = N
     row = change(connection, sensor, severity=worst, explanation=row.explanation.removeprefix(_RECOVERING))
     sensor.close_alarm()
     record_event(connection, sensor, "alarm_ended", _ENDINGS[outcome], row)
+    if by is None:
+        logbook.write_event(connection, sensor.id, "alarm_ended", _ENDINGS[outcome], row.id)
 
 
 def _columns(alarm: Alarm) -> dict[str, Any]:

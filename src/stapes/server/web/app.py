@@ -23,6 +23,7 @@ from stapes.server.text import printable
 from stapes.server.web import metrics
 from stapes.server.web.api import (
     alarm_routes,
+    asset_routes,
     channel_routes,
     clip_routes,
     ingest_routes,
@@ -63,7 +64,15 @@ def create_app(
     def openapi(_: Reader) -> dict[str, Any]:
         return app.openapi()
 
-    for routes in (ingest_routes, sensor_routes, clip_routes, alarm_routes, channel_routes, survey_routes):
+    for routes in (
+        ingest_routes,
+        sensor_routes,
+        clip_routes,
+        alarm_routes,
+        asset_routes,
+        channel_routes,
+        survey_routes,
+    ):
         app.include_router(routes.router)
     app.include_router(storage_routes.router)
     app.include_router(metrics.router)

@@ -8,7 +8,7 @@ from fastapi import Depends, Request, Response
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from starlette.concurrency import run_in_threadpool
 
-from stapes.server.access import users
+from stapes.server.access import logbook, users
 from stapes.server.access.tokens import Caller, token_caller
 from stapes.server.db.database import Database
 from stapes.server.db.schema import Scope
@@ -81,6 +81,7 @@ class Needs:
     async def __call__(self, request: Request, bearer: Bearer) -> Caller:
         caller = await run_in_threadpool(self._identify, request, bearer)
         caller.require(*self.scopes)
+        logbook.acting.set(caller.name)
         if caller.csrf and request.method not in SAFE_METHODS:
             sent = request.headers.get(CSRF_HEADER) or (await request.form()).get(CSRF_FIELD)
             if not hmac.compare_digest(str(sent).encode(errors="replace"), caller.csrf.encode()):

@@ -10,6 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from stapes.protocol import MAX_BODY_BYTES, PATHS, Reply
 from stapes.server.air.tables import MAX_FILE_BYTES
+from stapes.server.assets import sensor_csv
 from stapes.server.lorawan.messages import MAX_UPLINK_BYTES
 from stapes.server.web.dependencies import SAFE_METHODS
 
@@ -23,6 +24,8 @@ _BODY_LIMITS = {
     "/api/v1/models": MAX_MODEL_BYTES,
     "/api/v1/air/csv": MAX_FILE_BYTES,
     "/air/import": MAX_FILE_BYTES + MAX_OTHER_BYTES,
+    "/api/v1/sensor-lists": sensor_csv.MAX_BYTES,
+    "/add/many": sensor_csv.MAX_BYTES + MAX_OTHER_BYTES,
 }
 CONTENT_POLICY = (
     "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; "

@@ -23,11 +23,13 @@ from stapes.server.db.schema import (
     stream_text,
     unsigned,
 )
+from stapes.server.db.verdicts import ClipVerdict
 from stapes.server.errors import GoneError
+from stapes.server.fleet.clip_search import judged_as
 from stapes.server.fleet.sensor import get_sensor
 from stapes.server.survey.totals import Heard, heard_by, hour_from
 from stapes.server.web.api import schemas
-from stapes.server.web.api.schemas import Before, Id, Limit, OptionalId, Time
+from stapes.server.web.api.schemas import Before, Id, Limit, OptionalId, Score, Time
 from stapes.server.web.dependencies import Admin, Db, Reader
 from stapes.tasks.listen import report
 
@@ -72,11 +74,15 @@ def list_clips(
     sensor_id: Id,
     since: Time = None,
     until: Time = None,
+    verdict: ClipVerdict | None = None,
+    min_score: Score = None,
+    max_score: Score = None,
     before: Before = None,
     limit: Limit = 100,
 ) -> list[schemas.ClipOut]:
     """Newest first."""
     query = _CLIPS.where(clips.c.sensor_id == sensor_id, clips.c.time >= (since or -1e12))
+    query = query.where(*judged_as(verdict, min_score, max_score))
     if until is not None:
         query = query.where(clips.c.time < until)
     with db.read() as connection:

@@ -2,11 +2,12 @@
 
 from typing import Annotated, Any, Literal
 
-from fastapi import Path, Query
+from fastapi import Depends, Path, Query
 from pydantic import BaseModel, ConfigDict, Field
 
-from stapes.server.db.schema import AnyRow, State, Task
+from stapes.server.db.schema import AnyRow, Assessment, State, Task
 from stapes.server.db.verdicts import ClipVerdict
+from stapes.server.fleet.asset_filter import AssetFilter
 from stapes.tasks.monitor import Severity
 
 _LARGEST_ID = (1 << 63) - 1
@@ -18,6 +19,21 @@ Situation = Annotated[
     int | None, Query(description="The sensor's, as last read. If it has moved on, the action is refused")
 ]
 Time = Annotated[float | None, Query(ge=0, le=1e12, description="Unix seconds")]
+Score = Annotated[float | None, Query(allow_inf_nan=False)]
+Assets = Annotated[AssetFilter, Depends()]
+
+
+class Noted(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    note: str = Field("", description="For the machine's log")
+
+
+def _note(body: Noted | None = None, note: str = "") -> str:
+    return "\n".join(filter(None, [note, body.note if body else ""]))
+
+
+Note = Annotated[str, Depends(_note)]
 
 
 class SensorSettings(BaseModel):
@@ -26,6 +42,10 @@ class SensorSettings(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     name: str = ""
+    group_name: str | None = Field(None, description="It routes notifications, and holds sister machines")
+    site: str | None = None
+    line: str | None = None
+    machine_model: str | None = None
     task: Task = "auto"
     baseline_clips: int = 50
     calibration: float | None = Field(None, description="dB to add to its levels")
@@ -57,6 +77,7 @@ class Sensor(SensorSettings):
     evidence: str | None
     situation: int = Field(description="Hand it back with an action, to have a stale one refused")
     alarm_id: int | None = Field(description="Its open alarm, in any state")
+    muted_until: float | None
     clip_time: float | None
     score: float | None
     threshold: float | None
@@ -166,7 +187,9 @@ class Alarm(BaseModel):
     acknowledged_by: str | None
     ended_at: float | None
     ended_by: str | None
-    outcome: Literal["recovered", "normal", "relearned"] | None
+    outcome: Literal["recovered", "normal", "relearned"] | None = Field(description="How it ended")
+    assessment: Assessment | None = Field(description="What a person found")
+    assessed_at: float | None
 
 
 class Mark(BaseModel):

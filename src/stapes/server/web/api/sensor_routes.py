@@ -14,7 +14,7 @@ from stapes.server.fleet import coverage
 from stapes.server.fleet.listing import LISTING
 from stapes.server.web.api import schemas
 from stapes.server.web.api.ingest_routes import raw_body
-from stapes.server.web.api.schemas import Id, OptionalId, Situation
+from stapes.server.web.api.schemas import Assets, Id, Note, OptionalId, Situation
 from stapes.server.web.dependencies import Admin, Db, Reader, troubles_of
 
 router = APIRouter(prefix="/api/v1", tags=["fleet"])
@@ -35,10 +35,11 @@ def status(request: Request, db: Db, _: Reader) -> schemas.Status:
 
 
 @router.get("/sensors")
-def list_sensors(db: Db, _: Reader) -> list[schemas.Sensor]:
+def list_sensors(db: Db, _: Reader, assets: Assets) -> list[schemas.Sensor]:
     """Worst first."""
     with db.read() as connection:
-        return [schemas.shaped_sensor(row) for row in connection.execute(LISTING)]
+        rows = connection.execute(LISTING.where(*assets.conditions(connection)))
+        return [schemas.shaped_sensor(row) for row in rows]
 
 
 @router.post("/sensors", status_code=201)
@@ -77,9 +78,9 @@ def replace_token(db: Db, _: Admin, sensor_id: Id) -> schemas.NewToken:
 
 
 @router.post("/sensors/{sensor_id}/relearn", status_code=204)
-def learn_again(db: Db, caller: Admin, sensor_id: Id, situation: Situation = None) -> None:
+def learn_again(db: Db, caller: Admin, sensor_id: Id, note: Note, situation: Situation = None) -> None:
     """Drop the model, end any alarm, and learn a baseline from the clips that come next."""
-    actions.learn_again(db, sensor_id, caller.name, situation)
+    actions.learn_again(db, sensor_id, caller.name, situation, note)
 
 
 @router.get("/sensors/{sensor_id}/marks")

@@ -11,6 +11,7 @@ from sqlalchemy import Connection, insert, select, update
 
 from stapes.errors import SettingError
 from stapes.protocol import ProtocolError, Token
+from stapes.server.access import logbook
 from stapes.server.access.tokens import UNKNOWN_TOKEN, add_token
 from stapes.server.admin import manage
 from stapes.server.db.database import Database, upsert
@@ -59,13 +60,16 @@ def make_link(
             sensor = manage.create(connection, name, "phone")
         token = Token(add_token(connection, sensor.name, "phone", sensor.id))
         connection.execute(insert(phone_links).values(token_id=token.id, takes_sound=sound, note=note))
+        logbook.write(connection, sensor.id, "token", f"made the link {token.id}")
     return f"{site}{PAGE}#{token.text}"
 
 
 def revoke_links(database: Database, name: str) -> int:
     """Every link to the sensor of this name. Gives how many still worked."""
     with database.write() as connection:
-        its = tokens.c.sensor_id == _phones(connection, name).id
+        sensor_id = _phones(connection, name).id
+        logbook.write(connection, sensor_id, "token", "revoked all its links")
+        its = tokens.c.sensor_id == sensor_id
         return connection.execute(update(tokens).where(_LIVE, its).values(revoked_at=time.time())).rowcount
 
 

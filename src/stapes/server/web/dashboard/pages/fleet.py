@@ -10,6 +10,7 @@ from sqlalchemy import Connection, func, select, text
 from stapes.server.db.rollups import hour_of
 from stapes.server.db.schema import (
     AnyRow,
+    Assessment,
     State,
     alarms,
     channels,
@@ -20,9 +21,10 @@ from stapes.server.db.schema import (
     undelivered,
 )
 from stapes.server.fleet import coverage
+from stapes.server.fleet.asset_filter import choices
 from stapes.server.fleet.listing import LISTING, WITH_ALARM, WORST_FIRST
 from stapes.server.fleet.sensor import get_sensor
-from stapes.server.web.api.schemas import Before, OptionalId
+from stapes.server.web.api.schemas import Assets, Before, OptionalId
 from stapes.server.web.dashboard.charts.svg import Axis, Plot
 from stapes.server.web.dashboard.local_time import DAY, HOUR, Viewer
 from stapes.server.web.dashboard.paging import PAGE_ROWS, Page, natural, search_words
@@ -49,6 +51,7 @@ def fleet(
     db: Db,
     caller: Reader,
     clock: Viewer,
+    assets: Assets,
     q: str = "",
     state: State | Literal["danger", "warning", "notice"] | None = None,
     page: int = 1,
@@ -59,7 +62,8 @@ def fleet(
             return render(
                 request, caller, "welcome.html", url=public_url(request), **_troubles(connection, clock.now)
             )
-        found = everyone
+        chosen = assets.conditions(connection)
+        found = connection.execute(_EVERYONE.where(*chosen)).all() if chosen else everyone
         for word in search_words(q):
             found = [row for row in found if word in f"{row.name} {row.dev_eui or ''}".casefold()]
         counts = Counter(each for row in found for each in _states(row))
@@ -79,6 +83,8 @@ def fleet(
             found=len(found),
             unacknowledged=sum(row.severity.is_alarm and row.acknowledged_at is None for row in everyone),
             q=q,
+            assets=assets,
+            choices=choices(connection),
             state=state,
             **_troubles(connection, clock.now),
         )
@@ -86,14 +92,23 @@ def fleet(
 
 @router.get("/alarms")
 def alarm_history(
-    request: Request, db: Db, caller: Reader, sensor: OptionalId = None, before: Before = None
+    request: Request,
+    db: Db,
+    caller: Reader,
+    assets: Assets,
+    sensor: OptionalId = None,
+    outcome: Literal["", "none"] | Assessment = "",
+    before: Before = None,
 ) -> Response:
     query = ALARMS if before is None else ALARMS.where(alarms.c.id < before)
     with db.read() as connection:
         owner = None if sensor is None else get_sensor(connection, sensor)
         if owner:
             query = query.where(alarms.c.sensor_id == owner.id)
-        rows = connection.execute(query.limit(PAGE_ROWS + 1)).all()
+        if outcome:
+            query = query.where(alarms.c.assessment == (None if outcome == "none" else outcome))
+        rows = connection.execute(query.where(*assets.conditions(connection)).limit(PAGE_ROWS + 1)).all()
+        used = choices(connection)
     return render(
         request,
         caller,
@@ -101,6 +116,9 @@ def alarm_history(
         alarms=rows[:PAGE_ROWS],
         more=len(rows) > PAGE_ROWS,
         sensor=owner,
+        assets=assets,
+        choices=used,
+        outcome=outcome,
         before=before,
     )
 

@@ -3,40 +3,36 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date, datetime
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import APIRouter, Query, Request, Response
-from sqlalchemy import ColumnElement, Connection, func, select, tuple_
+from fastapi import APIRouter, Request, Response
+from sqlalchemy import Connection, func, select
 
+from stapes.server.access import logbook
 from stapes.server.admin.actions import marks_of
 from stapes.server.db.clip_rows import SOUNDLESS
 from stapes.server.db.schema import AnyRow, alarms, clips, contacts, events, frame_counts, replays, set_aside
 from stapes.server.fleet import coverage
 from stapes.server.fleet.sensor import Sensor, get_sensor
 from stapes.server.survey.indicators import site_zone
-from stapes.server.web.api.schemas import Before, Id, OptionalId
+from stapes.server.web.api.schemas import Id
 from stapes.server.web.dashboard.charts import scores
 from stapes.server.web.dashboard.charts.life import life_trend
 from stapes.server.web.dashboard.charts.soundscape import soundscape
 from stapes.server.web.dashboard.charts.spectrum import compare
 from stapes.server.web.dashboard.charts.time_ranges import SPANS, History, SpanName, history_of, sound_window
 from stapes.server.web.dashboard.local_time import Clock, Day, Viewer
+from stapes.server.web.dashboard.pages.clip_list import find_clips
 from stapes.server.web.dashboard.pages.fleet import ALARMS
-from stapes.server.web.dashboard.paging import PAGE_ROWS
 from stapes.server.web.dashboard.rendering import render
 from stapes.server.web.dependencies import Db, Reader
-from stapes.signal.rungs import MAX_CLIP_SECONDS
 
 router = APIRouter(include_in_schema=False)
 
-Moment = Annotated[int | None, Query(ge=0, le=1e11)]
 
 _FEW = 5
 _RECENT_CLIPS = 10
 _SOUND_SPANS: dict[SpanName, SpanName] = {"latest": "day", "year": "month"}
-_CLIPS = select(
-    *(column for column in clips.c if column.name != "packet"), replays.c.received_at.label("replayed_at")
-).outerjoin(replays)
 
 
 @router.get("/sensors/{sensor_id}")
@@ -53,7 +49,7 @@ def sensor_page(
         sensor = coverage.as_shown(connection, get_sensor(connection, sensor_id))
         own_alarms = connection.execute(ALARMS.where(alarms.c.sensor_id == sensor_id).limit(_FEW + 1)).all()
         alarm = next((each for each in own_alarms if each.id == sensor.alarm_id), None)
-        recent = _clips(connection, sensor_id, _RECENT_CLIPS)
+        recent = find_clips(connection, sensor_id, _RECENT_CLIPS)
         refused = select(*set_aside.c["received_at", "reason"], func.length(set_aside.c.data).label("bytes"))
         refused = refused.where(set_aside.c.sensor_id == sensor_id).order_by(set_aside.c.id.desc())
         aside_count = select(func.count()).where(set_aside.c.sensor_id == sensor_id)
@@ -67,6 +63,7 @@ def sensor_page(
             "more_alarms": len(own_alarms) > _FEW,
             "notices": _notices(connection, sensor_id),
             "clips": recent,
+            "entries": logbook.entries(connection, sensor_id, _FEW),
             "contact": connection.execute(select(contacts).where(contacts.c.sensor_id == sensor_id)).first(),
             "frames": connection.execute(frame_counts.select().filter_by(sensor_id=sensor_id)).first(),
             "set_aside": connection.execute(refused.limit(_FEW)).all(),
@@ -83,44 +80,6 @@ def sensor_page(
     comparison = telling and compare(cache, sensor.model_id, telling.packet, sensor.calibration)
     values["marks"] = marks_of(cache, sensor_id) if _is_monitored(sensor) else ()
     return render(request, caller, "sensor.html", **values, telling=telling, comparison=comparison)
-
-
-@router.get("/sensors/{sensor_id}/clips")
-def clip_list(
-    request: Request,
-    db: Db,
-    caller: Reader,
-    sensor_id: Id,
-    before: Before = None,
-    alarm: OptionalId = None,
-    since: Moment = None,
-    until: Moment = None,
-    label: str = "",
-    source: str = "",
-) -> Response:
-    chosen = [clips.c.source == source] if source else []
-    if label:
-        chosen += [clips.c.label == label, ~clips.c.unknown]
-    if since and until:  # Also those that began before, and lasted into it.
-        chosen += [clips.c.time > since - MAX_CLIP_SECONDS, clips.c.time < until]
-        chosen += [clips.c.time + clips.c.seconds > since]
-    with db.read() as connection:
-        sensor = get_sensor(connection, sensor_id)
-        rows = _clips(connection, sensor_id, PAGE_ROWS + 1, before, alarm, chosen)
-    more = len(rows) > PAGE_ROWS
-    return render(
-        request,
-        caller,
-        "clips.html",
-        sensor=sensor,
-        clips=rows[:PAGE_ROWS],
-        more=more,
-        before=before,
-        alarm=alarm,
-        since=since,
-        until=until,
-        heard=label or source,
-    )
 
 
 def _is_monitored(sensor: Sensor) -> bool:
@@ -154,28 +113,6 @@ def _charts(
         charts["life"] = life_trend(connection, sensor.id, history, clock)
     charts["traffic"] = scores.traffic(connection, sensor.id, history, clock)
     return charts | {"score_spans": (SPANS, score_span)}
-
-
-def _clips(
-    connection: Connection,
-    sensor_id: int,
-    count: int,
-    before: int | None = None,
-    alarm_id: int | None = None,
-    chosen: Sequence[ColumnElement[bool]] = (),
-) -> Sequence[AnyRow]:
-    """Newest first: by time, or among an alarm's clips by arrival, as the indexes have them."""
-    if alarm_id is not None:
-        query = _CLIPS.where(clips.c.alarm_id == alarm_id).order_by(clips.c.id.desc())
-        if connection.scalar(select(alarms.c.sensor_id).where(alarms.c.id == alarm_id)) != sensor_id:
-            return []
-        if before is not None:
-            query = query.where(clips.c.id < before)
-    else:
-        query = _CLIPS.where(clips.c.sensor_id == sensor_id).order_by(clips.c.time.desc(), clips.c.id.desc())
-        if before and (time := connection.scalar(select(clips.c.time).where(clips.c.id == before))):
-            query = query.where(tuple_(clips.c.time, clips.c.id) < (time, before))
-    return connection.execute(query.where(*chosen).limit(count)).all()
 
 
 def _telling_clip(

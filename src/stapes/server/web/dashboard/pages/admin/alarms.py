@@ -18,6 +18,7 @@ from stapes.server.web.dependencies import Admin, Db
 router = APIRouter(include_in_schema=False)
 
 Situation = Annotated[int | None, Form()]
+Note = Annotated[str, Form()]
 
 
 @router.post("/alarms/{alarm_id}/acknowledge")
@@ -33,8 +34,10 @@ def confirm_normal(request: Request, db: Db, caller: Admin, alarm_id: Id) -> Res
 
 
 @router.post("/alarms/{alarm_id}/normal")
-def mark_normal(db: Db, caller: Admin, alarm_id: Id, situation: Situation = None) -> Response:
-    actions.mark_normal(db, alarm_id, caller.name, situation)
+def mark_normal(
+    db: Db, caller: Admin, alarm_id: Id, situation: Situation = None, note: Note = ""
+) -> Response:
+    actions.mark_normal(db, alarm_id, caller.name, situation, note)
     return back_to(_alarm(db, alarm_id).sensor_id)
 
 
@@ -45,8 +48,10 @@ def unmark(db: Db, _: Admin, sensor_id: Id, mark_id: Id) -> Response:
 
 
 @router.post("/sensors/{sensor_id}/relearn")
-def learn_again(db: Db, caller: Admin, sensor_id: Id, situation: Situation = None) -> Response:
-    actions.learn_again(db, sensor_id, caller.name, situation)
+def learn_again(
+    db: Db, caller: Admin, sensor_id: Id, situation: Situation = None, note: Note = ""
+) -> Response:
+    actions.learn_again(db, sensor_id, caller.name, situation, note)
     return back_to(sensor_id)
 
 

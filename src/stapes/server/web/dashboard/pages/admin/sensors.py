@@ -23,7 +23,7 @@ router = APIRouter(include_in_schema=False)
 
 _NUMBERS = {"calibration": "120.5", "fport": "2", "rpm": "1470", "vanes": "6", "teeth": "23"}
 _NUMBERS |= {"day_limit": "65", "night_limit": "55", "latitude": "57.1446", "longitude": "-2.1065"}
-_OPTIONAL = (*_NUMBERS, "dev_eui", "bearing", "zone")
+_OPTIONAL = (*_NUMBERS, "dev_eui", "bearing", "zone", "group_name", "site", "line", "machine_model")
 _EMPTY: dict[str, Any] = {"name": "", "task": "auto", "triggered": False, **dict.fromkeys(_OPTIONAL, "")}
 
 

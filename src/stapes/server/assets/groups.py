@@ -1,0 +1,93 @@
+"""Which machines of a group are sisters, and how each compares with the others."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from statistics import median_low
+
+from sqlalchemy import Connection, bindparam, select
+
+from stapes.codecs.digest import MAX_BYTES
+from stapes.server.db.schema import AnyRow, clips, sensors
+from stapes.server.db.verdicts import ClipVerdict
+from stapes.server.errors import NotFoundError, TooLargeError
+from stapes.server.fleet.asset_filter import AssetFilter
+from stapes.server.text import printable
+from stapes.tasks.detect.digests import common_size, decode_digest, reaching
+from stapes.tasks.diagnose import sisters
+
+MAX_MACHINES = 1_000
+_CLIPS, _FEWEST_CLIPS = 24, 12
+_SAME_SPEED = 1.05
+
+_RUNNING = clips.c.verdict.in_([ClipVerdict.LEARNING, ClipVerdict.HEALTHY, ClipVerdict.ANOMALY])
+_LATEST = (
+    select(clips.c.packet)
+    .where(clips.c.sensor_id == bindparam("sensor"), clips.c.codec == "digest", clips.c.bytes > 0, _RUNNING)
+    .order_by(clips.c.time.desc())
+    .limit(_CLIPS)
+)
+
+
+@dataclass(frozen=True)
+class Member:
+    sensor_id: int
+    sensor: str
+    kind: str
+    """The model and speed that it shares with its sisters."""
+    text: str
+    difference: float | None = None
+    """Above 1 it stands out. Null if it could not be compared."""
+    stands_out: bool = False
+
+
+def compare_group(connection: Connection, group: str) -> list[Member]:
+    """The most different first."""
+    chosen = AssetFilter(group=group).conditions(connection)
+    query = select(*sensors.c["id", "name", "machine_model", "rpm", "task"]).where(*chosen)
+    if not chosen or not (rows := connection.execute(query.order_by(sensors.c.name)).all()):
+        raise NotFoundError(f"no sensor is in a group called {printable(group, 80)}")
+    if len(machines := [row for row in rows if row.task != "classify"]) > MAX_MACHINES:
+        raise TooLargeError(f"a group of up to {MAX_MACHINES:,} machines can be compared: split it")
+    members = [member for alike in _kinds(machines) for member in _compared(connection, alike)]
+    return sorted(members, key=lambda each: -(each.difference or -1))
+
+
+def _kinds(machines: Sequence[AnyRow]) -> Iterator[list[AnyRow]]:
+    """Sisters have one model and about one speed. A detail that is left empty is a value like any other."""
+    by_model = defaultdict(list)
+    for row in machines:
+        by_model[(row.machine_model or "").casefold()].append(row)
+    for rows in by_model.values():
+        alike: list[AnyRow] = []
+        for row in sorted(rows, key=lambda each: each.rpm or 0):
+            if alike and (row.rpm or 0) > _SAME_SPEED * (alike[0].rpm or 0):
+                yield alike
+                alike = []
+            alike.append(row)
+        yield alike
+
+
+def _compared(connection: Connection, machines: Sequence[AnyRow]) -> Iterator[Member]:
+    def member(row: AnyRow, text: str, difference: float | None = None) -> Member:
+        kind = ", ".join(filter(None, [row.machine_model, row.rpm and f"{row.rpm:g} rpm"]))
+        return Member(row.id, row.name, kind, text, difference, (difference or 0) > 1)
+
+    packets = {row.id: connection.scalars(_LATEST, {"sensor": row.id}).all() for row in machines}
+    sizes = [common_size(own) for own in packets.values() if len(own) >= _FEWEST_CLIPS]
+    size = median_low(sizes or [MAX_BYTES])  # All are cut to it, and so lose the same detail.
+    heard = []
+    for row in machines:
+        digests = [decode_digest(packet, size) for packet in reaching(packets[row.id], size)]
+        if len(digests) >= _FEWEST_CLIPS:
+            heard.append((row, sisters.Profile.of(digests)))
+        elif len(packets[row.id]) >= _FEWEST_CLIPS:
+            yield member(row, f"not compared: its digests are smaller than its sisters' {size} bytes")
+        else:
+            yield member(row, f"not compared: it takes {_FEWEST_CLIPS} digests of the running machine")
+    if len(heard) < sisters.FEWEST:
+        few = f"not compared: it takes {sisters.FEWEST} heard machines of one model and speed"
+        yield from (member(row, few) for row, _ in heard)
+        return
+    for (row, _), found in zip(heard, sisters.compare([profile for _, profile in heard]), strict=True):
+        yield member(row, found.text, found.size)

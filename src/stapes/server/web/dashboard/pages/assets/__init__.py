@@ -1,0 +1,1 @@
+"""The pages of a reliability team: logs, groups, reports and lists of sensors to add."""

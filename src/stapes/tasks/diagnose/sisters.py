@@ -1,0 +1,107 @@
+"""Which of several like machines sounds unlike the others. docs/guides/reliability.md gives the method.
+
+A microphone's gain and mounting filter the sound, and so add a smooth curve to every spectrum in dB. Three
+things are free of that curve: a spectrum's fine shape, how far each band's loudest moments stand above its
+mean, and how clearly impacts repeat.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+
+from stapes.signal.rungs import Digest, decibels
+from stapes.signal.statistics.digest import DIGEST_GRID, usable_bands
+from stapes.signal.statistics.transients import BANDS_PER_GROUP
+from stapes.util.arrays import Floats
+
+FEWEST = 4
+"""With fewer machines, the others cannot show how much sisters usually differ."""
+
+_SMOOTH_BANDS = 2
+_ENOUGH = 100  # Others to compare with.
+_TIMES_USUAL = 1.6
+_SHAPE_DB, _BURSTS_DB = 0.3, 0.6  # About what chance leaves between twins.
+_IMPACTS_DB = 10
+_CALM = "it does not stand out"
+_SPEEDS = np.exp(np.arange(-40, 41) * 0.0025)
+_SPEED_MISFIT = 0.7  # Another speed must shrink the misfit to this share, beyond what chance does.
+
+
+@dataclass(frozen=True)
+class Profile:
+    """The medians over some clips of one machine, so that a passing sound does not count."""
+
+    shape: Floats
+    bursts: Floats
+    impacts: float
+    """The prominence of its strongest impact rate, or what its digests may have left out. NaN if unknown."""
+    impacts_hz: float
+
+    @classmethod
+    def of(cls, digests: Sequence[Digest]) -> Self:
+        bands = min(usable_bands(each.bandwidth) for each in digests)
+        steady = np.array([each.steady[:bands] for each in digests])
+        fine = steady - gaussian_filter1d(steady, _SMOOTH_BANDS, axis=1, mode="nearest")
+        means = decibels((10 ** (steady / 10)).reshape(len(digests), -1, BANDS_PER_GROUP).mean(axis=2))
+        loudest = np.array([each.transient[:bands:BANDS_PER_GROUP] for each in digests])
+        strongest = sorted(
+            (float(lines.prominence[0]), float(lines.hertz[0])) if len(lines.hertz) else (lines.rest_below, 0)
+            for lines in (each.impacts for each in digests)
+        )
+        prominence, hertz = strongest[(len(strongest) - 1) // 2]
+        bursts = np.median(loudest - means, axis=0)
+        return cls(np.median(fine, axis=0), bursts, prominence if prominence < np.inf else np.nan, hertz)
+
+
+class Difference(NamedTuple):
+    size: float
+    """Above 1, the machine stands out."""
+    text: str
+
+
+def compare(profiles: Sequence[Profile]) -> list[Difference]:
+    """For each of at least `FEWEST` machines, its greatest difference from the others."""
+    shapes, bursts = (_table([getattr(each, part) for each in profiles]) for part in ("shape", "bursts"))
+    impacts, differences = np.array([each.impacts for each in profiles]), []
+    for at, profile in enumerate(profiles):
+        others = np.delete(np.arange(len(profiles)), at)[:: len(profiles) // _ENOUGH + 1]
+        ratios = _apart(shapes[at], shapes[others], _SHAPE_DB), _apart(bursts[at], bursts[others], _BURSTS_DB)
+        size = float(np.sqrt(np.mean(np.square(ratios)))) / _TIMES_USUAL
+        found, calm = [Difference(size, "its peaks and knocks differ more than its sisters' do")], _CALM
+        if size > 1 and (change := _speed(shapes[at], np.median(shapes[others], axis=0)) - 1):
+            pace = f"{100 * abs(change):.1f}% {'faster' if change > 0 else 'slower'}"
+            found, calm = (
+                [Difference(0.0, "")],
+                f"it runs {pace} than its sisters: only impacts are compared",
+            )
+        known = impacts[others][np.isfinite(impacts[others])]
+        if profile.impacts_hz and len(known) >= FEWEST - 1:
+            excess = profile.impacts - float(np.median(known))
+            text = f"impacts at {profile.impacts_hz:.3g} Hz stand {excess:.0f} dB higher than in its sisters"
+            found.insert(0, Difference(excess / _IMPACTS_DB, text))
+        reasons = "; ".join(each.text for each in found if each.size > 1)
+        differences.append(Difference(max(found).size, reasons or calm))
+    return differences
+
+
+def _table(curves: Sequence[Floats]) -> Floats:
+    """The bands that all have."""
+    bands = min(map(len, curves))
+    return np.array([curve[:bands] for curve in curves])
+
+
+def _speed(shape: Floats, usual: Floats) -> float:
+    """Its speed over its sisters', if that explains where its peaks are, and otherwise 1."""
+    hertz = DIGEST_GRID.centres[: len(shape)]
+    misfits = [np.mean((shape - np.interp(hertz / speed, hertz, usual)) ** 2) for speed in _SPEEDS]
+    best = int(np.argmin(misfits))
+    return float(_SPEEDS[best]) if misfits[best] < _SPEED_MISFIT * np.mean((shape - usual) ** 2) else 1
+
+
+def _apart(own: Floats, others: Floats, chance: float) -> float:
+    """Its median distance from the others over their RMS distance from each other, as a mean over bands."""
+    usual = np.sqrt(2 * others.var(axis=0, ddof=1) + chance**2)
+    return float(np.mean(np.median(np.abs(others - own), axis=0) / usual))

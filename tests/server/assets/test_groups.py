@@ -1,0 +1,24 @@
+from support.machines import pump_packets
+from support.serving import Machine
+from support.viewing import names, words
+
+
+def test_a_machine_that_learned_its_fault_as_healthy_stands_out(database, client):
+    def sister(name, seed, count=21, group="Pumps", rpm=1470, **sound):
+        machine = Machine(database, name, baseline_clips=20, group_name=group, rpm=rpm)
+        machine.play(pump_packets(count, seed, seconds=2, **sound))
+        return machine
+
+    worn = sister("worn", 0, bearing_wear=1)
+    sister("quiet", 1, gain=0.1, rpm=1480)
+    sister("loud", 2, gain=2, size=115)
+    assert words(client.get("/sisters?group=pumps")).count("it takes 4 heard machines") == 3
+    sister("plain", 3, group="PUMPS")
+    sister("fast", 4, rpm=2950, shaft_hz=49)
+    sister("new", 5, count=3)
+
+    members = {each["sensor"]: each for each in client.get("/api/v1/sisters?group=pumps").json()}
+    assert worn.state == "healthy" and [name for name in members if members[name]["stands_out"]] == ["worn"]
+    assert [name for name in members if members[name]["difference"] is None] == ["new", "fast"]
+    assert names(page := client.get("/sisters?group=Pumps"))[0] == "worn" and "Impacts at" in words(page)
+    assert client.get("/api/v1/sisters?group=fans").status_code == 404
