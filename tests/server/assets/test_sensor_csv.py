@@ -33,10 +33,20 @@ def test_every_bad_line_is_named_and_nothing_is_added(each_database):
     Machine(each_database, "old")
     sheet = (
         "name,rpm,dev_eui\ngood,,\nold,,\nGood,,\nfast,quick,\n,1470,\nx,,7.05E+15\ny,24.000,\nz,1,,more\n"
+        "Total,5400,\n"
     )
     with pytest.raises(SheetError) as refusal:
         add_sensors(each_database, sheet.encode(), "plant.csv")
-    causes = ["already", "line 2 too", "a number", "missing", "as text", "ambiguous", "more cells"]
+    causes = [
+        "already",
+        "line 2 too",
+        "a number",
+        "missing",
+        "as text",
+        "ambiguous",
+        "more cells",
+        "this row",
+    ]
     for line, (text, cause) in enumerate(zip(refusal.value.problems, causes, strict=True), 3):
         assert text.startswith(f"line {line}: ") and cause in text
     assert [len(rows(each_database, table)) for table in (schema.sensors, schema.tokens)] == [1, 1]

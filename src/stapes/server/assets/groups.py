@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import median_low
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, bindparam, func, select
 
 from stapes.codecs.digest import MAX_BYTES
 from stapes.server.db.schema import AnyRow, clips, sensors
@@ -23,7 +23,12 @@ _SAME_SPEED = 1.05
 _RUNNING = clips.c.verdict.in_([ClipVerdict.LEARNING, ClipVerdict.HEALTHY, ClipVerdict.ANOMALY])
 _LATEST = (
     select(clips.c.packet)
-    .where(clips.c.sensor_id == bindparam("sensor"), clips.c.codec == "digest", clips.c.bytes > 0, _RUNNING)
+    .where(
+        clips.c.sensor_id == bindparam("sensor"),
+        clips.c.codec == "digest",
+        func.length(clips.c.packet) > 0,
+        _RUNNING,
+    )
     .order_by(clips.c.time.desc())
     .limit(_CLIPS)
 )

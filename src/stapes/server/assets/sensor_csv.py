@@ -132,6 +132,8 @@ def _settings(sheet: Sheet, row: Row) -> dict[str, Any]:
     given = {name: text for name, value in sheet.values(row).items() if (text := tidy(value))}
     if "name" not in given:
         raise SettingError("the name is missing")
+    if heading(given["name"]) in ("total", "totals", "grandtotal") or given["name"].startswith("```"):
+        raise SettingError(f"{given['name']!r} is no sensor's name: delete this row")
     settings: dict[str, Any] = {
         name: _number(name, text) if name in _NUMBERS else text for name, text in given.items()
     }
