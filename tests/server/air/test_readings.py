@@ -39,6 +39,23 @@ def test_readings_go_to_the_nearest_place_once_and_share_hours_with_its_sound(ea
         import_file(database, DAY_FILE.replace(b"51.500", b"52.000"), "day.csv")
 
 
+def test_a_revised_file_replaces_its_readings_and_another_station_adds_its_own(database):
+    street, client = Street(database), client_of(database)
+
+    def imported(value, station=""):
+        text = f"time,no2\n2024-07-01T10:10Z,{value}"
+        (stored,) = client.post(
+            f"/api/v1/air/csv?sensor_id={street.id}&station={station}", content=text
+        ).json()
+        return (
+            stored["new"],
+            stored["changed"],
+            client.get(f"/api/v1/sensors/{street.id}/air").json()[0]["no2"],
+        )
+
+    assert [imported(10), imported(20), imported(40, "roof")] == [(1, 0, 10), (0, 1, 20), (1, 0, 30)]
+
+
 def test_the_api_takes_readings_in_any_unit_and_deletes_them(database):
     street, client = Street(database, calibration=None), client_of(database)
     street.hear([(at("2024-07-01 12:10"), 60)])
@@ -77,7 +94,22 @@ def test_a_simulated_link_is_reported_by_the_command_and_the_page(database, tmp_
     ends = np.datetime64("2024-01-01T01:00") + np.arange(len(no2)) * np.timedelta64(1, "h")
     (file := tmp_path / "air.csv").write_text("time,NO2\n" + "\n".join(map("{},{:.1f}".format, ends, no2)))
     data = ["--data", str(database.folder)]
-    assert run(["air", "import", str(tmp_path / "none.csv"), str(file), "--sensor", "street", *data]) == 1
+    assert (
+        run(
+            [
+                "air",
+                "import",
+                str(tmp_path / "none.csv"),
+                str(file),
+                "--sensor",
+                "street",
+                "--zone",
+                "UTC",
+                *data,
+            ]
+        )
+        == 1
+    )
     assert "720 new" in capsys.readouterr().out
     assert run(["air", "compare", "street", "--json", *data]) == 0
     found = json.loads(capsys.readouterr().out)
@@ -92,7 +124,9 @@ def test_published_files_are_read_whole(database):
         pytest.skip("needs the published air readings in STAPES_DATA")
     street = Street(database, zone="Europe/London")
     for file in files:
-        (stored,) = import_file(database, file.read_bytes(), file.name, street.id)
+        (stored,) = import_file(database, file.read_bytes(), file.name, street.id, "UTC")
         lines = len(file.read_text().splitlines()) - 1
         assert stored.new + stored.missing == lines * len(stored.quantities)
         assert stored.stamps == ("instant" if "sensor" in file.name else "end")
+    with pytest.raises(SettingError, match="no summer time"):  # The council's file is in GMT all year.
+        import_file(database, files[-1].read_bytes(), "", street.id, "Europe/London")

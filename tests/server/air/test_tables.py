@@ -14,7 +14,7 @@ LONDON = ZoneInfo("Europe/London")
 
 def read(text, zone=LONDON, stamps=None):
     table = AirTable(text.encode(), "air.csv")
-    return [each for name, _ in table.stations() for each in table.read(name, zone, None, stamps)[0]]
+    return [each for name, _ in table.stations() for each in table.read(name, zone, stamps)[0]]
 
 
 def test_a_community_file_is_in_utc_and_pascals_whatever_the_site_keeps():
@@ -78,12 +78,19 @@ def test_units_in_titles_are_converted():
         ("time,temperature\n2024-07-01 10:10,290", "add the unit"),
         ("date,no2\n2024-07-01,1\n2024-07-02,1", "a reading a day"),
         ("time,no2,NO2\n2024-07-01 10:10,1,2", "two columns"),
+        ("time,no2\n2024-10-27 01:00,1\n2024-10-27 02:00,1", "line 2: .* passed this hour twice"),
         ("a,b\n1,2", "no row names a time"),
     ],
 )
 def test_what_is_ambiguous_or_wrong_is_refused_with_its_cause(text, cause):
     with pytest.raises(SettingError, match=cause):
         read(text)
+
+
+def test_a_row_of_units_named_months_and_thousands():
+    found = read("time;pressure;temp\n;Pa;K\n1 Jul 2024 10:10;101.337,5;283,15", ZoneInfo("UTC"))
+    time = at("2024-07-01 10:10")
+    assert found == [("temperature", time, pytest.approx(10)), ("pressure", time, pytest.approx(1013.375))]
 
 
 def test_times_without_a_zone_are_not_guessed():

@@ -61,8 +61,11 @@ def import_files(
     position: Annotated[
         str | None, typer.Option(metavar="LAT,LON", help="The station's, if its file gives none.")
     ] = None,
+    station: Annotated[
+        str, typer.Option(metavar="NAME", help="Keeps its readings apart from another unnamed station's.")
+    ] = "",
     zone: Annotated[
-        str | None, typer.Option(metavar="NAME", help="For times that name none; by default the sensor's.")
+        str | None, typer.Option(metavar="NAME", help="For times that name none, such as UTC or UTC+1.")
     ] = None,
     stamps: Annotated[
         Literal["end", "start", "instant"] | None,
@@ -84,7 +87,7 @@ def import_files(
         for path in files:
             try:
                 content = _start_of(path, MAX_FILE_BYTES + 1)
-                for stored in import_file(db, content, str(path), sensor_id, zone, stamps, place):
+                for stored in import_file(db, content, str(path), sensor_id, zone, stamps, place, station):
                     say(f"{path}: {stored}")
             except (SettingError, OSError) as error:
                 complain(error)

@@ -64,7 +64,7 @@ def forecast_gain(
     if len(without) < LEAST_HELD_OUT_DAYS or without.mean() < 1e-6:
         return None
     gain = _mean_of((without - with_sound) / without.mean(), confidence)
-    return Forecast(len(without), *errors[:, tested].mean(1).tolist(), gain)
+    return Forecast(len(without), float(errors[0, tested].mean()), float(errors[1, tested].mean()), gain)
 
 
 def _cycle(values: Floats, of_week: Ints) -> Floats:

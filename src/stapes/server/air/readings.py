@@ -12,7 +12,6 @@ from stapes.server.db.database import Database, upsert
 from stapes.server.db.schema import AnyRow, air_readings, quarters, sensors
 from stapes.server.fleet.sensor import Sensor, get_sensor
 from stapes.server.places.geometry import Position
-from stapes.server.survey.indicators import site_zone
 from stapes.server.text import checked_name
 from stapes.signal.reading.timestamps import parse_zone
 
@@ -30,6 +29,8 @@ class Stored:
     quantities: list[str]
     readings: int
     new: int
+    changed: int
+    """Those that replaced another value."""
     missing: int
     """Values that were empty or impossible, and are left out."""
     stamps: Stamps
@@ -42,7 +43,8 @@ class Stored:
         )
         return (
             f"{self.readings:,} readings of {names} for {self.sensor}{away}: "
-            f"{self.new:,} new, and {self.missing:,} missing or impossible values left out.{marks}"
+            f"{self.new:,} new, {self.changed:,} changed, "
+            f"and {self.missing:,} missing or impossible values left out.{marks}"
         )
 
 
@@ -54,17 +56,19 @@ def import_file(
     zone: str | None = None,
     stamps: Stamps | None = None,
     position: Position | None = None,
+    station: str = "",
 ) -> list[Stored]:
     """Each station goes to the sensor, or else to the nearest. A file with an error stores nothing."""
     table, given_zone, found = AirTable(data, source), parse_zone(zone), []
     with database.read() as connection:
-        for station, place in table.stations():
+        for own_name, place in table.stations():
             try:
                 sensor = sensor_for(connection, sensor_id, place or position)
             except SettingError as error:
                 raise SettingError(f"{source}: {error}") from None
-            read = table.read(station, given_zone, site_zone(sensor), stamps)
-            found.append((sensor, station and checked_name(station), place or position, *read))
+            name = own_name or station
+            read = table.read(own_name, given_zone, stamps)
+            found.append((sensor, name and checked_name(name), place or position, *read))
     return [store(database, *each) for each in found]
 
 
@@ -104,27 +108,36 @@ def store(
         {"sensor_id": sensor.id, "station": station, "quantity": quantity, "time": time, "value": value}
         for (quantity, time), value in values.items()
     ]
-    quantities, new = list(dict.fromkeys(quantity for quantity, _ in values)), 0
+    quantities, new, changed = list(dict.fromkeys(quantity for quantity, _ in values)), 0, 0
+    if values:
+        times = [time for _, time in values]
+        earlier = select(*air_readings.c["quantity", "time", "value"]).where(
+            air_readings.c.sensor_id == sensor.id,
+            air_readings.c.quantity.in_(quantities),
+            air_readings.c.time.between(min(times), max(times)),
+            air_readings.c.station == station,
+        )
+        with database.read() as connection:
+            stored = {(quantity, time): value for quantity, time, value in connection.execute(earlier)}
+        rows = [
+            row for row, (key, value) in zip(rows, values.items(), strict=True) if stored.get(key) != value
+        ]
+        new = len(values.keys() - stored.keys())
+        changed = len(rows) - new
     for first in range(0, len(rows), _AT_ONCE):  # In turns, so that sensors can write between them.
-        some = rows[first : first + _AT_ONCE]
         with database.write() as connection:
             get_sensor(connection, sensor.id)
-            counting = select(func.count()).where(
-                air_readings.c.sensor_id == sensor.id,
-                air_readings.c.quantity.in_({row["quantity"] for row in some}),
-                air_readings.c.time.between(
-                    min(row["time"] for row in some), max(row["time"] for row in some)
-                ),
+            adding = upsert(connection, air_readings)
+            replacing = adding.on_conflict_do_update(
+                index_elements=list(air_readings.primary_key), set_={"value": adding.excluded.value}
             )
-            before, adding = connection.execute(counting).scalar_one(), upsert(connection, air_readings)
-            replacing = {"value": adding.excluded.value}
-            keys = list(air_readings.primary_key)
-            connection.execute(adding.on_conflict_do_update(index_elements=keys, set_=replacing), some)
-            new += connection.execute(counting).scalar_one() - before
+            connection.execute(replacing, rows[first : first + _AT_ONCE])
     metres = None
     if position and sensor.latitude is not None and sensor.longitude is not None:
         metres = round(position.metres_to(Position(sensor.latitude, sensor.longitude)))
-    return Stored(sensor.name, sensor.id, metres, station, quantities, len(rows), new, missing, stamps)
+    return Stored(
+        sensor.name, sensor.id, metres, station, quantities, len(values), new, changed, missing, stamps
+    )
 
 
 def stations_of(connection: Connection, sensor_id: int) -> Sequence[AnyRow]:

@@ -19,6 +19,10 @@ _STAMP = re.compile(
 )
 
 
+_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
+_NAMED_MONTH = re.compile(rf"^(\d\d?)[ -]({_MONTHS.replace(' ', '|')})[a-z]*[ -](\d{{4}})", re.IGNORECASE)
+
+
 def looks_dated(text: str) -> bool:
     return text[:1].isdigit()
 
@@ -32,7 +36,8 @@ def read_times(
     written = [_moment(line, each, day_first) for (line, _), each in zip(texts, parts, strict=True)]
     if zone is None and not all(each.tzinfo for each in written):
         raise SettingError(
-            "its times name no zone: give one, such as Europe/London or UTC, or set the sensor's"
+            "its times name no zone: give the one that its publisher states, such as UTC or UTC+1. "
+            "Most networks keep no summer time"
         )
     times = _placed([line for line, _ in texts], written, zone)
     steps = Counter(later - earlier for earlier, later in pairwise(sorted(set(times))))
@@ -45,7 +50,10 @@ def read_times(
 
 
 def _split(line: int, text: str) -> re.Match[str]:
-    if not (found := _STAMP.fullmatch(" ".join(text.split()))):
+    plain = _NAMED_MONTH.sub(
+        lambda day: f"{day[3]}-{_MONTHS.index(day[2].lower()) // 4 + 1}-{day[1]}", " ".join(text.split())
+    )
+    if not (found := _STAMP.fullmatch(plain)):
         raise SettingError(f"line {line}: {text!r:.40} is no time: write it like 2025-01-31 14:00")
     if 4 not in (len(found[1]), len(found[3])):
         raise SettingError(f"line {line}: write the year of {text!r:.40} in full")
@@ -85,6 +93,7 @@ def _placed(lines: Sequence[int], written: Sequence[datetime], zone: tzinfo | No
     """Of a time that the clocks pass twice, the one that keeps the table's order."""
     is_falling = written[0].replace(tzinfo=None) > written[-1].replace(tzinfo=None)
     times: list[int] = []
+    awaited = None  # The line and the time of a repeated hour's second pass.
     for line, moment in list(zip(lines, written, strict=True))[:: -1 if is_falling else 1]:
         moment = moment.replace(tzinfo=moment.tzinfo or zone)
         first, second = int(moment.timestamp()), int(moment.replace(fold=1).timestamp())
@@ -93,7 +102,13 @@ def _placed(lines: Sequence[int], written: Sequence[datetime], zone: tzinfo | No
                 f"line {line}: the clocks in {zone} skipped {moment:%Y-%m-%d %H:%M}, so the file keeps "
                 "another zone: give that one, such as UTC"
             )
+        if awaited and first == awaited[1] + _HOUR and first == times[-1] + 2 * _HOUR:
+            raise SettingError(
+                f"line {awaited[0]}: the clocks in {zone} passed this hour twice and the file does not, so "
+                "it seems to keep no summer time: give its zone, such as UTC, or else delete this line"
+            )
         times.append(second if times and first <= times[-1] < second else first)
+        awaited = (line, second) if times[-1] < second else None
     return times[:: -1 if is_falling else 1]
 
 

@@ -8,7 +8,7 @@ from datetime import UTC, tzinfo
 from typing import NamedTuple
 
 from stapes.errors import SettingError
-from stapes.server.air.quantities import QUANTITIES, Quantity, quantity_of
+from stapes.server.air.quantities import QUANTITIES, Quantity, quantity_of, unit_key
 from stapes.server.air.stamps import Stamps, looks_dated, read_times
 from stapes.server.places.geometry import Position
 from stapes.util.sheets import Sheet, decoded, find_sheet, heading
@@ -27,6 +27,7 @@ _ROLES = {
 _ROLE_OF = {name: role for role, names in _ROLES.items() for name in names}
 _COMMUNITY = {"p1": "pm10", "p2": "pm25"}
 _MISSING = ("", "nodata", "na", "nan", "null", "none", "unavailable", "missing")
+_IN_THOUSANDS = re.compile(r"-?\d{1,3}([,.\s])\d{3}(?!\1)[,.]\d+")
 _GROUPED = re.compile(r"-?[1-9]\d{0,2},\d{3}")
 
 
@@ -37,7 +38,7 @@ class Reading(NamedTuple):
 
 
 class AirTable:
-    """A file whose rows are known. Their times wait for a zone, which may be that of the nearest sensor."""
+    """A file's rows, by station."""
 
     def __init__(self, data: bytes, source: str) -> None:
         if len(data) > MAX_FILE_BYTES:
@@ -57,18 +58,26 @@ class AirTable:
         if marked := re.search(r"hour.(end|beginning|start)|\b(end|start).?(?:date|time)", notes):
             self._stamps = "end" if "end" in marked.groups() else "start"
         self._rows: dict[str, list[tuple[int, dict[str, str]]]] = defaultdict(list)
+        self._units: dict[str, str] = {}
         for row in sheet.rows:
             if sum(map(bool, row.cells)) == 1 and not looks_dated("".join(row.cells)):
                 continue  # A note, such as "End".
             cells = sheet.values(row)
             cells["stamp"] = cells.get("stamp") or f"{cells.get('date', '')} {cells.get('clock', '')}".strip()
-            self._rows[cells.get("station", "")].append((row.line, cells))
+            if (
+                row is sheet.rows[0]
+                and not looks_dated(cells["stamp"])
+                and any(unit_key(cells.get(name, "")) in each.units for name, each in QUANTITIES.items())
+            ):
+                self._units = cells
+            else:
+                self._rows[cells.get("station", "").removesuffix(".0")].append((row.line, cells))
         if not self._rows:
             raise SettingError(f"{source}: it holds no readings")
 
     def stations(self) -> Iterator[tuple[str, Position | None]]:
         for station, rows in self._rows.items():
-            line, cells = rows[-1]
+            line, cells = rows[0]
             degrees = [cells.get(role, "").replace(",", ".") for role in ("latitude", "longitude")]
             try:
                 yield station, Position.parse(",".join(degrees)) if all(degrees) else None
@@ -76,7 +85,7 @@ class AirTable:
                 raise SettingError(f"{self._sheet.source}, line {line}: {error}") from None
 
     def read(
-        self, station: str, zone: tzinfo | None, site_zone: tzinfo | None, stamps: Stamps | None
+        self, station: str, zone: tzinfo | None, stamps: Stamps | None
     ) -> tuple[list[Reading], int, Stamps]:
         """Its readings, how many cells held none, and how its times were taken.
 
@@ -85,7 +94,7 @@ class AirTable:
         rows = self._rows[station]
         try:
             texts = [(line, cells["stamp"]) for line, cells in rows]
-            times, stamps = read_times(texts, self._zone or zone or site_zone, self._stamps or stamps)
+            times, stamps = read_times(texts, self._zone or zone, self._stamps or stamps)
             columns = {
                 name: self._values(QUANTITIES[name], rows) for name in QUANTITIES if name in rows[0][1]
             }
@@ -101,7 +110,7 @@ class AirTable:
 
     def _values(self, quantity: Quantity, rows: Sequence[tuple[int, dict[str, str]]]) -> list[float]:
         title = self._sheet.header.cells[self._sheet.columns[quantity.name]]
-        unit = named[1] if (named := quantity_of(title)) else ""
+        unit = (named[1] if (named := quantity_of(title)) else "") or self._units.get(quantity.name, "")
         values = [_number(line, cells[quantity.name], title) for line, cells in rows]
         if quantity.name == "pressure" and not unit and any(value > 50_000 for value in values):
             unit = "Pa"
@@ -154,6 +163,8 @@ def _number(line: int, text: str, title: str) -> float:
     plain = text.replace("\N{MINUS SIGN}", "-")
     if _GROUPED.fullmatch(plain):
         raise SettingError(f"line {line}: the comma in {text} could mark thousands or decimals: use a point")
+    if grouped := _IN_THOUSANDS.fullmatch(plain):
+        plain = plain.replace(grouped[1], "")
     try:
         return float(plain.replace(",", "."))
     except ValueError:

@@ -8,7 +8,7 @@ from stapes.errors import SettingError
 
 _EARTH_METRES = 6_371_009  # The mean radius.
 _DEGREE_METRES = _EARTH_METRES * math.pi / 180
-_DEGREES = r"\s*([+-]?\d+(?:\.\d+)?)\s*"
+_DEGREES = r"\s*([+-]?\d+(?:\.\d+)?(?:[eE][+-]?\d\d?)?)\s*"
 
 
 class Position(NamedTuple):

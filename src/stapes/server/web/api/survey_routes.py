@@ -102,10 +102,13 @@ async def import_readings(
     sensor_id: OptionalId = None,
     zone: str | None = None,
     stamps: Stamps | None = None,
+    station: str = "",
 ) -> list[readings.Stored]:
     """The body is a file as it is published. Without a sensor, each station goes to the nearest."""
     data = await request.body()
-    return await run_in_threadpool(readings.import_file, db, data, "the file", sensor_id, zone, stamps)
+    return await run_in_threadpool(
+        readings.import_file, db, data, "the file", sensor_id, zone, stamps, None, station
+    )
 
 
 @router.get("/sensors/{sensor_id}/air")

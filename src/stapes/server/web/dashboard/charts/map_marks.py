@@ -29,8 +29,9 @@ class Scale(NamedTuple):
         return f"{self.style} {self.style}-{min(max(band, 0), self.bands - 1)}"
 
     def keys(self) -> dict[str, str]:
+        """Each band has the level at which it begins."""
         edges = [self.lowest + _BAND_DB * band for band in range(self.bands - 1)]
-        return {self.style_of(self.lowest - 1): f"<{number(self.lowest)}"} | {
+        return {self.style_of(self.lowest - 1): ""} | {
             self.style_of(edge): number(edge) + "+" * (edge == edges[-1]) for edge in edges
         }
 

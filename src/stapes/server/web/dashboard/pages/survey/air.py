@@ -45,13 +45,13 @@ async def upload(request: Request, db: Db, caller: Admin) -> Response:
     form = await request.form()
     sent = [each for each in form.getlist("files") if isinstance(each, UploadFile) and each.filename]
     files = [(printable(each.filename, 100), await each.read()) for each in sent]
-    typed = (str(form.get(name, "")).strip() for name in ("sensor", "zone", "stamps"))
+    typed = (str(form.get(name, "")).strip() for name in ("sensor", "zone", "stamps", "station"))
     results = await run_in_threadpool(_import, db, files, *typed)
     return render(request, caller, "survey/air_imported.html", results=results)
 
 
 def _import(
-    database: Database, files: list[tuple[str, bytes]], sensor: str, zone: str, stamps: str
+    database: Database, files: list[tuple[str, bytes]], sensor: str, zone: str, stamps: str, station: str
 ) -> list[tuple[str, list[readings.Stored], str]]:
     """Each file's name, with what was stored or else why nothing was."""
     with database.read() as connection:
@@ -59,7 +59,9 @@ def _import(
     results = []
     for name, data in files:
         try:
-            stored = readings.import_file(database, data, name, sensor_id, zone or None, _STAMPS.get(stamps))
+            stored = readings.import_file(
+                database, data, name, sensor_id, zone or None, _STAMPS.get(stamps), station=station
+            )
             results.append((name, stored, ""))
         except SettingError as error:
             results.append((name, [], str(error)))
