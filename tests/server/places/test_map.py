@@ -16,7 +16,7 @@ from stapes.server.access import users
 from stapes.server.db.schema import clips
 from stapes.server.ingest import store
 from stapes.server.places import cells
-from stapes.server.places.geometry import Position, cell_of
+from stapes.server.places.geometry import Position
 from stapes.server.settings import Settings, Tiles
 from stapes.server.web.app import create_app
 from stapes.server.web.phone import messages
@@ -80,7 +80,7 @@ def test_too_many_cells_are_gathered_into_larger_ones(database, monkeypatch):
 
 @pytest.mark.parametrize("place", [(0, 0), (69.65, 18.96), (-33.87, 151.21), (90, 180), (-90, -180)])
 def test_cells_are_square_and_stay_on_the_globe(place):
-    west, south, east, north = cell_of(*place, 100)
+    west, south, east, north = cells.cells_of(*place, 100)
     assert -180 <= west <= place[1] <= east <= 180 and -90 <= south <= place[0] <= north <= 90
     if abs(place[0]) < 80:
         sides = [

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, func, select
 
 from stapes.server.db.schema import quarter_sounds, quarters, sensors
-from stapes.server.places.cells import Sound, gather
-from stapes.server.places.geometry import Bounds, Position
+from stapes.server.places.cells import Bounds, Sound, gather
+from stapes.server.places.geometry import Position
 from stapes.server.survey import totals
 
 DEFAULT_METRES = 50

@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from stapes.server.places.cells import Sound
-from stapes.server.places.geometry import Bounds
+from stapes.server.places.cells import Bounds, Sound
 from stapes.server.web.dashboard.rendering import duration, number, sound, weighted
 from stapes.tasks.listen import SOURCES
 
