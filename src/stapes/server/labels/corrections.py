@@ -9,6 +9,7 @@ from sqlalchemy import Connection, delete, insert, select
 
 from stapes.codecs.tags.audioset import CLASSES
 from stapes.errors import SettingError
+from stapes.server.access import logbook
 from stapes.server.db.clip_rows import SELECTION, StoredClip, one_batch, save_findings
 from stapes.server.db.database import Database
 from stapes.server.db.rollups import roll_up
@@ -63,6 +64,9 @@ def correct(
         made = {"clip_id": clip_id, "sensor_id": sensor.id, "author": author, "time": time.time()}
         connection.execute(insert(corrections), row | made)
         apply_corrections(connection, [clip])
+        logbook.write(
+            connection, sensor.id, "corrected", f"labelled clip {clip_id} as {meaning[0]}", by=author
+        )
 
 
 def take_back(cache: ModelCache, clip_id: int) -> None:
@@ -82,6 +86,7 @@ def take_back(cache: ModelCache, clip_id: int) -> None:
             cache, [each for each in (sensor.classifier_id, common_classifier(connection)) if each], clip
         )
         clip.found.verdict = verdict
+        logbook.write(connection, sensor.id, "corrected", f"took back the label of clip {clip_id}")
 
 
 def own_labels(connection: Connection, sensor_id: int) -> dict[str, Meaning]:
