@@ -75,6 +75,21 @@ def test_a_running_server_and_a_used_target_are_refused(postgres, tmp_path, caps
     Database.open(folder).close()
 
 
+@pytest.mark.parametrize("step", ["Copying clips", "Checking clips"])
+def test_an_interrupt_leaves_the_target_empty(database, postgres, monkeypatch, step):
+    def interrupted(found, description, _):
+        for row in found:
+            yield row
+            if description == step:
+                raise KeyboardInterrupt
+
+    Machine(database).send(healthy(0, 3), score=False)
+    database.close()
+    monkeypatch.setattr(move_module, "track", interrupted)
+    url = postgres.new_database()
+    assert move(database.folder, url) == 130 and is_empty(database.folder, url)
+
+
 @pytest.mark.parametrize("fault", ["refused", "changed"])
 def test_a_failure_leaves_the_target_empty(database, postgres, monkeypatch, capsys, fault):
     Machine(database).play(healthy(0, 3))

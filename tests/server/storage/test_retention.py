@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import pytest
 from sqlalchemy import insert, update
-from support.serving import LAST_YEAR, Machine, batch, faulty, healthy, minutely, rows, sounds
+from support.brokers import wait_until
+from support.serving import LAST_YEAR, Machine, Server, batch, faulty, healthy, minutely, rows, sounds
 from support.streets import Street, at
 from support.viewing import client_of, logged_in, problem, submit, words
 
@@ -231,11 +232,23 @@ def old(database):
     return database
 
 
+def test_a_running_server_applies_it_in_many_steps(database):
+    pump = Machine(database, task="classify")
+    store.take_packets(database, pump.id, minutely(healthy(0, 100) * 20))
+    with database.write() as connection:
+        connection.execute(update(schema.clips).values(pending=False))
+    age(database)
+    set_retention(database, Retention(30))
+    with Server(database.folder) as server:
+        server.post(pump.token, minutely(healthy(0, 3), 2_000))
+        wait_until(lambda: [clip.sequence for clip in pump.clips] == [2_000, 2_001, 2_002], "the deletion")
+
+
 def test_the_page_first_says_what_would_go(old):
     client, asked = logged_in(old), "/storage/retention?clips=30+days&sound="
-    assert "Clips are kept for good" in words(client.get("/storage"))
+    assert "Clips and sound are kept for good" in words(client.get("/storage"))
     assert "deletes 5 clips now" in words(client.get(asked)) and chosen(old) == Retention()
-    assert "Clips are kept for 30 days" in words(submit(client, asked, "/storage/retention"))
+    assert "Clips and sound are kept for 30 days" in words(submit(client, asked, "/storage/retention"))
     for wrong in ("0", "-1", "1.5", "a year", "9" * 5_000, "s"):
         refused = client.get(
             "/storage/retention", params={"clips": wrong}, headers={"Referer": "http://testserver/storage"}

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from sqlalchemy import Connection, bindparam, case, select, update
+from sqlalchemy import Connection, Insert, bindparam, case, select, update
 
 from stapes.server.db.database import upsert
 from stapes.server.db.prepared import Prepared
@@ -18,26 +18,31 @@ _BITS = Prepared(
 _LATER = case(
     (contacts.c.deleted_until > bindparam("until"), contacts.c.deleted_until), else_=bindparam("until")
 )
-_ADVANCE = update(contacts).where(contacts.c.sensor_id == bindparam("sensor")).values(deleted_until=_LATER)
+_ADVANCE = Prepared(
+    update(contacts).where(contacts.c.sensor_id == bindparam("sensor")).values(deleted_until=_LATER)
+)
+
+
+def _merging(dialect: str) -> Insert:
+    adding = upsert(dialect, deleted_clips)
+    merged = {"bits": deleted_clips.c.bits.bitwise_or(adding.excluded.bits)}
+    return adding.on_conflict_do_update(index_elements=list(deleted_clips.primary_key), set_=merged)
+
+
+_MERGE = Prepared(_merging)
 
 
 def remember(connection: Connection, rows: Iterable[AnyRow]) -> None:
-    """Rows with `COLUMNS`. It locks their sensors' contacts, so that none of them arrives meanwhile."""
+    """Rows that begin with `COLUMNS`. It locks their sensors' contacts, so that none arrives meanwhile."""
     blocks: dict[tuple[int, int, int], int] = defaultdict(int)
     latest: dict[int, float] = defaultdict(float)
-    for row in rows:
-        block, bit = divmod(row.sequence, _BLOCK)
-        blocks[row.sensor_id, row.stream, block] |= 1 << bit
-        latest[row.sensor_id] = max(latest[row.sensor_id], row.time)
-    if not blocks:
-        return
-    connection.execute(_ADVANCE, [{"sensor": key, "until": until} for key, until in sorted(latest.items())])
-    adding = upsert(connection, deleted_clips)
-    merged = {"bits": deleted_clips.c.bits.bitwise_or(adding.excluded.bits)}
-    connection.execute(
-        adding.on_conflict_do_update(index_elements=list(deleted_clips.primary_key), set_=merged),
-        [dict(zip(deleted_clips.c.keys(), (*key, bits), strict=True)) for key, bits in blocks.items()],
-    )
+    for sensor_id, stream, sequence, time, *_ in rows:
+        block, bit = divmod(sequence, _BLOCK)
+        blocks[sensor_id, stream, block] |= 1 << bit
+        latest[sensor_id] = max(latest[sensor_id], time)
+    _ADVANCE.run(connection, *({"sensor": key, "until": until} for key, until in sorted(latest.items())))
+    names = deleted_clips.c.keys()
+    _MERGE.run(connection, *(dict(zip(names, (*key, bits), strict=True)) for key, bits in blocks.items()))
 
 
 def not_deleted(

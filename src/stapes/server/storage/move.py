@@ -80,8 +80,9 @@ def _copy(source: sqlite3.Connection, target: Connection, table: Table) -> int:
             for row in track(source.execute(query), f"Copying {table.name}", total):
                 copy.write_row(row)
                 difference += hash(row)
-        for row in track(cursor.stream(query, binary=True), f"Checking {table.name}", total):
-            difference, found = difference - hash(row), found + 1
+        with closing(cursor.stream(query, binary=True)) as copied:  # It holds the connection until closed.
+            for row in track(copied, f"Checking {table.name}", total):
+                difference, found = difference - hash(row), found + 1
     if difference or found != total:
         raise ServerError(f"nothing was moved, since the copy of the table {table.name} differs from it")
     return found

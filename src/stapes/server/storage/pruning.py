@@ -104,7 +104,7 @@ def _doomed(
     """They are locked first, so that none is corrected between the choice and its deletion."""
     if connection.dialect.name != "sqlite":
         connection.execute(select(clips.c.id).where(due, chosen).with_for_update())
-    rows = connection.execute(select(clips.c.id, *tombstones.COLUMNS).where(due, chosen, DISPENSABLE)).all()
+    rows = connection.execute(select(*tombstones.COLUMNS, clips.c.id).where(due, chosen, DISPENSABLE)).all()
     tombstones.remember(connection, rows)
     return clips.c.id.in_([row.id for row in rows])
 

@@ -53,6 +53,8 @@ class Retention:
 
     def __str__(self) -> str:
         sound_days = min(filter(None, (self.clips_days, self.sound_days)), default=None)
+        if sound_days == self.clips_days:
+            return f"Clips and sound are kept {_period(sound_days)}."
         return f"Clips are kept {_period(self.clips_days)}, and sound {_period(sound_days)}."
 
 
