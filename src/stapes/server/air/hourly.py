@@ -55,8 +55,8 @@ def hours_of(connection: Connection, sensor: Sensor, start: float, end: float) -
         air_readings.c.time.between(first, last),
     ).subquery()
     both = by_station.c["quantity", "place"]
-    for name, at, mean in connection.execute(select(*both, func.avg(by_station.c.mean)).group_by(*both)):
-        air[name][at] = mean
+    for row in connection.execute(select(*both, func.avg(by_station.c.mean)).group_by(*both)):
+        air[row.quantity][row.place] = row[-1]
     return Hours(
         starts, of_week, sound, {name: each for name, each in air.items() if np.isfinite(each).any()}
     )

@@ -58,8 +58,8 @@ def noise_map(
     keys = quarter_sounds.c["sensor_id", "source"]
     within = quarter_sounds.c.sensor_id.in_(ids), quarter_sounds.c.start.between(start, end - 1)
     by_source = select(*keys, func.sum(quarter_sounds.c.seconds)).where(*within).group_by(*keys)
-    for sensor_id, source, seconds in connection.execute(by_source):
-        sounds[sensor_id].sources[source] = seconds
+    for summed in connection.execute(by_source):
+        sounds[summed.sensor_id].sources[summed.source] = summed[-1]
     sites = []
     for row in connection.execute(select(sensors).where(placed).order_by(sensors.c.name)):
         sound = sounds[row.id]

@@ -1,6 +1,6 @@
 """Air and weather beside a sensor's sound, and importing their files."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Form, Request, Response
 from fastapi.responses import RedirectResponse
@@ -85,7 +85,7 @@ def beside_sound(
         end = clock.whole_day(until)[1] if until else latest_end(connection, sensor_id) or clock.now
         start = end - _DAYS[span] * DAY
         hours = hours_of(connection, sensor, start, end)
-        values = {
+        values: dict[str, Any] = {
             "stations": readings.stations_of(connection, sensor_id),
             "found": compare(connection, sensor),
         }

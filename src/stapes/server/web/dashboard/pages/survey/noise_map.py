@@ -1,6 +1,6 @@
 """The map of fixed sensors and of phones' cells."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 
@@ -32,7 +32,13 @@ def show_map(
         found = noise_map(connection, start, FOREVER, metres)
     palette, tiles = map_marks.Palette(colour), settings_of(request).tiles
     legends = palette.legends([*(site.sound for site in found.sites), *found.cells.values()])
-    values = {"span": span, "since": start, "tiles": tiles, "marks": map_marks, "legends": legends}
+    values: dict[str, Any] = {
+        "span": span,
+        "since": start,
+        "tiles": tiles,
+        "marks": map_marks,
+        "legends": legends,
+    }
     page = render(request, caller, "survey/map.html", found=found, palette=palette, **values)
     if tiles:
         page.headers["Content-Security-Policy"] = CONTENT_POLICY.replace("img-src", f"img-src {tiles.site}")
