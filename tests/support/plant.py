@@ -20,7 +20,7 @@ def _noise(random, response):
 
 
 def sound(random, running=True, wear=0.0, speed=1.0, gain_db=0.0, extra=None, peak_db=0.0):
-    """`extra` is `hum`, `rain`, `passing` or `siren`. The hall is about 15 dB below the pump."""
+    """`extra` is `hum`, `rain`, `passing`, `siren` or `truck`. The hall is about 15 dB below the pump."""
     clip = 0.005 * _noise(random, 1 / np.sqrt(np.maximum(_HERTZ, 50)))
     if running:
         clip += Pump(shaft_hz=24.5 * speed, bearing_wear=wear).record(SECONDS, random)
@@ -32,6 +32,8 @@ def sound(random, running=True, wear=0.0, speed=1.0, gain_db=0.0, extra=None, pe
         clip += 0.01 * 10 ** random.uniform(-0.7, 0.3) * _noise(random, np.exp(-abs(_HERTZ - 2_500) / 900))
     elif extra == "siren":
         clip += 0.08 * np.sin(2 * np.pi * np.cumsum(900 + 300 * np.sin(5 * _TIME)) / RATE)
+    elif extra == "truck":
+        clip += 0.07 * _noise(random, 1 / np.sqrt(np.maximum(_HERTZ, 1_000)))
     response = gain_db + peak_db * np.exp(-(((_HERTZ - 4_500) / 2_000) ** 2))
     return np.fft.irfft(np.fft.rfft(clip) * 10 ** (response / 20))
 

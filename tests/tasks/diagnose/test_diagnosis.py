@@ -93,6 +93,8 @@ def test_clips_that_disagree_or_seldom_name_a_part_name_none():
         ([(23 * SHAFT, 0.08)], "gear mesh"),
         ([(60, 0.08), (180, 0.03)], None),
         ([(500, 0.08)], None),
+        ([(23 * SHAFT, 0.08), (24 * SHAFT, 0.05), (46 * SHAFT, 0.05)], "gear mesh"),
+        ([(23 * SHAFT, 0.08), (1_130, 0.08)], None),
     ],
 )
 def test_a_new_tone_names_the_fault_of_its_order_but_mains_hum_does_not(tones, expected):

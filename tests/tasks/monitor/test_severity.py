@@ -5,6 +5,7 @@ import pytest
 from support.plant import RATE, baseline, events, first_alarm, packets, sound, timed
 
 import stapes
+from stapes.signal.reading import read_whole
 from stapes.tasks.monitor import Monitor
 
 
@@ -75,7 +76,8 @@ def test_slow_growth_is_never_absorbed():
 
 
 @pytest.mark.parametrize(
-    ("extra", "clips", "every"), [("passing", 12, 10), ("passing", 40, 600), ("siren", 3, 10)]
+    ("extra", "clips", "every"),
+    [("passing", 12, 10), ("passing", 40, 600), ("siren", 3, 10), ("truck", 3, 10)],
 )
 def test_a_passing_noise_calls_nobody_however_often_it_comes(extra, clips, every):
     monitor, readings = watch((packets(clips, extra=extra) + packets(60)) * 4, every)
@@ -94,6 +96,34 @@ def test_an_irregular_noise_that_lasts_for_a_day_is_a_fault():
 def test_a_steep_rise_is_a_danger_at_its_second_clip(every, failure):
     _, readings = watch(packets(10) + packets(2, **failure), every)
     assert [reading.severity for reading in readings[-2:]] == ["none", "danger"]
+
+
+def test_a_machine_that_had_settled_and_then_slowly_loses_part_of_its_sound_warns():
+    sinking = [packet for db in np.arange(0.5, 12, 0.5) for packet in packets(50, peak_db=-db)]
+    monitor, readings = watch(packets(250) + sinking)
+    assert 250 + 6 * 50 < first_alarm(readings)
+    assert "quieter" in monitor.alarm.text
+
+
+def test_long_talk_in_a_quiet_room_calls_nobody(recordings):
+    random = np.random.default_rng(0)
+    talk = np.concatenate([read_whole(path).samples for path in sorted(recordings.glob("speech/*.flac"))])
+    clips = [read_whole(path).samples for path in sorted(recordings.glob("machines/compressor/train/*"))]
+    loudness = 0.3 * clips[0].std() / talk.std()
+    for clip in clips[50:] * 2:
+        clips.append(clip + loudness * talk[random.integers(len(talk) - len(clip)) :][: len(clip)])
+    readings = Monitor().feed(timed([stapes.encode(clip, RATE) for clip in clips], every=10))
+    assert first_alarm(readings) is None
+    assert readings[-1].text == "passing noise"
+
+
+@pytest.mark.parametrize(("life", "skipped", "healthy"), [("femto_2_5", 0, 184), ("femto_1_1", 10, 224)])
+def test_a_real_bearing_that_runs_in_roughly_calls_only_when_it_fails(recordings, life, skipped, healthy):
+    whole = read_whole(recordings / "lives" / f"{life}.flac")
+    clips = whole.samples.reshape(-1, whole.rate // 2)[skipped:]
+    readings = Monitor().feed(timed([stapes.encode(clip, whole.rate) for clip in clips], every=50))
+    assert skipped + first_alarm(readings) > healthy
+    assert readings[-1].severity == "danger"
 
 
 def test_stops_are_not_learned_and_neither_raise_nor_end_an_alarm():

@@ -32,6 +32,8 @@ def humming_part(machine: Machine, clip: Digest, healthy: Sequence[Digest]) -> D
     most = max((db for _, db in grown.values()), default=0)
     for order, (hertz, db) in grown.items():
         if db >= max(_GROWTH_DB, most - _GROWTH_DB):
+            if _has_rival(hertz, order, machine, clip, healthy):
+                return None
             times = {1: "", 2: "twice "}.get(order, f"{order} times ")
             return Diagnosis(
                 orders[order],
@@ -61,6 +63,20 @@ def _is_the_shafts(
     if any(not is_mains(other) and _tone_near(clip.tones, other, _EXACT) is not None for other in others):
         return True
     return abs(hertz - order * machine.shaft_hz) <= _EXACT * hertz + _ROUNDING_HZ and not is_mains(hertz)
+
+
+def _has_rival(hertz: float, order: int, machine: Machine, clip: Digest, healthy: Sequence[Digest]) -> bool:
+    """Whether a tone about as strong is new too, and none of the shaft's. Of many, one fits by chance."""
+    multiples = np.outer([1, order, machine.vanes or 1, machine.teeth or 1], [1, 2, 3, 4])
+    family = np.append(multiples, order + np.array([-2, -1, 1, 2])) * hertz / order
+    tones, before = clip.tones, [each.tones for each in healthy]
+    least = tones.prominence[np.abs(tones.hertz - hertz).argmin()] - _GROWTH_DB
+    return any(
+        db >= least
+        and np.abs(family - other).min() > _EXACT * other + _ROUNDING_HZ
+        and db >= healthy_prominence(before, other, SPEED_TOLERANCE * other + _ROUNDING_HZ) + _GROWTH_DB / 2
+        for other, db in zip(tones.hertz.tolist(), tones.prominence.tolist(), strict=True)
+    )
 
 
 def _growth(hertz: float, prominence: float, clip: Digest, healthy: Sequence[Digest]) -> float:

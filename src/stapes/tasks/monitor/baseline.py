@@ -57,6 +57,10 @@ class Reviewed(NamedTuple):
         return [sample.packet for sample in self.typical]
 
 
+def _floats(stored: dict[int, bytes], state: int) -> Floats | None:
+    return np.frombuffer(stored[state], "<f2").astype(float) if state in stored else None
+
+
 class Baseline:
     def __init__(self, model: Model, state: State) -> None:
         self.model, self._state = model, state
@@ -115,14 +119,14 @@ class Baseline:
                 return Steepness.NONE
         elif anchor.unrest and not self._state.has_run_in:
             state = anchor.last_state
-        return anchor.steepness(heard.row, state, self._moved(state))
+        return anchor.steepness(heard.row, state, self._moved(state), _floats(self._state.deviations, state))
 
     def review(self, samples: Sequence[Sample], excuse_erratic: bool = True) -> Reviewed:
         size = min(median_low(sample.size for sample in samples), self.model.largest_size)
         samples = [sample for sample in samples if sample.size >= size]
         anchor, state, clips = self.anchor(size), self._state, self.decoded(samples, size)
         unrest = 0 if state.has_run_in else anchor.unrest * 0.5 ** (state.clips / _RUNNING_IN_CLIPS)
-        found = review(anchor, self._moved, clips, unrest, excuse_erratic)
+        found = review(anchor, self._moved, clips, unrest, excuse_erratic, state.has_settled)
         return Reviewed(found, [samples[i] for i in found.members], [clips[i] for i in found.members], size)
 
     def still_flagged(self, reviewed: Reviewed) -> float:
@@ -142,7 +146,13 @@ class Baseline:
         moved = np.zeros_like(found.heard) if moved is None else moved
         moved += share * (found.heard - anchor.states.centres[found.state] - moved)
         self._state.followed[found.state] = moved.astype("<f2").tobytes()
+        before = _floats(self._state.deviations, found.state)
+        before = anchor.states.group_deviations[found.state] if before is None else before
+        deviations = before + share * (found.deviations - before)
+        self._state.deviations[found.state] = deviations.astype("<f2").tobytes()
         self._state.has_run_in |= anchor.is_as_at_first(found.heard)
+        if self._state.clips >= _RUNNING_IN_CLIPS and found.is_explained and not found.is_marked:
+            self._state.has_settled |= not found.fit.is_sizeable and found.response is None
 
     def widen(self, reviewed: Reviewed) -> None:
         """A mark stays as it was made, since it may lie near real faults."""
@@ -169,7 +179,10 @@ class Baseline:
         marks = [mark for mark in self.model.marks if mark.id != mark_id]
         self.model, self._anchors = self.model.with_clips(widened=[], marks=marks), {}
         own = len(self.anchor(self.model.largest_size).states.members)
-        self._state.followed = {state: moved for state, moved in self._state.followed.items() if state < own}
+        self._state.followed, self._state.deviations = (
+            {state: row for state, row in rows.items() if state < own}
+            for rows in (self._state.followed, self._state.deviations)
+        )
 
     def _level(self, anchor: Anchor, state: int) -> float:
         """That of recent healthy sound."""
@@ -179,8 +192,7 @@ class Baseline:
         return self._latest_level[1]
 
     def _moved(self, state: int) -> Floats | None:
-        stored = self._state.followed.get(state)
-        return None if stored is None else np.frombuffer(stored, "<f2").astype(float)
+        return _floats(self._state.followed, state)
 
     def _cut(self, packet: bytes) -> bytes:
         is_digest = isinstance(self.model.codec, DigestCodec) and isinstance(packet, bytes)

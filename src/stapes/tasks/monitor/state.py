@@ -30,6 +30,8 @@ class State(Struct, omit_defaults=True):
     recent: list[Sample] = []
     followed: dict[int, bytes] = {}
     """By operating state, as little-endian float16: how far its healthy sound has moved from the anchor."""
+    deviations: dict[int, bytes] = {}
+    """Likewise: the standard deviations of its groups."""
     drift: Signature | None = None
     """A change in the recent clips as a whole."""
     stepped: int = 0
@@ -37,6 +39,8 @@ class State(Struct, omit_defaults=True):
     is_quiet: bool = False
     """Whether their latest review found next to nothing, so that the next may wait."""
     has_run_in: bool = False
+    has_settled: bool = False
+    """Whether it still sounded as in the anchor when any running in would long have shown."""
     steep: list[int] = []
     """The `Steepness` of the latest clips in a row that have any."""
     evidence: Evidence = field(default_factory=Evidence)

@@ -27,6 +27,7 @@ _FEW_CLIPS = 4
 _PATIENCE_CLIPS = 48
 _DENSE_PAUSE = 4
 _CLEAR_EXCESS = 0.5
+_CLEAR_IMPACTS_DB = 15.0  # Any two clips of a voice or an engine may share a fainter line.
 _UNLEARNED_SHARE = 0.25
 _SUDDEN_FOLLOWING, _FOLLOWING, _WARY_FOLLOWING = 0.8, 0.5, 0.1
 _WIDENING_AT = (96, 384, 1_536, 6_144, 24_576)
@@ -171,7 +172,7 @@ class Tracker:
         if not is_sure and before == Steepness.RISING:
             return None
         pair = self.baseline.review(state.recent[-2:], excuse_erratic=False)
-        if is_sure or pair.found.impacts:
+        if is_sure or any(line.prominence >= _CLEAR_IMPACTS_DB for line in pair.found.impacts):
             return pair
         if state.alarm and not is_brief and len(state.steep) >= ENOUGH:
             lasting = self.baseline.review(state.recent[-len(state.steep) :])

@@ -25,12 +25,13 @@ class Steepness(IntEnum):
 
     NONE = 0
     RISING = 1
+    """The sound is a little louder, or one band's clicks have four times their amplitude."""
     RINGING = 2
     """Two bands have four times their amplitude, though the whole sound may be no louder."""
     LOUD = 3
     """The whole sound has twice its amplitude, and so have a quarter of the bands."""
     VIOLENT = 4
-    """So have most bands, or the whole has four times its amplitude."""
+    """So has the machine's own sound, or the whole has four times its amplitude."""
 
 
 class Anchor:
@@ -111,20 +112,30 @@ class Anchor:
         change = 0 if moved is None else total_db(first + moved[: len(first)]) - total_db(first)
         return self.states.levels[state] + change
 
-    def steepness(self, row: Floats, state: int, moved: Floats | None) -> Steepness:
-        """How far the steady sound stands over what it has lately been."""
+    def steepness(
+        self, row: Floats, state: int, moved: Floats | None, deviations: Floats | None
+    ) -> Steepness:
+        """How far the steady sound stands over what it has lately been, whose groups have these `deviations`.
+
+        The wide scatter of a machine's rough first hours must not hide its failure.
+        """
         states = self.states
         latest = states.centres[state] + (0 if moved is None else moved)
         level = total_db(row[: states.bands]) - total_db(latest[: states.bands])
         rises = _wide(grouped(row - latest))
         steady = len(rises) // 2
-        beyond = np.sort((rises - self._ranges[state])[:steady])
+        ranges = self._ranges[state]
+        if deviations is not None:
+            ranges = np.minimum(ranges, _RANGE_DEVIATIONS * _wide(deviations))
+        beyond, clicks = np.sort((rises - ranges).reshape(2, steady))
         if level >= _STEEP_DB and beyond[-max(1, steady // 4)] >= _STEEP_DB:
-            is_broad = np.sort(rises[:steady])[steady // 3] >= _STEEP_DB
-            return Steepness.VIOLENT if is_broad or level >= 2 * _STEEP_DB else Steepness.LOUD
+            # Another source mostly raises the bands in which the machine is quiet.
+            own = np.average((row - latest)[: states.bands], weights=10 ** (latest[: states.bands] / 10))
+            return Steepness.VIOLENT if own >= _STEEP_DB or level >= 2 * _STEEP_DB else Steepness.LOUD
         if beyond[-2] >= 2 * _STEEP_DB:
             return Steepness.RINGING
-        return Steepness.RISING if level >= RISING_DB and beyond[-1] > 0 else Steepness.NONE
+        is_rising = (level >= RISING_DB and beyond[-1] > 0) or clicks[-1] >= 2 * _STEEP_DB
+        return Steepness.RISING if is_rising else Steepness.NONE
 
 
 def total_db(bands: Floats) -> float:

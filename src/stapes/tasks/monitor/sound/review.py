@@ -21,6 +21,8 @@ GROWTH_DB = 3.0
 """The rise of two neighbouring groups, against the anchor."""
 FADING_DB = 3.0
 """The loss of the clicks over four neighbouring groups, against the anchor."""
+SINKING_DB = 4.0
+"""The fall of four neighbouring groups, against the anchor, in a machine that is not running in."""
 CORROBORATED = 0.5
 """This share of any of them is enough in clips that the detector keeps flagging."""
 HARMLESS = 0.35
@@ -30,6 +32,7 @@ _DRIFT_DEVIATIONS = 0.3
 _STANDARD_ERRORS = 2.0
 _LEAST_DOUBT_DB = 0.25
 _ERRATIC_DEVIATIONS = 2.5
+_FITFUL_DB = 4.0
 _USUAL_SCATTER_RATIO = 1.5
 _FILTER_LEAVES = 0.6
 _SLIGHTEST_DB = 0.8
@@ -54,6 +57,8 @@ class Review:
     """Their median, as a row of `spectra`."""
     from_anchor: Floats
     """Its groups' change in dB."""
+    deviations: Floats
+    """Their groups' standard deviations."""
     fit: Fit
     """Of `heard` to the anchor."""
     damage: float = 0.0
@@ -64,6 +69,8 @@ class Review:
     """Each group's change in dB, less what harmless causes explain."""
     sure: Floats = field(default_factory=lambda: np.zeros(0))
     """The part of it that is beyond doubt."""
+    from_recent: Floats | None = None
+    """Each group's change in dB from recent healthy sound, if that was consulted."""
     response: Floats | None = None
     """A filter that explains what the fit leaves."""
     is_explained: bool = False
@@ -91,14 +98,19 @@ class _Doubt:
     def __init__(self, rows: Floats, deviations: Floats, precision: float, excuse_erratic: bool) -> None:
         # Of a few clips, half may be alike by chance. So all count but the oddest eighth.
         apart = np.sort(np.abs(rows - median(rows)), axis=0)[: len(rows) - len(rows) // 8]
-        spread = np.maximum(scatter(rows), _TRIMMED_DEVIATION * apart.mean(axis=0))
+        self.spread = spread = np.maximum(scatter(rows), _TRIMMED_DEVIATION * apart.mean(axis=0))
         self.weights = 1 / (np.maximum(deviations, spread) ** 2 + 1)
         share = _DRIFT_DEVIATIONS + _STANDARD_ERRORS / np.sqrt(len(rows))
         self.below = share * deviations + max(_LEAST_DOUBT_DB, precision / 2)
         usual = (_USUAL_SCATTER_RATIO * deviations) ** 2 + precision**2
         # Another source can only add sound, so only a rise is excused by it.
-        self.erratic = _ERRATIC_DEVIATIONS * np.sqrt(np.maximum(spread**2 - usual, 0))
-        self.above = self.below + self.erratic * excuse_erratic
+        extra = np.sqrt(np.maximum(spread**2 - usual, 0))
+        self.above = self.below + _ERRATIC_DEVIATIONS * extra * excuse_erratic
+        # Where it drowns all else, its scatter is the same however far it stands above a quiet room.
+        # Many reviews of a few clips each will once find it too low, so half of it will do in other bands.
+        is_fitful = (extra >= _FITFUL_DB / 2) & (extra.max() >= _FITFUL_DB)
+        is_drowned = np.convolve(is_fitful, [1, 1, 1], "same") > 0
+        self.erratic = np.where(is_drowned, np.inf, _ERRATIC_DEVIATIONS * extra)
 
     def beyond(self, change: Floats) -> Floats:
         excess: Floats = np.maximum(change - self.above, 0) + np.minimum(change + self.below, 0)
@@ -111,6 +123,7 @@ def review(
     clips: Sequence[Digest],
     unrest: float,
     excuse_erratic: bool = True,
+    has_settled: bool = False,
 ) -> Review:
     states = anchor.states
     rows = spectra(clips, states.bands)
@@ -125,7 +138,8 @@ def review(
 
     fit = fit_gain_and_speed(heard, first, fine.weights, states.precision)
     rest, response = _unfiltered(fit, fine)
-    found = Review(state, members.tolist(), heard, grouped(heard - first), fit, response=response)
+    found = Review(state, members.tolist(), heard, grouped(heard - first), coarse.spread, fit)
+    found.response = response
     found.is_marked = state >= anchor.first_mark
     added = grouped(rest) - coarse.below
     if excuse_erratic and np.sum(noisy := added > _NOISY_DB) >= 2:
@@ -142,22 +156,22 @@ def review(
         # An earlier gain and a fault that is smooth may together look like a filter from the anchor.
         if (size := _size(fine.beyond(from_moved))) < step or response is not None:
             step, stepped = size, from_moved
+        found.from_recent = grouped(heard - first - moved)
     step = max(0, min(step, _size(stepped) - _SLIGHTEST_DB))  # However steady the machine is.
     # Running in quietens most bands. That is no loss of gain, against which the others would have risen.
     risen = grouped(rest + fit.gain - min(max(fit.gain, 0), _EXCUSED_GAIN_DB))
     grown = coarse.beyond(risen)
     faded = _faded(grouped(heard), states.group_centres[state], coarse)
+    sunk = np.minimum(coarse.beyond(grouped(rest)), 0) * has_settled
     # A machine that was still getting quieter in its baseline goes on so for a while, at times in steps.
-    leeway = unrest * (total_db(heard[: states.bands]) < total_db(first[: states.bands]))
+    is_quieter = total_db(heard[: states.bands]) < total_db(first[: states.bands])
+    leeway = unrest * is_quieter
     found.is_running_in = leeway > STEP_DB / 4
     tests = [
         (step / (STEP_DB + 2 * leeway), grouped(stepped), coarse.beyond(grouped(stepped))),
-        (_growth(grown) / (GROWTH_DB + leeway), risen, np.maximum(grown, 0)),
-        (
-            -np.convolve(faded, np.ones(_FADING_GROUPS) / _FADING_GROUPS).min() / FADING_DB,
-            grouped(rest),
-            faded,
-        ),
+        (_growth(grown, is_quieter) / (GROWTH_DB + leeway), risen, np.maximum(grown, 0)),
+        (_fall(faded) / FADING_DB, grouped(rest), faded),
+        (_fall(sunk) / SINKING_DB, grouped(rest), sunk),
     ]
     found.step = tests[0][0]
     found.damage, found.change, found.sure = max(tests, key=lambda test: test[0])
@@ -187,11 +201,18 @@ def _size(change: Floats) -> float:
     return max(broad, float((steady[1:] + steady[:-1]).max()) / 2 / _NARROW_RATIO)
 
 
-def _growth(groups: Floats) -> float:
-    """Damage adds energy. What one band gains while another loses it has in part only moved."""
+def _growth(groups: Floats, is_quieter: bool = False) -> float:
+    """Damage adds energy.
+
+    What one band gains while another loses it has in part only moved, and wholly if the machine is quieter.
+    """
     both = groups.reshape(2, -1)
     pairs = (both[:, 1:] + both[:, :-1]) / 2
-    return float(pairs.max() + _MOVED_SHARE * min(pairs[0].min(), 0))
+    return float(pairs.max() + (1 if is_quieter else _MOVED_SHARE) * min(pairs[0].min(), 0))
+
+
+def _fall(groups: Floats) -> float:
+    return float(-np.convolve(groups, np.ones(_FADING_GROUPS) / _FADING_GROUPS).min())
 
 
 def _faded(heard: Floats, first: Floats, doubt: _Doubt) -> Floats:

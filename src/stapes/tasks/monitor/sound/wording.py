@@ -29,11 +29,14 @@ def damage_text(found: Review) -> str:
 def _spectrum_text(found: Review) -> str:
     if not found.sure.any():
         return "unlike the baseline"
-    sure, changes = found.sure.reshape(2, -1), found.from_anchor.reshape(2, -1)
+    sure = found.sure.reshape(2, -1)
     first, end = most_changed_run(sure[np.abs(sure).sum(axis=1).argmax()])
-    steady, transient = changes[:, first:end].mean(axis=1)
+    # After more gain, a fault that is quieter may be as loud as the anchor.
+    references = [each for each in (found.from_anchor, found.from_recent) if each is not None]
+    change = max(references, key=lambda each: np.sum(each.reshape(2, -1)[:, first:end] * sure[:, first:end]))
+    steady, transient = change.reshape(2, -1)[:, first:end].mean(axis=1)
     now = grouped(found.heard)
-    has_clicks = max(crest(each)[first:end].mean() for each in (now, now - found.from_anchor)) > 1
+    has_clicks = max(crest(each)[first:end].mean() for each in (now, now - change)) > 1
     if has_clicks and abs(transient) > abs(steady) + 1:
         what = f"clicks {decibels_text(transient)} {'stronger' if transient > 0 else 'weaker'}"
     else:
