@@ -18,7 +18,7 @@ from stapes.server.ingest import store
 from stapes.server.scoring import quarantine
 from stapes.server.scoring.scheduler import Scorer
 from stapes.server.settings import Settings
-from stapes.tasks.detect.nearest import NearestDetector
+from stapes.tasks.detect.nearest.detector import NearestDetector
 
 # The real scoring process, whose decoder dies of one packet and then hangs on it.
 FRAIL = """
@@ -127,7 +127,7 @@ def test_two_kills_while_a_detector_opens_cost_no_digest(database, monkeypatch, 
     machine.send(healthy(0, 20))
     machine.send(healthy(20, 21), score=False)
     score_despite_two_kills(
-        machine, "stapes.tasks.detect.nearest:NearestDetector", monkeypatch, tmp_path / "k"
+        machine, "stapes.tasks.detect.nearest.detector:NearestDetector", monkeypatch, tmp_path / "k"
     )
     assert machine.clips[-1].score is not None
 

@@ -9,7 +9,7 @@ from support.plant import baseline, packets
 
 import stapes
 from stapes.archive import Archive
-from stapes.tasks.detect.calibration import MOST_REFERENCES
+from stapes.tasks.detect.nearest.calibration import MOST_REFERENCES
 
 
 @pytest.mark.parametrize("size", [11, 51])

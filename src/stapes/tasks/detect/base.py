@@ -16,7 +16,7 @@ Heard = TypeVar("Heard")
 DEFAULT_DETECTOR = "nearest"
 
 _DETECTORS = {
-    "nearest": "stapes.tasks.detect.nearest:NearestDetector",
+    "nearest": "stapes.tasks.detect.nearest.detector:NearestDetector",
     "paper": "stapes.papers.feature_coding.detector:PaperDetector",
     "paper-top": "stapes.papers.feature_coding.detector:PaperTopDetector",
     "dcase": "stapes.papers.dcase_baseline:DcaseDetector",

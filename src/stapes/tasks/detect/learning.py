@@ -20,7 +20,7 @@ from stapes.tasks.detect.base import Detector, StoredDetector
 from stapes.tasks.detect.conditions import SILENT, Conditions
 from stapes.tasks.detect.digests import common_size, decode_digest, digest_packet, digest_size
 from stapes.tasks.detect.model import Model
-from stapes.tasks.detect.nearest import FEWEST_CLIPS, MOST_CLIPS, thinned
+from stapes.tasks.detect.nearest.detector import FEWEST_CLIPS, MOST_CLIPS, thinned
 from stapes.tasks.detect.operating_states import running_clips
 from stapes.tasks.detect.threshold import HIGHEST_RATE, LOWEST_RATE, default_rate, scores_needed
 from stapes.util.blas import one_blas_thread

@@ -16,7 +16,6 @@ from stapes.codecs.digest import MAX_BYTES, MIN_BYTES
 from stapes.errors import ModelError, SettingError, StapesError
 from stapes.signal.rungs import DEAD_DB, Digest
 from stapes.tasks.detect.base import StoredDetector
-from stapes.tasks.detect.calibration import Calibration
 from stapes.tasks.detect.conditions import SILENT, Conditions
 from stapes.tasks.detect.digests import (
     Decoded,
@@ -26,8 +25,9 @@ from stapes.tasks.detect.digests import (
     digest_size,
     reaching,
 )
-from stapes.tasks.detect.explanation import Change, find_changes
-from stapes.tasks.detect.nearest import NearestDetector, calibrated, thinned
+from stapes.tasks.detect.nearest.calibration import Calibration
+from stapes.tasks.detect.nearest.detector import NearestDetector, calibrated, thinned
+from stapes.tasks.detect.nearest.explanation import Change, find_changes
 from stapes.tasks.detect.threshold import threshold
 from stapes.tasks.diagnose import Machine, diagnose
 

@@ -11,10 +11,9 @@ from numpy.typing import NDArray
 
 from stapes.signal.rungs import Digest
 from stapes.signal.statistics.digest import usable_bands
-from stapes.signal.statistics.transients import BANDS_PER_GROUP
+from stapes.tasks.detect.spectra import bands_of, crest, grouped, median, scatter, spectra
 from stapes.util.arrays import Floats, Ints
 
-_MAD = 1.4826  # A normal distribution's standard deviation, in median absolute deviations.
 _MOST_SPLITS = 4
 _FEWEST_CLIPS = 3
 _SEPARATION = 5.0  # In standard deviations. The halves of a steady drift lie 3.5 apart.
@@ -30,44 +29,7 @@ _CHARACTER_SHARE = 0.7
 _LASTING_CLIPS = 10
 _MARGIN_DB = 2.0
 _DOMINANT_DB = 6.0
-_NOISE_CREST_DB = 3.5  # The loudest moments of plain noise stand up to this far above its mean.
 _PLAIN_DB = 1.0
-
-
-def spectra(clips: Sequence[Digest], bands: int) -> Floats:
-    """A row a clip, in dB: the steady spectrum's bands, then the transient spectrum's groups."""
-    both = np.array([(clip.steady, clip.transient) for clip in clips])
-    return np.concatenate([both[:, 0, :bands], both[:, 1, 2:bands:BANDS_PER_GROUP]], axis=1)
-
-
-def bands_of(rows: Floats) -> int:
-    return int(rows.shape[-1]) * BANDS_PER_GROUP // (BANDS_PER_GROUP + 1)
-
-
-@cache
-def _grouping(bands: int) -> Floats:
-    groups = bands // BANDS_PER_GROUP
-    group = np.concatenate([np.arange(bands) // BANDS_PER_GROUP, groups + np.arange(groups)])
-    members = group[:, None] == np.arange(2 * groups)
-    means: Floats = members / members.sum(axis=0)
-    return means
-
-
-def grouped(rows: Floats) -> Floats:
-    """Rows of `spectra` with the steady spectrum in groups too, so that each spectrum is one half."""
-    return rows @ _grouping(bands_of(rows))
-
-
-def median(rows: Floats) -> Floats:
-    """Of each column. For few rows it takes a fifth of the time of NumPy's."""
-    ordered = np.sort(rows, axis=0)
-    middle: Floats = (ordered[len(rows) // 2] + ordered[(len(rows) - 1) // 2]) / 2
-    return middle
-
-
-def scatter(rows: Floats) -> Floats:
-    """Each column's standard deviation, unmoved by a few odd rows."""
-    return _MAD * median(np.abs(rows - median(rows)))
 
 
 class OperatingStates:
@@ -173,12 +135,6 @@ def _ripple(bands: int) -> Floats:
     trend = np.vander(np.log1p(np.arange(bands) / 8), 3)
     ripple: Floats = np.eye(bands) - trend @ np.linalg.pinv(trend)
     return ripple
-
-
-def crest(groups: Floats) -> Floats:
-    """For `grouped` values: how far each group's loudest moments stand above those of plain noise."""
-    steady, transient = np.split(groups, 2, axis=-1)
-    return np.maximum(transient - steady - _NOISE_CREST_DB, 0)
 
 
 def _signature(row: Floats, bands: int) -> Floats:

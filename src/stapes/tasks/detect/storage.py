@@ -21,13 +21,13 @@ from stapes.signal.rungs import (
 )
 from stapes.tasks.checked_arrays import stored_array
 from stapes.tasks.detect.base import StoredDetector, detector_class
-from stapes.tasks.detect.calibration import METHOD, Calibration, Scale
 from stapes.tasks.detect.conditions import Conditions
 from stapes.tasks.detect.digests import digest_size, reaching
 from stapes.tasks.detect.model import KIND, Mark, Model
-from stapes.tasks.detect.nearest import FEWEST_CLIPS, thinned
+from stapes.tasks.detect.nearest.calibration import METHOD, Calibration, Scale
+from stapes.tasks.detect.nearest.detector import FEWEST_CLIPS, thinned
+from stapes.tasks.detect.nearest.views import VIEWS
 from stapes.tasks.detect.threshold import HIGHEST_RATE, LOWEST_RATE, scores_needed
-from stapes.tasks.detect.views import VIEWS
 from stapes.tasks.model_file import (
     damaged,
     opening_model,

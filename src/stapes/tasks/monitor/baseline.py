@@ -12,7 +12,7 @@ from stapes.errors import ModelError, StapesError
 from stapes.signal.rungs import Digest
 from stapes.tasks.detect.digests import decode_digest, digest_size
 from stapes.tasks.detect.model import Judgement, Mark, Model
-from stapes.tasks.detect.operating_states import grouped, spectra
+from stapes.tasks.detect.spectra import grouped, spectra
 from stapes.tasks.monitor.evidence import Sample
 from stapes.tasks.monitor.sound.anchor import RISING_DB, Anchor, Steepness
 from stapes.tasks.monitor.sound.harmless import undone

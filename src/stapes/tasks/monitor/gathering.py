@@ -16,7 +16,7 @@ from stapes.tasks.detect.conditions import SILENT, Conditions
 from stapes.tasks.detect.digests import DIGESTS, Decoded, common_size, decode_digest, digest_packet
 from stapes.tasks.detect.learning import codec_of, learn_model
 from stapes.tasks.detect.model import Judgement, Model
-from stapes.tasks.detect.nearest import FEWEST_CLIPS, NearestDetector
+from stapes.tasks.detect.nearest.detector import FEWEST_CLIPS, NearestDetector
 from stapes.tasks.detect.operating_states import running_clips
 from stapes.tasks.detect.threshold import default_rate
 from stapes.tasks.monitor.evidence import REVIEWED_CLIPS

@@ -9,7 +9,7 @@ from stapes.codecs.container import Record
 from stapes.errors import ModelError, PacketError, SettingError, StapesError
 from stapes.tasks.detect.conditions import SILENT
 from stapes.tasks.detect.model import Mark, Model
-from stapes.tasks.detect.nearest import MOST_CLIPS
+from stapes.tasks.detect.nearest.detector import MOST_CLIPS
 from stapes.tasks.diagnose import Machine
 from stapes.tasks.monitor.alarm import OpenAlarm
 from stapes.tasks.monitor.baseline import Heard

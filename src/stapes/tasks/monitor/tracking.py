@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from stapes.errors import ModelError
 from stapes.tasks.detect.model import Judgement, Mark, Model
-from stapes.tasks.detect.operating_states import grouped, is_plain, spectra
+from stapes.tasks.detect.operating_states import is_plain
+from stapes.tasks.detect.spectra import grouped, spectra
 from stapes.tasks.diagnose import Machine, diagnose
 from stapes.tasks.monitor.alarm import CALM_CLIPS, OpenAlarm
 from stapes.tasks.monitor.baseline import Baseline, Heard, Reviewed

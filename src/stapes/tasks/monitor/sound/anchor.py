@@ -7,7 +7,7 @@ import numpy as np
 from stapes.signal.rungs import Digest
 from stapes.tasks.detect.digests import Decoded, reaching
 from stapes.tasks.detect.model import Model
-from stapes.tasks.detect.operating_states import grouped, median, scatter, spectra
+from stapes.tasks.detect.spectra import grouped, median, scatter, spectra
 from stapes.tasks.monitor.sound.lines import HealthyLines
 from stapes.util.arrays import Floats, Ints
 

@@ -9,7 +9,7 @@ import numpy as np
 from stapes.signal.rungs import Digest
 from stapes.signal.statistics.digest import DIGEST_GRID
 from stapes.signal.statistics.transients import BANDS_PER_GROUP
-from stapes.tasks.detect.operating_states import bands_of
+from stapes.tasks.detect.spectra import bands_of
 from stapes.util.arrays import Floats, Ints
 
 MOST_GAIN_DB = 5.0

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from stapes.signal.rungs import Digest, Lines
 from stapes.signal.statistics.impacts import mirrored
-from stapes.tasks.detect.operating_states import median
+from stapes.tasks.detect.spectra import median
 from stapes.util.arrays import Floats
 
 Part = Literal["tones", "impacts"]

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from stapes.signal.rungs import Digest
-from stapes.tasks.detect.operating_states import bands_of, crest, grouped, median, scatter, spectra
+from stapes.tasks.detect.spectra import bands_of, crest, grouped, median, scatter, spectra
 from stapes.tasks.monitor.sound.anchor import Anchor, total_db
 from stapes.tasks.monitor.sound.harmless import Fit, fit_gain_and_speed, microphone_response
 from stapes.tasks.monitor.sound.lines import NewLine

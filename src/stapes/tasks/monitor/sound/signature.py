@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from stapes.signal.rungs import Digest
-from stapes.tasks.detect.operating_states import grouped
+from stapes.tasks.detect.spectra import grouped
 from stapes.tasks.monitor.sound.lines import Part, is_near
 from stapes.tasks.monitor.sound.review import CORROBORATED, GROWTH_DB, Review
 from stapes.tasks.monitor.sound.wording import damage_text

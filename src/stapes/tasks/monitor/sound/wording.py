@@ -4,8 +4,8 @@ import numpy as np
 
 from stapes.signal.statistics.digest import DIGEST_GRID
 from stapes.signal.statistics.transients import BANDS_PER_GROUP
-from stapes.tasks.detect.explanation import decibels_text, hertz_text, most_changed_run, span_text
-from stapes.tasks.detect.operating_states import crest, grouped
+from stapes.tasks.detect.nearest.explanation import decibels_text, hertz_text, most_changed_run, span_text
+from stapes.tasks.detect.spectra import crest, grouped
 from stapes.tasks.monitor.sound.harmless import SIZEABLE_DB, SIZEABLE_SPEED, SLIP
 from stapes.tasks.monitor.sound.review import CORROBORATED, Review
 

@@ -11,8 +11,8 @@ from stapes.server.web.dashboard.decode_process import decoded
 from stapes.signal.levels import estimate_laeq
 from stapes.signal.rungs import Digest, Lines
 from stapes.signal.statistics.digest import as_digest, usable_bands
-from stapes.tasks.detect.explanation import Change
-from stapes.tasks.detect.views import SpectrumView
+from stapes.tasks.detect.nearest.explanation import Change
+from stapes.tasks.detect.nearest.views import SpectrumView
 from stapes.util.arrays import Floats
 
 _SPECTRA = {"steady": "Steady sound", "transient": "Clicks (the loudest moments)"}

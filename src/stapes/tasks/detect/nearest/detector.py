@@ -17,10 +17,10 @@ from stapes.nn.training import Training
 from stapes.signal.rungs import Digest
 from stapes.signal.statistics.digest import as_digest
 from stapes.tasks.detect.base import Detector
-from stapes.tasks.detect.calibration import Calibration, Scale, combined
+from stapes.tasks.detect.nearest.calibration import Calibration, Scale, combined
+from stapes.tasks.detect.nearest.views import VIEWS, LinesView, SpectrumView
 from stapes.tasks.detect.operating_states import OperatingStates
 from stapes.tasks.detect.threshold import threshold
-from stapes.tasks.detect.views import VIEWS, LinesView, SpectrumView
 from stapes.util.arrays import Floats
 
 FEWEST_CLIPS = 5

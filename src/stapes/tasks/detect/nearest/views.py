@@ -12,7 +12,7 @@ import numpy as np
 
 from stapes.signal.rungs import Digest, Lines
 from stapes.signal.statistics.digest import usable_bands
-from stapes.tasks.detect.line_table import LineTable
+from stapes.tasks.detect.nearest.line_table import LineTable
 from stapes.util.arrays import Bools, Floats
 
 _NEIGHBOURS = 10

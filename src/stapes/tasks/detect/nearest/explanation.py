@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 
 from stapes.signal.rungs import Digest, Lines
-from stapes.tasks.detect.nearest import NearestDetector
-from stapes.tasks.detect.views import LinesView, SpectrumView, View
+from stapes.tasks.detect.nearest.detector import NearestDetector
+from stapes.tasks.detect.nearest.views import LinesView, SpectrumView, View
 from stapes.util.arrays import Floats, Ints
 
 _NEAREST = 3

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stapes.signal.rungs import Digest
-from stapes.tasks.detect.views import VIEWS, View
+from stapes.tasks.detect.nearest.views import VIEWS, View
 from stapes.util.arrays import Floats, Ints
 
 METHOD = 1
