@@ -101,7 +101,7 @@ def test_a_steep_rise_is_a_danger_at_its_second_clip(every, failure):
 def test_a_machine_that_had_settled_and_then_slowly_loses_part_of_its_sound_warns():
     sinking = [packet for db in np.arange(0.5, 12, 0.5) for packet in packets(50, peak_db=-db)]
     monitor, readings = watch(packets(250) + sinking)
-    assert 250 + 6 * 50 < first_alarm(readings)
+    assert first_alarm(readings) > 250 + 6 * 50
     assert "quieter" in monitor.alarm.text
 
 
