@@ -20,10 +20,12 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+import monitor_speed
 import numpy as np
 import psutil
 from load_clients import Poster, publish_all, request, uplink
 from sqlalchemy import func, insert, select, text, update
+from threadpoolctl import threadpool_limits
 
 import stapes
 from stapes.codecs.container import Record, to_bytes
@@ -273,6 +275,11 @@ def fleets(stack, idle, scale):
     )
 
 
+def model(*_):
+    with threadpool_limits(1):
+        monitor_speed.main()
+
+
 def postgresql(stack, idle, scale):
     url = stack.enter_context(Postgres()).new_database()
     site = Site(stack, idle, 1_000 // scale, url=url, servers=2)
@@ -284,7 +291,7 @@ def postgresql(stack, idle, scale):
 
 
 def main():
-    parts = {part.__name__: part for part in (links, fleets, postgresql)}
+    parts = {part.__name__: part for part in (links, fleets, postgresql, model)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--quick", action="store_true", help="a tenth of the sensors and clips")
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
