@@ -7,7 +7,7 @@ from collections import namedtuple
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from operator import itemgetter
-from typing import Any
+from typing import Any, cast
 
 from sqlalchemy import ClauseElement, Connection, Dialect
 from sqlalchemy.exc import DBAPIError
@@ -86,8 +86,9 @@ class _Compiled:
             dialect, described = self._dialect, cursor.description
             columns = zip(self._statement.exported_columns, described, strict=True)
             found = [each.type.dialect_impl(dialect).result_processor(dialect, it[1]) for each, it in columns]
-            names: Any = [each[0] for each in described]
-            self._reading = namedtuple("Row", names, rename=True)._make, _converters(found)  # type: ignore[misc]
+            names = [each[0] for each in described]
+            kind = cast(Any, namedtuple)("Row", names, rename=True)
+            self._reading = kind._make, _converters(found)
         make, converters = self._reading
         rows = list(map(list, cursor.fetchall()))
         for row in rows:
