@@ -115,7 +115,9 @@ def record_of(packet: bytes, stream: int, *rest: Any) -> Record:
 
 def deleted_until(connection: Connection, sensor_id: int) -> float | None:
     """The time of the sensor's latest clip that retention has deleted or emptied."""
-    return connection.scalar(select(contacts.c.deleted_until).where(contacts.c.sensor_id == sensor_id))
+    query = select(contacts.c.deleted_until).where(contacts.c.sensor_id == sensor_id)
+    until: float | None = connection.scalar(query)
+    return until
 
 
 def missing_clip(connection: Connection, clip_id: int) -> NotFoundError:
