@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
+from numpy.lib.stride_tricks import sliding_window_view
 
 from stapes.signal.rungs import Digest, decibels
 from stapes.signal.statistics.digest import DIGEST_GRID, usable_bands
@@ -44,7 +44,7 @@ class Profile:
     def of(cls, digests: Sequence[Digest]) -> Self:
         bands = min(usable_bands(each.bandwidth) for each in digests)
         steady = np.array([each.steady[:bands] for each in digests])
-        fine = steady - gaussian_filter1d(steady, _SMOOTH_BANDS, axis=1, mode="nearest")
+        fine = steady - _smoothed(steady)
         means = decibels((10 ** (steady / 10)).reshape(len(digests), -1, BANDS_PER_GROUP).mean(axis=2))
         loudest = np.array([each.transient[:bands:BANDS_PER_GROUP] for each in digests])
         strongest = sorted(
@@ -85,6 +85,14 @@ def compare(profiles: Sequence[Profile]) -> list[Difference]:
         reasons = "; ".join(each.text for each in found if each.size > 1)
         differences.append(Difference(max(found).size, reasons or calm))
     return differences
+
+
+def _smoothed(spectra: Floats) -> Floats:
+    """Each row under a Gaussian, with its end bands repeated."""
+    reach = 4 * _SMOOTH_BANDS
+    weights = np.exp(-0.5 * (np.arange(-reach, reach + 1) / _SMOOTH_BANDS) ** 2)
+    padded = np.pad(spectra, ((0, 0), (reach, reach)), mode="edge")
+    return np.asarray(sliding_window_view(padded, len(weights), axis=1) @ (weights / weights.sum()))
 
 
 def _table(curves: Sequence[Floats]) -> Floats:
