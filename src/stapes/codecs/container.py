@@ -23,7 +23,7 @@ _HEAD_BYTES = _FIELDS.size + 4
 _CONTINUED = 0x01
 _UNKNOWN_TIME = b"\xff" * 6
 _YEAR_10000_MS = 253_402_300_800_000
-_TRIGGERED = 0x4C4F5544  # "LOUD"
+_TRIGGERED = 0x545247  # "TRG". It leaves 40 bits, since a recorder may make a stream each minute for years.
 _READ_BYTES = 1 << 16
 _NAMED_DAMAGE = 20
 
@@ -58,11 +58,11 @@ class Damage:
 
 def triggered_stream(stream: int) -> int:
     """The stream, marked as one whose clips were chosen for their loudness. The mark goes where they go."""
-    return _TRIGGERED << 32 | stream & 0xFFFF_FFFF
+    return _TRIGGERED << 40 | stream & 0xFF_FFFF_FFFF
 
 
 def is_triggered(stream: int) -> bool:
-    return stream >> 32 == _TRIGGERED
+    return stream >> 40 == _TRIGGERED
 
 
 def pack_record(record: Record, continued: bool = False) -> bytes:

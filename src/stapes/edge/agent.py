@@ -64,6 +64,11 @@ def sense(settings: Settings, stop: Event | None = None, clock: Clock | None = N
             uploader = Uploader(link, outbox, replay_buffer, source.health, heartbeat, settings.batch)
         else:
             uploader = Modem(settings.command or [], outbox, spacing, settings.timeout)
+            if _loudness(settings):
+                log.warning(
+                    "a bare packet cannot say that loudness chose it: if this sensor listens to a place, "
+                    "run `stapes sensor set NAME --triggered` on the server, or its levels pass for averages"
+                )
         pace = f", at most one in {duration(spacing)}" if spacing else ""
         log.info("sending %s from %s to %s%s", settings.codec.spec, source.name, uploader.name, pace)
         log.info("the outbox is in %s", store.path.parent)

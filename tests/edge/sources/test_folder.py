@@ -182,6 +182,13 @@ def test_only_loud_clips_are_sent_if_asked(sensor, server, folder):
     assert is_triggered(server.records[0].stream)
 
 
+def test_the_clips_of_a_recorder_with_its_own_trigger_are_marked(sensor, server, record):
+    record("20240501_060000.WAV")
+    record("20240501_070000T.WAV", gain=0.5)
+    sensor.once()
+    assert [is_triggered(each.stream) for each in server.records] == [False, True]
+
+
 def test_deleted_files_are_forgotten_in_the_end(sensor, record, open_outbox, folder, monkeypatch):
     monkeypatch.setattr(folder_progress, "_SPARE_ROWS", 1)
     paths = [record(f"{index}.wav", 0.2) for index in range(4)]

@@ -34,6 +34,11 @@ def test_the_command_gets_the_bare_packet_as_text(radio, record):
     assert len(packet) == 51 and isinstance(stapes.decode(packet), stapes.Digest)
 
 
+def test_a_trigger_that_the_radio_cannot_tell_of_is_named(radio, record, caplog):
+    record("1.wav")
+    assert radio("cat", loud=-60) and "sensor set NAME --triggered" in caplog.text
+
+
 def test_a_backlog_and_a_restart_keep_the_spacing(radio, record):
     record("1.wav", 2)
     radio("date +%s.%N", spacing=0.5)

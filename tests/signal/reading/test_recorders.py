@@ -9,6 +9,9 @@ import soundfile
 from support.audio_files import motor, write_coded, write_wave
 
 import stapes
+from stapes.codecs.container import is_triggered
+from stapes.codecs.files.records import recoded
+from stapes.codecs.registry import make_codec
 from stapes.signal.reading import ReadOptions, feed, read_clips
 from stapes.signal.reading.decoding import decoding
 
@@ -130,3 +133,18 @@ def test_records_go_from_a_recording_to_a_file_and_back(tmp_path):
         with pytest.raises(stapes.StapesError):
             stapes.write_records(target, wrong)
     assert list(stapes.read_records(str(out))) == records
+
+
+@pytest.mark.parametrize(
+    ("name", "comment", "triggered"),
+    [
+        ("20240501_060000T.WAV", b"", True),
+        ("renamed.wav", b"By AudioMoth. Amplitude threshold was 512.", True),
+        ("20240501_060000.WAV", b"By AudioMoth", False),
+        ("a.wav", b"The trigger of a drill", False),
+    ],
+)
+def test_a_triggered_recorders_packets_say_so_even_when_cut(tmp_path, name, comment, triggered):
+    (record,) = stapes.encode_file(write_wave(tmp_path / name, motor(1), comment=comment))
+    cut = recoded(record, make_codec("digest:20"))
+    assert is_triggered(record.stream) == is_triggered(cut.stream) == triggered

@@ -49,6 +49,7 @@ def records_of(
         if stream is None:  # Not before the first clip, so that what is not audio is refused at once.
             origin = _content_hash(path), name or Path(path).name, float(clip_seconds)
             stream = _stream(codec, *origin, *([int(options.channel)] if options.channel else []))
+            stream = container.triggered_stream(stream) if clip.triggered else stream
         try:
             packet = codec.encode(clip.sound)
         except StapesError as error:
@@ -94,7 +95,10 @@ def recoded(record: Record, codec: Codec) -> Record:
         packet = record.packet[: codec.value]
     else:
         packet = _encoded(decoder_for(record.packet, codec.weights).decode(record.packet), codec)
-    return replace(record, packet=packet, stream=_stream(codec, record.stream))
+    stream = _stream(codec, record.stream)
+    if container.is_triggered(record.stream):
+        stream = container.triggered_stream(stream)
+    return replace(record, packet=packet, stream=stream)
 
 
 def _encoded(heard: Rung, codec: Codec) -> bytes:

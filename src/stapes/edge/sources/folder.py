@@ -169,8 +169,6 @@ class FolderSource:
         if choice.reading.channel:
             settings += f" channel {choice.reading.channel}"
         stream = int.from_bytes(hashlib.sha256(taken.origin + settings.encode()).digest()[:8])
-        if choice.loudness:
-            stream = triggered_stream(stream)
         try:
             length, ended = _length(path), taken.modified / 1e9
             was_live = cache(lambda: not self._was_copied(name, taken, length))
@@ -180,7 +178,8 @@ class FolderSource:
                 entry, before_end = None, max(length - clip.start, clip.sound.seconds)
                 stamp = clip.time if clip.time is not None else ended - before_end if was_live() else None
                 if self._is_chosen(clip, stamp):
-                    blank = Record(b"", stream, clip.index, None, clip.start, clip.sound.seconds)
+                    marked = triggered_stream(stream) if choice.loudness or clip.triggered else stream
+                    blank = Record(b"", marked, clip.index, None, clip.start, clip.sound.seconds)
                     try:
                         record = self._encoder.encode(clip.sound, blank)
                     except (AudioError, PacketError, RungError, SettingError) as error:

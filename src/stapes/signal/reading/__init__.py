@@ -44,6 +44,8 @@ class Clip:
     """The clip's number in the recording. A lost clip keeps its number."""
     time: float | None = None
     """When the clip began, in Unix seconds, if its recorder wrote that down."""
+    triggered: bool = False
+    """Whether its recorder kept only the moments that set off its trigger."""
 
 
 @dataclass(frozen=True)
@@ -127,7 +129,7 @@ def read_whole(path: Path, channel: int | None = None) -> Waveform:
 
 
 def _clips(path: Path, clip_seconds: float, options: ReadOptions) -> Iterator[Clip]:
-    from stapes.signal.reading.audiomoth import with_skips
+    from stapes.signal.reading.audiomoth import has_trigger, with_skips
     from stapes.signal.reading.decoding import decoding
 
     losses: list[tuple[float, float, str]] = []
@@ -140,6 +142,7 @@ def _clips(path: Path, clip_seconds: float, options: ReadOptions) -> Iterator[Cl
                 began = recording_start(tags, name, recording.estimated_seconds, modified, options.zone)
                 if began and began.assumption and options.notify:
                     options.notify(began.assumption)
+                triggered = has_trigger(tags, name)
                 cuts = _cuts(with_skips(_until_failure(recording.blocks, endings), tags, name), clip_seconds)
                 if (total := round(recording.estimated_seconds / clip_seconds)) >= _CLIPS_WORTH_A_BAR:
                     cuts = track(cuts, "Clips", total)
@@ -151,7 +154,8 @@ def _clips(path: Path, clip_seconds: float, options: ReadOptions) -> Iterator[Cl
                         losses.append((losses.pop()[0] if runs_on else cut.start, cut.end, str(error)))
                     else:
                         intact += 1
-                        yield Clip(cut.start, sound, index, began.time + cut.start if began else None)
+                        time = began.time + cut.start if began else None
+                        yield Clip(cut.start, sound, index, time, triggered)
                     reached = cut.end
         except AudioError as error:
             raise AudioError(f"{path}: {error}") from error

@@ -17,13 +17,17 @@ _ZEROS = _MARKER - _BITS
 _FULL_SCALE = 1 << 15
 
 
+def has_trigger(tags: Mapping[str, str], name: str) -> bool:
+    """Whether this is the file of an AudioMoth that recorded only when it was triggered."""
+    comment = tags.get("comment", "")
+    told = "AudioMoth" in comment and re.search("threshold|trigger", comment, re.IGNORECASE)
+    return bool(told or re.search(r"(?<!\d)\d{6}T\.\w+$", name))
+
+
 def with_skips(blocks: Iterable[Block], tags: Mapping[str, str], name: str) -> Iterable[Block]:
     """The blocks, with what an AudioMoth skipped made known. Other recordings pass as they are."""
-    comment = tags.get("comment", "")
-    named = re.search(r"(?<!\d)\d{6}T\.\w+$", name)
-    if not named and "AudioMoth" not in comment:
-        return blocks
-    return _expanded(blocks, bool(named or re.search("threshold|trigger", comment, re.IGNORECASE)))
+    triggered = has_trigger(tags, name)
+    return _expanded(blocks, triggered) if triggered or "AudioMoth" in tags.get("comment", "") else blocks
 
 
 def _expanded(blocks: Iterable[Block], triggered: bool) -> Iterator[Block]:
