@@ -1,7 +1,6 @@
 """Levels against the tables of IEC 61672-1 and IEC 61260-1, and against pyfar's filters."""
 
 import numpy as np
-import pyfar
 import pytest
 import scipy.signal
 
@@ -87,6 +86,7 @@ def streets(recordings):
 
 
 def test_real_streets_measure_as_through_pyfars_filters(streets):
+    pyfar = pytest.importorskip("pyfar")
     for sound in streets:
         signal = pyfar.Signal(sound.resampled(48_000).samples.astype(float), 48_000)
         squares = pyfar.dsp.filter.frequency_weighting_filter(signal, "A").time[0] ** 2

@@ -8,7 +8,7 @@ from itertools import pairwise
 from statistics import median
 from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, Connection, case, func, literal, select, text
+from sqlalchemy import ColumnElement, Connection, and_, case, func, literal, select, text
 
 from stapes.errors import SettingError
 from stapes.server.db.schema import AnyRow, Assessment, alarms, hours, log_entries, sensors
@@ -194,7 +194,8 @@ def _trends(connection: Connection, machines: _Conditions, since: float, until: 
     length = case((half < _DAY, half), else_=literal(_DAY))
     mean = func.sum(hours.c.trend_sum) / func.sum(hours.c.trend_clips)
     query = select(
-        *heard.c["id", "name"],
+        heard.c.id,
+        heard.c.name,
         over(mean, _own(heard.c.id, heard.c.began, heard.c.began + length)),
         over(mean, _own(heard.c.id, heard.c.ended - length + 1, heard.c.ended + 1)),
     ).where(heard.c.began.is_not(None))
@@ -205,8 +206,7 @@ def _trends(connection: Connection, machines: _Conditions, since: float, until: 
 
 def _own(sensor_id: ColumnElement[int], since: Any, until: Any) -> ColumnElement[bool]:
     since, until = (int(each) if isinstance(each, float) else each for each in (since, until))
-    within: ColumnElement[bool] = (hours.c.sensor_id == sensor_id) & (hours.c.hour >= since)
-    return within & (hours.c.hour < until)
+    return and_(hours.c.sensor_id == sensor_id, hours.c.hour >= since, hours.c.hour < until)
 
 
 def _median(values: Sequence[float | None]) -> float | None:

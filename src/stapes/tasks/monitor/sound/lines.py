@@ -48,7 +48,7 @@ class HealthyLines:
         self._floor, self._clips = np.inf, len(known)
         self._listed: Floats = np.zeros(0)
         self._healthy: tuple[Floats, Floats] = self._listed, self._listed
-        self._marked = self._healthy
+        self._marked: tuple[Floats, Floats] = self._healthy
         if len(known) >= _FEWEST_HEALTHY:
             self._floor = float(np.median([lines.rest_below for lines in known]))
             self._healthy, self._listed = _with_harmonics(known), _all_lines(known)[0]
