@@ -1,4 +1,4 @@
-"""Which of several like machines sounds unlike the others. docs/guides/reliability.md gives the method.
+"""Which of several like machines sounds unlike the others. docs/methods/sisters.md gives the method.
 
 A microphone's gain and mounting filter the sound, and so add a smooth curve to every spectrum in dB. Three
 things are free of that curve: a spectrum's fine shape, how far each band's loudest moments stand above its
