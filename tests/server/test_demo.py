@@ -39,7 +39,7 @@ def test_the_demo_serves_a_live_fleet_in_every_state_and_leaves_nothing_behind(t
         with httpx.Client(base_url=told[3], timeout=120, trust_env=False, follow_redirects=True) as client:
             said = words(client.post("/login", data={"name": told[1], "password": told[2]}))
             assert "Simulated fleet" in said and re.search(
-                r"1 Danger 1 Warning \d Notice 1 No data 1 Silent 1 Learning", said
+                r"1 Danger 1 Warning \d Notice 1 No data 1 Stopped 1 Learning", said
             )
             assert "Outer race: " in said and "Passing noise" in words(client.get("/sensors/6"))
             assert "Recovered" in words(client.get("/alarms")) and "5 sensors" in words(client.get("/sounds"))

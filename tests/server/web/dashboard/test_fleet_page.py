@@ -19,7 +19,7 @@ def test_the_worst_come_first_and_an_alarm_outlasts_its_sensors_silence(each_dat
     client = client_of(each_database)
     page = client.get("/")
     assert names(page) == ["d stopped", "c seen to", "b never heard", "a healthy", "a phone"]
-    assert "2 Warning 0 Notice 2 No data 1 Silent 0 Learning 1 Healthy 0 Listening 5 All" in words(page)
+    assert "2 Warning 0 Notice 2 No data 1 Stopped 0 Learning 1 Healthy 0 Listening 5 All" in words(page)
     assert words(page).startswith("(1) Fleet") and "Warning still open" in words(page)
     assert names(client.get("/?state=alarm")) == names(client.get("/alarms")) == ["d stopped", "c seen to"]
 

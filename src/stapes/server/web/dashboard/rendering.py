@@ -28,7 +28,7 @@ STATES = {
     "warning": "Warning",
     "notice": "Notice",
     "no_data": "No data",
-    "silent": "Silent",
+    "silent": "Stopped",
     "learning": "Learning",
     "healthy": "Healthy",
     "listening": "Listening",
