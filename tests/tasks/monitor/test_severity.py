@@ -153,6 +153,12 @@ def test_a_baseline_of_the_empty_hall_is_learned_again_when_the_machine_starts()
     assert readings[-1].verdict == "healthy"
 
 
+def test_a_failing_bearing_in_a_machine_of_plain_noise_is_not_taken_for_its_first_start():
+    monitor = Monitor(machine=stapes.Machine(1470, stapes.Bearing(9, 7.94, 39.04)))
+    monitor.feed(timed(packets(60, running=False) + packets(2, wear=4)))
+    assert monitor.severity == "danger"
+
+
 def test_a_fault_that_begins_during_learning_is_reported():
     monitor = Monitor()
     monitor.feed(timed(baseline()[:40] + packets(10, wear=1)))

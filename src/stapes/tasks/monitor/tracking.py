@@ -66,8 +66,12 @@ class Tracker:
             or self._time - state.learned_at > _WEEKEND
         ):
             return False
-        is_hall = all(map(is_plain, self.baseline.anchor(heard.judged.size).states.centres))
-        return is_hall and not is_plain(heard.row) and self.baseline.steepness(heard) >= Steepness.LOUD
+        anchor = self.baseline.anchor(heard.judged.size)
+        if not all(map(is_plain, anchor.states.centres)) or is_plain(heard.row):
+            return False
+        # A fan may be plain noise too, until its bearing fails.
+        is_faulty = self.machine is not None and diagnose(self.machine, [heard.judged.digest], anchor.healthy)
+        return not is_faulty and self.baseline.steepness(heard) >= Steepness.LOUD
 
     def take(self, heard: Heard, clip: Clip, gap: float) -> tuple[Event, ...]:
         """Count in a clip of the running machine. The state has its time already."""

@@ -145,7 +145,11 @@ def review(
     if excuse_erratic and np.sum(noisy := added > _NOISY_DB) >= 2:
         found.is_erratic = bool(np.mean(coarse.erratic[noisy] > _ERRATIC_SHARE * added[noisy]) > 0.5)
     if found.is_erratic:  # The scatter of a few clips is itself uncertain.
-        fine.above, coarse.above = fine.above + fine.erratic, coarse.above + coarse.erratic
+        # Such noise also passes in part for gain, against which the other bands would seem to have fallen.
+        moved = moved_in(state)
+        gain = max(0.0, fit.gain - (0 if moved is None else float(median(moved))))
+        for doubt in (fine, coarse):
+            doubt.above, doubt.below = doubt.above + doubt.erratic, doubt.below + gain
 
     # A step is measured from healthy sound as it has been lately, unless it is back near the anchor.
     step, stepped = _size(fine.beyond(rest)), rest

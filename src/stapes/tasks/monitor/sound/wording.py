@@ -62,7 +62,7 @@ def harmless_causes(found: Review, is_sudden: bool) -> dict[str, str]:
     if abs(speed) >= SIZEABLE_SPEED:
         kind = "faster" if speed > 0 else "slower"
         causes[kind] = ("a new operating state: " if abs(speed) > SLIP else "") + f"{abs(speed):.0%} {kind}"
-    if found.response is not None and np.ptp(found.response) >= SIZEABLE_DB:
+    if found.response is not None and np.ptp(found.response) >= max(SIZEABLE_DB, abs(gain)):
         causes["filter"] = f"another microphone or mounting, by up to {decibels_text(np.abs(steady).max())}"
     elif abs(gain) >= SIZEABLE_DB:
         kind = "more gain" if gain > 0 else "less gain"
