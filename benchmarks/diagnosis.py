@@ -1,4 +1,4 @@
-"""The table of docs/results/diagnosis.md, through the public API and from packets alone.
+"""The table of docs/methods/diagnosis.md, through the public API and from packets alone.
 
     python benchmarks/diagnosis.py DATA
 
