@@ -1,0 +1,142 @@
+"""What sensors and people send in: clips, their replays and labels, and readings of the air."""
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    Table,
+    Text,
+    UniqueConstraint,
+)
+
+from stapes.server.db.column_types import SeverityRank, Tenths
+from stapes.server.db.schema.parts import ID, metadata, needed, numbered, owner, partial_index
+
+clips = numbered(
+    "clips",
+    # As received.
+    owner("sensor"),
+    needed("stream", BigInteger),  # Its 64 bits as a signed number: see `signed` and `stream_text`.
+    needed("sequence", BigInteger),
+    Column("sensor_time", Double),
+    needed("start", Double),
+    needed("seconds", Double),
+    needed("received_at", Double),
+    needed("time", Double),  # `sensor_time` if that is credible, and otherwise told from `received_at`.
+    needed("codec", Text),
+    needed("bytes", Integer),
+    Column("latitude", Double),
+    Column("longitude", Double),
+    # As scored.
+    needed("pending", Boolean),
+    Column("verdict", Text),  # A `ClipVerdict`.
+    Column("reason", Text),  # Why it waits, or was not scored or named.
+    Column("level", Double),
+    Column("score", Double),
+    Column("threshold", Double),
+    Column("model_id", ID),
+    Column("alarm_id", ID),
+    Column("severity", SeverityRank),  # This and the next are the machine's, as it stood after the clip.
+    Column("diagnosis", Text),
+    Column("trend", Tenths),  # dB against the first baseline.
+    Column("laeq", Tenths),  # Null for a machine's digest.
+    Column("lafmax", Tenths),  # This and the next come only with tags. Without them, `laeq` is an estimate.
+    Column("la90", Tenths),
+    Column("source", Text),
+    Column("label", Text),  # The best class, even if `unknown`.
+    Column("probability", Double),
+    Column("unknown", Boolean),
+    Column("sound_group", Text),
+    Column("pollution", Text),  # related or unrelated
+    Column("classifier_id", ID),
+    needed("packet", LargeBinary),  # Empty once `quarantine` or retention has taken it.
+    UniqueConstraint("sensor_id", "stream", "sequence"),
+    Index("clips_by_time", "sensor_id", "time", "id"),
+    partial_index("clips_pending", "sensor_id", "id", where="pending"),
+    partial_index("clips_waiting", "sensor_id", where="verdict = 'waiting'"),
+    partial_index("clips_by_alarm", "alarm_id", "id", where="alarm_id IS NOT NULL"),
+)
+
+# A bit for each sequence number that retention has deleted or emptied: see `ingest.tombstones`.
+deleted_clips = Table(
+    "deleted_clips",
+    metadata,
+    owner("sensor", primary_key=True),
+    Column("stream", BigInteger, primary_key=True),
+    Column("block", BigInteger, primary_key=True),
+    needed("bits", BigInteger),
+    sqlite_with_rowid=False,
+)
+
+# What arrived and could not become a clip.
+set_aside = numbered(
+    "set_aside",
+    owner("sensor", nullable=True),
+    Column("dev_eui", Text),  # Of a LoRaWAN device that is no sensor.
+    needed("received_at", Double),
+    needed("reason", Text),
+    needed("fingerprint", Text),
+    needed("data", LargeBinary),  # A record of a `.stapes` file, or the bytes that gave none.
+    # A `held_frames.Frame`, which may yet become a clip, has a `device`. Its `data` is the bare packet.
+    Column("device", Text),
+    Column("fport", Integer),
+    Column("stream", BigInteger),
+    Column("sequence", BigInteger),
+    Column("frame_time", Double),
+    UniqueConstraint("fingerprint"),
+    Index("set_aside_by_sensor", "sensor_id", "id"),
+    partial_index("set_aside_held", "device", "fport", "id", where="device IS NOT NULL"),
+)
+
+# A clip asked for again as sound. `packet` is null until it comes.
+replays = Table(
+    "replays",
+    metadata,
+    owner("clip", primary_key=True, autoincrement=False),
+    owner("sensor"),
+    needed("codec", Text),
+    needed("requested_at", Double),
+    needed("expires_at", Double),
+    Column("received_at", Double),
+    Column("packet", LargeBinary),
+    Index("replays_by_sensor", "sensor_id", "expires_at"),
+)
+
+# What a person says that a clip holds. Scoring puts it in place of any model's names.
+corrections = Table(
+    "corrections",
+    metadata,
+    owner("clip", primary_key=True, autoincrement=False),
+    owner("sensor"),
+    *(needed(name, Text) for name in ("label", "source", "pollution", "author")),
+    needed("time", Double),
+    Index("corrections_by_sensor", "sensor_id", "clip_id"),
+)
+
+# Air and weather near a sensor, each in the unit of its `air.quantities.Quantity`.
+air_readings = Table(
+    "air_readings",
+    metadata,
+    owner("sensor", primary_key=True),
+    Column("quantity", Text, primary_key=True),
+    Column("time", BigInteger, primary_key=True),  # Of an hour's mean, the middle of that hour.
+    Column("station", Text, primary_key=True),
+    needed("value", Double),
+)
+
+
+def signed(stream: int) -> int:
+    """A record's stream as the database holds it."""
+    return stream - (stream >> 63 << 64)
+
+
+def unsigned(stream: int) -> int:
+    return stream % (1 << 64)
+
+
+def stream_text(stream: int) -> str:
+    return f"{unsigned(stream):016x}"
