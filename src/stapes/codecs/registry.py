@@ -41,6 +41,11 @@ def codec_class(name: str) -> type[Codec]:
     return found
 
 
+def installed_class(name: str) -> type[Codec] | None:
+    """For the codec of a stored packet, whose plug-in may have been removed since."""
+    return codec_class(name) if name in _BUILT_IN or name in _plugins() else None
+
+
 def split_spec(spec: str) -> tuple[str, int | None]:
     """The name and the number of `NAME[:value][+option...]`."""
     if not isinstance(spec, str):

@@ -120,6 +120,20 @@ def test_no_replay_is_asked_of_a_sensor_that_allows_none(database):
         actions.request_replay(database, machine.clips[0].id)
 
 
+@pytest.mark.parametrize(
+    ("codec", "is_asked"),
+    [("digest", True), ("twostage", True), ("removed", True), ("mel", False), ("aac", False), ("raw", False)],
+)
+def test_a_replay_is_asked_for_unless_the_clip_is_as_good_already(database, codec, is_asked):
+    machine = Machine(database)
+    machine.beat(interval=600, replay=["mel"])
+    machine.send(healthy(0, 1))
+    with database.write() as connection:
+        connection.execute(schema.clips.update().values(codec=codec))
+    actions.request_replay(database, machine.clips[0].id)
+    assert bool(rows(database, schema.replays)) == is_asked
+
+
 def test_a_removed_sensor_leaves_nothing_and_others_everything(each_database, monkeypatch):
     monkeypatch.setattr(manage, "_DELETED_AT_ONCE", 40)
     machine, other = alarming(each_database, replay=["opus"]), Machine(each_database, "other")

@@ -5,6 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, insert, select, update
 
+from stapes.codecs.registry import installed_class
 from stapes.server.access import logbook
 from stapes.server.db.clip_rows import StoredClip
 from stapes.server.db.prepared import Prepared
@@ -13,6 +14,7 @@ from stapes.server.db.verdicts import ClipVerdict
 from stapes.server.fleet.events import record_event
 from stapes.server.fleet.sensor import Sensor
 from stapes.server.text import iso
+from stapes.signal.rungs import Waveform
 from stapes.tasks.monitor import Alarm, Event, Severity
 
 REPLAY_SECONDS = 86_400
@@ -123,6 +125,12 @@ def _claim_clips(connection: Connection, sensor: Sensor, first: float, last: flo
     connection.execute(update(clips).where(within, flagged).values(alarm_id=sensor.alarm_id))
 
 
+def _is_plain_sound(codec: str) -> bool:
+    """Whether its packets play as they are, with no weights."""
+    kind = installed_class(codec)
+    return kind is not None and kind.rung is Waveform and not kind.learned
+
+
 def ask_for_replays(connection: Connection, sensor_id: int, clip_ids: set[int]) -> bool:
     """Whether the sensor's owner allows them. A clip that is sound already is not asked for."""
     heartbeat = connection.scalar(select(contacts.c.heartbeat).where(contacts.c.sensor_id == sensor_id))
@@ -131,9 +139,11 @@ def ask_for_replays(connection: Connection, sensor_id: int, clip_ids: set[int]) 
         return False
     now = time.time()
     connection.execute(replays.delete().where(replays.c.clip_id.in_(clip_ids), replays.c.packet.is_(None)))
-    unheard = clips.c.codec.not_in([codec, "raw", "opus", "aac"]) & replays.c.clip_id.is_(None)
-    lacking = select(clips.c.id).outerjoin(replays).where(clips.c.id.in_(clip_ids), unheard)
-    for clip_id in connection.scalars(lacking).all():
+    unheard = (clips.c.codec != codec) & replays.c.clip_id.is_(None)
+    lacking = select(clips.c.id, clips.c.codec).outerjoin(replays).where(clips.c.id.in_(clip_ids), unheard)
+    for clip_id, sent_as in connection.execute(lacking).all():
+        if _is_plain_sound(sent_as):
+            continue
         request = {"codec": codec, "requested_at": now, "expires_at": now + REPLAY_SECONDS}
         connection.execute(insert(replays).values(clip_id=clip_id, sensor_id=sensor_id, **request))
     return True

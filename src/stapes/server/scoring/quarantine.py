@@ -12,6 +12,7 @@ from mmap import mmap
 from sqlalchemy import select, update
 
 from stapes.codecs.container import pack_record
+from stapes.codecs.registry import installed_class
 from stapes.server.db.clip_rows import RECORD, StoredClip, record_of
 from stapes.server.db.database import Database
 from stapes.server.db.schema import clips
@@ -33,7 +34,7 @@ class CurrentClipMarker:
     @contextmanager
     def holding(self, some: Sequence[StoredClip]) -> Iterator[None]:
         """The first clip stands for them all."""
-        sound = sum(clip.seconds for clip in some if clip.codec != "digest")
+        sound = sum(clip.seconds for clip in some if not _has_fixed_cost(clip.codec))
         self._shown[1] = time.monotonic() + _TIMES_ITS_LENGTH * sound
         self._shown[0] = some[0].id
         try:
@@ -51,6 +52,11 @@ class CurrentClipMarker:
 
     def is_stuck(self) -> bool:
         return bool(self.clip_id) and time.monotonic() > self._shown[1] + PATIENCE_SECONDS
+
+
+def _has_fixed_cost(codec: str) -> bool:
+    kind = installed_class(codec)
+    return kind is not None and kind.fixed_cost
 
 
 def quarantine(database: Database, clip_id: int) -> None:
