@@ -30,12 +30,18 @@ def decode(packet):
     def run(end):
         nonlocal ended
         while not ended and position < end:
+            if len(classes) >= 4:
+                n = ones()
+                if gap := 4 * (2**n - 1) + read(n + 2):
+                    classes.append((classes[-1] + gap) % 527)
+                    scores.append(scores[-1])
+                    continue
             symbol = read(9)
             if symbol >= 496:
                 symbol = 2 * symbol + read(1) - 496
             ended = symbol == 527
             if not ended:
-                step = read(5) if not classes else 4 * ones() + read(2) if len(classes) < 4 else ones()
+                step = read(5) if not classes else 4 * ones() + read(2) if len(classes) < 4 else 1 + ones()
                 classes.append((symbol + 271) % 527)
                 scores.append(scores[-1] - step)
 
@@ -56,7 +62,7 @@ def decode(packet):
         run(1768)
     except IndexError:
         pass
-    if not 0.1 <= seconds <= 600 or scores[-1] < -17 or len(set(classes)) != len(classes):
+    if not 0.1 <= seconds <= 600 or scores[-1] < -11 or len(set(classes)) != len(classes):
         return None
     return {
         "seconds": seconds,
@@ -64,7 +70,7 @@ def decode(packet):
         "lafmax": laeq + (rise / 2 if rise < 48 else rise - 24),
         "la90": max(-130, laeq - ((drop - 1) / 2 if drop < 81 else 2 * drop - 122)),
         "classes": classes,
-        "probabilities": [1 / (1 + math.exp(-score / 2)) for score in scores[1:]],
+        "probabilities": [1 / (1 + math.exp(-min(score / 2, score + 2.5))) for score in scores[1:]],
         "tagger": mark,
         "third_octaves": [
             math.nan if h == 31 else laeq - (4 * h + w) / 2 - a_weighting(1000 * 10 ** (k / 10))

@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stapes.codecs.tags import TagsCodec
+from stapes.codecs.tags.audioset import CLASSES
 from stapes.codecs.tags.codec import quantised, quantised_bands
 from stapes.codecs.tags.packet import read_body, write_body
 from stapes.errors import PacketError
@@ -19,6 +20,7 @@ from stapes.signal.levels import Levels, measure_levels, third_octave_levels
 from stapes.signal.rungs import Waveform
 
 VECTORS = json.loads(Path(__file__).with_name("vectors.json").read_text())
+NAMED = 1 / (1 + math.exp(2.25))  # Where a score of -4 begins.
 
 
 def encoded(given, size=222):
@@ -73,6 +75,11 @@ def test_every_class_can_be_coded():
         assert TagsCodec().decode(encoded(given, 11)).classes.tolist() == [index]
 
 
+def test_neighbours_of_equal_score_take_three_bits_each():
+    given = VECTORS["packets"][0]["given"] | {"probabilities": [[index, 0.9] for index in range(300, 400)]}
+    assert TagsCodec().decode(encoded(given, 32)).classes.tolist() == list(range(300, 358))
+
+
 @given(
     st.floats(0.1, 600),
     st.floats(-120, 60),
@@ -86,10 +93,15 @@ def test_what_is_measured_comes_back_within_half_a_step(seconds, laeq, rise, dro
     tags = TagsCodec().decode(encoded(given | rest))
     for name, step in {"seconds": 0.01, "laeq": 0.2, "lafmax": 0.5, "la90": 0.5}.items():
         assert getattr(tags, name) == pytest.approx(given[name], abs=step / 2 + 1e-6)
-    assert tags.classes.tolist() == sorted(probabilities, key=lambda index: (-probabilities[index], index))
+    kept = [index for index, value in probabilities.items() if CLASSES[index].source or value > NAMED]
+    ranked = sorted(kept, key=lambda index: (-probabilities[index], index))
+    assert tags.classes.tolist()[:4] == ranked[:4] and sorted(tags.classes) == sorted(ranked)
+    assert (np.diff(tags.probabilities) <= 0).all()
     for index, coded in zip(tags.classes, tags.probabilities, strict=True):
         exact = probabilities[index]
-        assert abs(math.log(coded / (1 - coded) / exact * (1 - exact))) < 0.2501
+        assert abs(math.log(coded / (1 - coded) / exact * (1 - exact))) < (
+            0.2501 if exact > 0.076 else 0.5001
+        )
     expected = np.full(28, laeq - 5 if round(seconds, 2) >= 1 else np.nan)
     np.testing.assert_allclose(tags.third_octaves, expected, atol=0.251)
 

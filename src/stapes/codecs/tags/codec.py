@@ -8,6 +8,7 @@ import numpy as np
 
 from stapes.codecs.base import Codec, Setting
 from stapes.codecs.tags import packet
+from stapes.codecs.tags.audioset import CLASSES
 from stapes.codecs.tags.packet import BANDS, LOWEST_SCORE, MAX_BYTES, MIN_BYTES, NO_BAND, TOP_SCORE, Fields
 from stapes.signal.levels import THIRD_OCTAVES, Levels, a_weighting, measure_levels, third_octave_levels
 from stapes.signal.rungs import FLOOR_DB, Tags, Waveform
@@ -21,7 +22,12 @@ _LAEQ_STEPS_A_DB = 5
 _RISES = [code / 2 if code < 48 else code - 24 for code in range(64)]
 _DROPS = [(code - 1) / 2 if code < 81 else 2 * code - 122 for code in range(128)]
 _BAND_WEIGHTS_DB = 10 * np.log10(a_weighting(THIRD_OCTAVES))
-_PROBABILITIES = 1 / (1 + np.exp(-np.arange(LOWEST_SCORE, TOP_SCORE + 1) / 2))
+# A score counts halves of a logit, but whole ones among the classes that are too faint to be named.
+_FAINT_LOGIT = -2.5
+# A class that describes the room or the recording is worth its bits only if it is probable enough to name.
+_LOWEST_SCORES = np.array([LOWEST_SCORE if each.source else -4 for each in CLASSES])
+_SCORES = np.arange(LOWEST_SCORE, TOP_SCORE + 1)
+_PROBABILITIES = 1 / (1 + np.exp(-np.minimum(_SCORES / 2, _SCORES - _FAINT_LOGIT)))
 
 
 class TagsCodec(Codec):
@@ -85,17 +91,19 @@ class TagsCodec(Codec):
 
 def quantised(seconds: float, levels: Levels, probabilities: Floats, tagger: int) -> Fields:
     laeq = min(round((levels.laeq - FLOOR_DB) * _LAEQ_STEPS_A_DB), 1023)
+    clipped = probabilities.clip(1e-9, 1 - 1e-9)
+    logits = np.log(clipped / (1 - clipped))
+    scores = np.rint(np.maximum(2 * logits, logits + _FAINT_LOGIT)).clip(max=TOP_SCORE).astype(int)
     ranked = np.argsort(-probabilities, kind="stable")
-    odds = probabilities[ranked].clip(1e-9, 1 - 1e-9)
-    scores = np.minimum(np.rint(2 * np.log(odds / (1 - odds))), TOP_SCORE).astype(int)
-    kept = scores >= LOWEST_SCORE
+    strongest, others = np.split(ranked[(scores >= _LOWEST_SCORES)[ranked]], [packet.RANKED_CLASSES])
+    classes = np.append(strongest, others[np.lexsort((others, -scores[others]))])
     return Fields(
         round(seconds * 100),
         laeq,
         _nearest(_RISES, levels.lafmax - _laeq(laeq)),
         _nearest(_DROPS, _laeq(laeq) - levels.la90),
-        ranked[kept].tolist(),
-        scores[kept].tolist(),
+        classes.tolist(),
+        scores[classes].tolist(),
         tagger,
     )
 

@@ -9,7 +9,9 @@ from stapes.errors import PacketError
 MIN_BYTES = 11
 MAX_BYTES = 222
 TOP_SCORE = 14
-LOWEST_SCORE = -17
+LOWEST_SCORE = -11
+RANKED_CLASSES = 4
+"""The strongest classes keep their exact order. Later ones of equal score go by their index."""
 BANDS = 28
 NO_BAND = 124
 """This and the three values above it mean that a band was not measured, or is too faint to code."""
@@ -20,7 +22,7 @@ _END = _CLASSES  # The symbol that ends the list of classes.
 _SHORT_SYMBOLS = 496  # These take 9 bits, and the other 32 take 10.
 _ROTATION = 271  # Gives the long symbols to genres of music.
 _USUAL_CENTISECONDS = tuple(100 * whole for whole in (1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 30, 60, 120, 300))
-_RICE_CLASSES = 4  # The strongest classes lie far apart, so their steps have two plain bits.
+_NO_GAP = "000"  # Says that the score falls, or that the list ends.
 _RUN_ENDS = (72, 248, 680, 1768)  # A run of classes ends once the body has this many bits.
 
 
@@ -36,7 +38,7 @@ class Fields:
     """From LAeq down to LA90."""
     classes: list[int] = field(default_factory=list)
     scores: list[int] = field(default_factory=list)
-    """Twice each class's logit. They never rise."""
+    """They never rise."""
     tagger: int | None = None
     bands: list[int] = field(default_factory=list)
     """Each band's A-weighted level below LAeq, in half dB. Those past the first `fine_bands` lack 2 bits."""
@@ -82,14 +84,22 @@ def _fixed_parts(fields: Fields, measure_bands: Callable[[], Sequence[int]]) -> 
 def _class_codes(classes: Sequence[int], scores: Sequence[int]) -> Iterator[str]:
     for rank, (index, score) in enumerate(zip(classes, scores, strict=True)):
         step = (scores[rank - 1] if rank else TOP_SCORE) - score
+        symbol = _symbol_code((index - _ROTATION) % _CLASSES)
         if rank == 0:
-            coded_step = f"{step:05b}"
-        elif rank < _RICE_CLASSES:
-            coded_step = f"{'1' * (step >> 2)}0{step & 3:02b}"
+            yield f"{symbol}{step:05b}"
+        elif rank < RANKED_CLASSES:
+            yield f"{symbol}{'1' * (step >> 2)}0{step & 3:02b}"
+        elif step:
+            yield f"{_NO_GAP}{symbol}{'1' * (step - 1)}0"
         else:
-            coded_step = f"{'1' * step}0"
-        yield _symbol_code((index - _ROTATION) % _CLASSES) + coded_step
-    yield _symbol_code(_END)
+            yield _gap_code((index - classes[rank - 1]) % _CLASSES)
+    yield _NO_GAP * (len(classes) >= RANKED_CLASSES) + _symbol_code(_END)
+
+
+def _gap_code(gap: int) -> str:
+    """An exponential Golomb code. Related sounds are neighbours in AudioSet, so most gaps are small."""
+    digits = f"{gap + 4:b}"[1:]
+    return f"{'1' * (len(digits) - 2)}0{digits}"
 
 
 def _symbol_code(symbol: int) -> str:
@@ -114,6 +124,10 @@ class _Reader:
         if not self.position:
             raise EOFError
         return self.position - 1 - start
+
+    def gap(self) -> int:
+        digits = self.ones() + 2
+        return (1 << digits) + self.bits(digits) - 4
 
 
 def read_head(body: bytes) -> Fields:
@@ -158,13 +172,17 @@ def _read_classes(reader: _Reader, fields: Fields, run_end: int) -> bool:
     """Read one run. Returns whether it ended the list."""
     classes, scores = fields.classes, fields.scores
     while reader.position < run_end:
+        if len(classes) >= RANKED_CLASSES and (gap := reader.gap()):
+            classes.append((classes[-1] + gap) % _CLASSES)
+            scores.append(scores[-1])
+            continue
         symbol = reader.bits(9)
         if symbol >= _SHORT_SYMBOLS:
             symbol = 2 * symbol + reader.bits(1) - _SHORT_SYMBOLS
             if symbol == _END:
                 return True
-        if len(scores) >= _RICE_CLASSES:
-            score = scores[-1] - reader.ones()
+        if len(scores) >= RANKED_CLASSES:
+            score = scores[-1] - 1 - reader.ones()
         elif scores:
             score = scores[-1] - 4 * reader.ones() - reader.bits(2)
         else:

@@ -8,7 +8,12 @@ const BUDGET = 32;
 const USUAL_SECONDS = [1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 30, 60, 120, 300];
 const RISES = Array.from({ length: 64 }, (_, code) => (code < 48 ? code / 2 : code - 24));
 const DROPS = Array.from({ length: 128 }, (_, code) => (code < 81 ? (code - 1) / 2 : 2 * code - 122));
-const [TOP_SCORE, LOWEST_SCORE] = [14, -17];
+const [TOP_SCORE, LOWEST_SCORE, LOWEST_BACKDROP_SCORE] = [14, -11, -4];
+const FAINT_LOGIT = -2.5;
+const RANKED_CLASSES = 4;
+const NO_GAP = "000";
+// The classes that have no source in audioset.csv: they describe the room or the recording.
+const BACKDROP = [285, 500, 504, 506, 507, 508, 509, 510, 511, 512, 513, 514, 517, 518, 520, 521, 526];
 const [CLASSES, SHORT_SYMBOLS, ROTATION] = [527, 496, 271];
 const RUN_ENDS = [72, 248, 680, 1768];
 const NO_BANDS = "11111".repeat(28);
@@ -43,18 +48,29 @@ export function tagsPacket({ seconds, laeq, lafmax, la90, probabilities, tagger 
   return new Uint8Array(length).map((_, at) => parseInt(stream.slice(8 * at, 8 * at + 8), 2));
 }
 
+function scoreOf(probability) {
+  const logit = Math.log(probability / Math.max(1 - probability, 0));
+  return Math.min(rounded(Math.max(2 * logit, logit + FAINT_LOGIT)), TOP_SCORE);
+}
+
+function gapCode(gap) {
+  const digits = (gap + 4).toString(2).slice(1);
+  return `${"1".repeat(digits.length - 2)}0${digits}`;
+}
+
 function classCodes(probabilities) {
-  const codes = [];
-  let previous = TOP_SCORE;
-  for (const index of [...probabilities.keys()].sort((a, b) => probabilities[b] - probabilities[a])) {
-    const probability = Math.min(probabilities[index], 1);
-    const score = Math.min(rounded(2 * Math.log(probability / (1 - probability))), TOP_SCORE);
-    if (score < LOWEST_SCORE) break;
-    const step = previous - score;
-    let coded = `${"1".repeat(step)}0`;
-    if (codes.length < 4) coded = codes.length ? `${"1".repeat(step >> 2)}0${bits(step & 3, 2)}` : bits(step, 5);
-    codes.push(symbol((index + CLASSES - ROTATION) % CLASSES) + coded);
-    previous = score;
-  }
-  return [...codes, symbol(CLASSES)];
+  const scores = Array.from(probabilities, scoreOf);
+  const lowest = (index) => (BACKDROP.includes(index) ? LOWEST_BACKDROP_SCORE : LOWEST_SCORE);
+  const kept = [...scores.keys()].filter((index) => scores[index] >= lowest(index));
+  const others = kept.sort((a, b) => probabilities[b] - probabilities[a]).splice(RANKED_CLASSES);
+  const classes = [...kept, ...others.sort((a, b) => scores[b] - scores[a] || a - b)];
+  const codes = classes.map((index, rank) => {
+    const step = (rank ? scores[classes[rank - 1]] : TOP_SCORE) - scores[index];
+    const coded = symbol((index + CLASSES - ROTATION) % CLASSES);
+    if (rank === 0) return coded + bits(step, 5);
+    if (rank < RANKED_CLASSES) return `${coded}${"1".repeat(step >> 2)}0${bits(step & 3, 2)}`;
+    if (step) return `${NO_GAP}${coded}${"1".repeat(step - 1)}0`;
+    return gapCode((index + CLASSES - classes[rank - 1]) % CLASSES);
+  });
+  return [...codes, (classes.length < RANKED_CLASSES ? "" : NO_GAP) + symbol(CLASSES)];
 }
