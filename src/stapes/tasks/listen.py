@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from stapes.codecs.registry import packet_class
 from stapes.codecs.tags import TagsCodec
-from stapes.codecs.tags.audioset import CLASSES
+from stapes.codecs.tags.audioset import CLASSES, INDEX_OF_LABEL
 from stapes.errors import PacketError, SettingError
 from stapes.signal.levels import estimate_laeq
-from stapes.signal.rungs import Tags, Waveform
+from stapes.signal.rungs import DEAD_DB, Tags, Waveform
 
 SOURCES = (
     "road",
@@ -27,6 +27,13 @@ SOURCES = (
 HEARD = 0.1
 """A class that is less probable than this is not named, and decides no source."""
 
+# A tagger rates these at least as high as their own kinds, which say more.
+_GENERAL = {
+    *("Animal", "Domestic animals, pets", "Livestock, farm animals, working animals", "Wild animals"),
+    *("Vehicle", "Motor vehicle (road)", "Rail transport", "Emergency vehicle"),
+    *("Alarm", "Tools", "Mechanisms", "Explosion", "Water", "Liquid"),
+}
+
 
 class Tag(NamedTuple):
     label: str
@@ -38,7 +45,9 @@ class Tag(NamedTuple):
 @dataclass(frozen=True)
 class SoundReport:
     tags: tuple[Tag, ...]
-    """Every class in the packet, best first. Several can be right at once."""
+    """The packet's classes, best first. Several can be right at once."""
+    main: Tag | None
+    """The one class to call the clip by."""
     sources: Mapping[str, float]
     """Those of `SOURCES` that were heard, best first, each with the probability of its best class."""
     pollution: bool | None
@@ -60,23 +69,30 @@ class SoundReport:
 
 def report(tags: Tags, calibration: float = 0.0) -> SoundReport:
     """`calibration` is added to the levels: the sound pressure level at which the mean square is 1."""
-    classes = [CLASSES[index] for index in tags.classes.tolist()]
-    named = tuple(map(Tag, (c.label for c in classes), tags.probabilities.tolist(), (c.mid for c in classes)))
+    # A tagger hears Silence in any pause. That helps a head, but is no name for an audible clip.
+    kept = (tags.classes != INDEX_OF_LABEL["Silence"]) | (tags.laeq < DEAD_DB)
+    classes = [CLASSES[index] for index in tags.classes[kept].tolist()]
+    probabilities = tags.probabilities[kept].tolist()
+    named = tuple(map(Tag, (c.label for c in classes), probabilities, (c.mid for c in classes)))
     # "Vehicle" and "Engine" outscore their own kinds, so they count for the likeliest kind.
     kind = next((each.source for each in classes if each.pollution and each.source != "vehicle"), "road")
     sources: dict[str, float] = {}
     related = set()
+    telling: dict[str, list[Tag]] = {}
     for each, tag in zip(classes, named, strict=True):
         if tag.probability < HEARD:
             break
         if source := kind if each.source == "vehicle" else each.source:
             best = sources.setdefault(source, tag.probability)
             # The best class is often a general one, such as "Alarm" for a police car's siren.
-            if each.pollution and tag.probability >= best / 2:
-                related.add(source)
+            if tag.probability >= best / 2:
+                telling.setdefault(source, []).append(tag)
+                if each.pollution:
+                    related.add(source)
     pollution = next(iter(sources)) in related if sources else None
+    main = min(next(iter(telling.values()), named[:1]), key=lambda tag: tag.label in _GENERAL, default=None)
     laeq, lafmax, la90 = (round(level + calibration, 2) for level in (tags.laeq, tags.lafmax, tags.la90))
-    return SoundReport(named, sources, pollution, laeq, lafmax, la90, tags.seconds)
+    return SoundReport(named, main, sources, pollution, laeq, lafmax, la90, tags.seconds)
 
 
 def report_packet(packet: bytes, codec: TagsCodec, calibration: float = 0.0) -> SoundReport:
@@ -88,7 +104,8 @@ def report_packet(packet: bytes, codec: TagsCodec, calibration: float = 0.0) -> 
         heard = codec.decode(codec.encode(heard))
     if isinstance(heard, Tags):
         return report(heard, calibration)
-    return SoundReport((), {}, None, round(estimate_laeq(heard) + calibration, 1), None, None, heard.seconds)
+    laeq = round(estimate_laeq(heard) + calibration, 1)
+    return SoundReport((), None, {}, None, laeq, None, None, heard.seconds)
 
 
 def check_calibration(calibration: float) -> None:

@@ -43,6 +43,17 @@ def test_tags_are_named_and_measured_with_no_model_wherever_a_clip_shows(each_da
     assert "Listening street Latest sound: Truck 70 dB(A)" in words(client.get("/"))
 
 
+def test_an_hour_has_the_telling_names_and_the_level_of_its_polluting_tags(database):
+    clips = [(70, "Vehicle", 10, "Truck"), (50, "Animal", 10, "Dog"), (40, "Silence"), (60, "Bus")]
+    street = Street(database).hear((NOON + 10 * turn, *clip) for turn, clip in enumerate(clips))
+    for _ in range(2):
+        (hour,) = client_of(database).get(f"/api/v1/sensors/{street.id}/hours").json()
+        assert (hour["labels"], hour["unknown"]) == ({"Truck": 1, "Dog": 1, "Bus": 1}, 1)
+        assert (hour["pollution_level"], hour["level"]) == (pytest.approx(67.4, abs=0.05), None)
+        actions.score_again(database, street.id)
+        street.scorer.drain()
+
+
 @pytest.mark.parametrize("task", ["auto", "classify", "detect"])
 def test_a_sensor_of_tags_is_never_healthy_and_learns_no_machine(database, task):
     street = Street(database, task=task, baseline_clips=20)

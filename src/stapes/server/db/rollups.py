@@ -42,7 +42,8 @@ def roll_up(
             if found is None:
                 continue
             seconds = sign * clip.seconds
-            energy = 0.0 if found.level is None else seconds * 10 ** (found.level / 10)
+            level = found.laeq if found.level is None else found.level  # Tags hold only the weighted one.
+            energy = 0.0 if level is None else seconds * 10 ** (level / 10)
             by_hour[hour]["bytes"] += sign * len(clip.packet)
             _add(by_hour[hour], found, sign, seconds, energy)
             if found.label is not None and not found.unknown:

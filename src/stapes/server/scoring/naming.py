@@ -64,9 +64,9 @@ def estimate(cache: ModelCache, clip: StoredClip) -> None:
 def _read_tags(clip: StoredClip) -> None:
     heard = report(TagsCodec().decode(clip.packet))
     found = clip.found = Finding(ClipVerdict.HEARD, laeq=heard.laeq, lafmax=heard.lafmax, la90=heard.la90)
+    found.label, found.probability = heard.main[:2] if heard.main else ("unknown", 0.0)
     if heard.laeq < _DEAD_DB:
         found.verdict, found.reason = ClipVerdict.SILENT, DEAD_MICROPHONE
-    found.label, found.probability = heard.tags[0][:2] if heard.tags else ("unknown", 0.0)
     found.unknown = found.probability < HEARD
     found.source = found.sound_group = heard.source
     found.pollution = _POLLUTION[heard.pollution] or "unrelated"

@@ -159,7 +159,7 @@ class Hour(BaseModel):
     estimate: bool = Field(description="Whether those two rest on other packets than tags")
     coverage: float = Field(description="The share of the hour that `laeq` rests on")
     pollution_share: float | None = Field(description="Of the time that the classifier heard")
-    pollution_level: float | None = Field(description="The energy mean of pollution-related clips")
+    pollution_level: float | None = Field(description="The energy mean of related clips; for tags, of LAeq")
     labels: dict[str, int] = Field(description="Clips by label")
     unknown: int
 
