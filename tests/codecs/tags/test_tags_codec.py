@@ -72,6 +72,21 @@ def test_a_vehicle_counts_for_its_likeliest_kind_and_a_faint_class_for_nothing()
     assert report(tags_of(Bird=0.6, Car=0.3)).pollution is False
 
 
+@pytest.mark.parametrize(
+    ("classes", "label"),
+    [
+        ({"Animal": 0.99, "Domestic animals, pets": 0.98, "Dog": 0.9, "Bark": 0.8}, "Dog"),
+        ({"Animal": 0.9, "Speech": 0.8, "Dog": 0.2}, "Animal"),
+        ({"Vehicle": 0.9, "Rail transport": 0.7, "Train": 0.7}, "Train"),
+        ({"Silence": 0.9, "Inside, small room": 0.5, "Knock": 0.3}, "Knock"),
+        ({"Silence": 0.9, "White noise": 0.5}, "White noise"),
+    ],
+)
+def test_a_clip_is_called_by_the_most_telling_class_of_its_main_source(classes, label):
+    heard = report(tags_of(**classes))
+    assert heard.main.label == label and "Silence" not in [tag.label for tag in heard.tags]
+
+
 def test_the_table_has_every_class_once_and_uses_every_source():
     assert len({each.mid for each in CLASSES}) == len(INDEX_OF_LABEL) == 527
     assert {each.source for each in CLASSES} == {*SOURCES, "vehicle", ""}
@@ -123,6 +138,14 @@ def test_a_few_words_anywhere_in_a_long_clip_count_as_speech():
         mixed[start : start + 16_000] += tone("Speech", 1, amplitude=0.3)
         assert may_hold_speech(open_tagger(), Waveform(mixed, 16_000))
         assert open_tagger().probabilities(Waveform(mixed, 16_000))[0] < 0.01  # The whole clip hides them.
+
+
+def test_faint_words_under_a_steady_noise_count_as_speech():
+    mixed = tone("Truck", 2)
+    mixed[8_000:20_000] += tone("Speech", 0.75, amplitude=0.06)
+    assert open_tagger().run(mixed)[0] < 0.003
+    assert may_hold_speech(open_tagger(), Waveform(mixed, 16_000))
+    assert not may_hold_speech(open_tagger(), Waveform(0 * mixed, 16_000))
 
 
 def test_a_real_tagger_hears_every_voice_and_a_dog(recordings):

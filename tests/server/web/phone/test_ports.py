@@ -1,6 +1,7 @@
 """The page's JavaScript against the conformance vectors and against Python, in a real Chromium."""
 
 import json
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ import stapes
 from stapes.codecs.tags import TagsCodec
 from stapes.codecs.tags.codec import quantised
 from stapes.codecs.tags.packet import BANDS, NO_BAND, write_body
-from stapes.codecs.tags.speech import may_hold_speech
+from stapes.codecs.tags.speech import may_hold_speech, whitened
 from stapes.codecs.tags.tagger import open_tagger
 from stapes.server.web.app import create_app
 from stapes.server.web.phone import links
@@ -85,6 +86,9 @@ def drawn(rng):
 def test_packets_are_the_pinned_ones_and_pythons_but_for_the_bands(page):
     rng = np.random.default_rng(0)
     givens = [vector["given"] for vector in VECTORS["packets"]] + [drawn(rng) for _ in range(20)]
+    # Every class, faint and then just probable enough to name.
+    for value, first in product((0.08, 0.11), (0, 264)):
+        givens.append(drawn(rng) | {"probabilities": [(first + more, value) for more in range(263)]})
     made = [[bytes(map(int, text.split(","))) for text in each] for each in from_javascript(page, givens)]
     assert made == [from_python(given) for given in givens]
     for vector, packets in zip(VECTORS["packets"], made, strict=False):
@@ -126,6 +130,17 @@ def test_the_tagger_hears_what_it_would_in_python(page, rate):
     assert heard[200:-200] == pytest.approx(expected[200:-200], abs=1e-3)
 
 
+@pytest.mark.parametrize("count", [300, 8_192, 32_000])
+def test_speech_is_sought_in_the_same_whitened_sound(page, count):
+    samples = tone("Truck")[:count]
+    script = """async (text) => {
+        const { whitened } = await import("/phone/static/coder/tagger.js");
+        return JSON.stringify([...whitened(Float32Array.from(JSON.parse(text)))]);
+    }"""
+    heard = json.loads(page.evaluate(script, json.dumps(samples.tolist())))
+    np.testing.assert_allclose(heard, whitened(samples), atol=1e-4)
+
+
 def test_a_clip_goes_as_sound_only_if_asked_and_free_of_speech(database, page, tagger, web_runtime):
     page.evaluate(CODER, links.make_link(database, "walk", "https://stapes.example.org").partition("#")[2])
 
@@ -136,9 +151,10 @@ def test_a_clip_goes_as_sound_only_if_asked_and_free_of_speech(database, page, t
 
     truck = tone("Truck", 4.5, 24_000)
     last_word = np.concatenate([truck[:-12_000], tone("Speech", 0.5, 24_000)])
+    faint_word = truck + np.pad(tone("Speech", 0.75, 24_000, amplitude=0.06), 45_000)
     assert may_hold_speech(open_tagger(), Waveform.from_samples(last_word, 24_000))
     assert stapes.decode(coded(truck, True)).db.ndim == 2
-    for samples, takes_sound in (truck, False), (last_word, True), (truck * 1e-5, False):
+    for samples, takes_sound in (truck, False), (last_word, True), (faint_word, True), (truck * 1e-5, False):
         made, expected = map(
             TagsCodec().decode, (coded(samples, takes_sound), stapes.encode(samples, 24_000, "tags"))
         )

@@ -53,7 +53,7 @@ function aWeighted(samples, rate) {
 }
 
 /** In place, for a length that is a power of two. */
-function fft(real, imaginary) {
+export function fft(real, imaginary) {
   const size = real.length;
   for (let at = 1, mirror = 0; at < size; at++) {
     for (let bit = size >> 1; !((mirror ^= bit) & bit); ) bit >>= 1;

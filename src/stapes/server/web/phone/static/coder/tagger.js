@@ -1,11 +1,17 @@
 // The tagger in ONNX Runtime Web. It hears a clip as codecs/tags/tagger.py and speech.py have it do.
 
+import { fft } from "./levels.js";
+
 const RATE = 16000;
 const SHORTEST = RATE / 2;
 const PEAK = 0.5;
 const DEAD_PEAK = 10 ** (-90 / 20);
 const SPEECH_WINDOW = 2 * RATE;
 const SPEECH_HOP = RATE;
+const FRAME = 512;
+const TAPER = new Float64Array(FRAME).map((_, at) => Math.sin((Math.PI * at) / FRAME));
+const LOWEST_HZ = 100;
+const MOST_LIFT = 1e6;
 // The resampler's filter is close to that of soxr, which Python uses.
 const CUTOFF_HZ = 0.955 * (RATE / 2);
 const FILTER_SECONDS = 0.008;
@@ -35,6 +41,31 @@ function lowPass(cutoff, reach, delay) {
     const taper = 0.42 + 0.5 * Math.cos(x / (reach + 1)) + 0.08 * Math.cos((2 * x) / (reach + 1));
     return taper * (x ? Math.sin(2 * cutoff * x) / x : 2 * cutoff);
   });
+}
+
+/** With each frequency's median power made equal, so that a voice stands out of a steady, louder noise. */
+export function whitened(samples) {
+  const hop = FRAME / 2;
+  const spectra = Array.from({ length: Math.max(3, Math.floor(samples.length / hop) - 1) }, (_, frame) => {
+    const real = TAPER.map((taper, at) => taper * (samples[frame * hop + at] ?? 0));
+    const imaginary = new Float64Array(FRAME);
+    fft(real, imaginary);
+    return [real, imaginary];
+  });
+  const steady = TAPER.map((_, bin) => {
+    const powers = Float64Array.from(spectra, ([real, imaginary]) => real[bin] ** 2 + imaginary[bin] ** 2);
+    return powers.sort()[spectra.length >> 1];
+  });
+  const floor = Math.max(...steady) / MOST_LIFT + 1e-12;
+  const isKept = (bin) => (Math.min(bin, FRAME - bin) * RATE) / FRAME > LOWEST_HZ;
+  const gains = steady.map((power, bin) => isKept(bin) / Math.sqrt(power + floor) / FRAME);
+  const joined = new Float32Array((spectra.length + 1) * hop);
+  spectra.forEach((parts, frame) => {
+    const [real, imaginary] = parts.map((part) => part.map((value, bin) => value * gains[bin]));
+    fft(imaginary, real); // With the parts swapped, it is the inverse.
+    real.forEach((value, at) => (joined[frame * hop + at] += value * TAPER[at]));
+  });
+  return joined.subarray(hop, -hop);
 }
 
 export class Tagger {
@@ -72,10 +103,14 @@ export class Tagger {
 
   async mayHoldSpeech(samples) {
     const { classes, probability } = this.manifest.speech;
+    const speaks = async (piece) => {
+      const heard = await this.run(piece);
+      return classes.some((index) => heard[index] >= probability);
+    };
     const last = Math.max(0, samples.length - SPEECH_WINDOW);
     for (let start = 0; ; start = Math.min(start + SPEECH_HOP, last)) {
-      const heard = await this.run(samples.subarray(start, start + SPEECH_WINDOW));
-      if (classes.some((index) => heard[index] >= probability)) return true;
+      const piece = samples.subarray(start, start + SPEECH_WINDOW);
+      if ((await speaks(piece)) || (await speaks(whitened(piece)))) return true;
       if (start === last) return false;
     }
   }
