@@ -16,7 +16,7 @@ _WORK_PER_SAVE = 50  # Saving takes at most about a fiftieth of the run.
 
 
 @dataclass
-class Run:
+class TrainingRun:
     network: torch.nn.Module
     optimiser: torch.optim.Optimizer
     epochs_done: int = 0
@@ -32,7 +32,7 @@ class Checkpoint:
         self._identity = identity
         self._due = -math.inf
 
-    def resume(self, run: Run) -> None:
+    def resume(self, run: TrainingRun) -> None:
         try:
             archive = Archive.load(self._path)
         except ModelError:  # Absent or damaged: the run starts afresh.
@@ -54,7 +54,7 @@ class Checkpoint:
                     state[name] = torch.empty_like(parameter).copy_(moment)
         run.epochs_done, run.best_loss, run.best_epochs_done = archive.facts["progress"]
 
-    def save_if_due(self, run: Run) -> None:
+    def save_if_due(self, run: TrainingRun) -> None:
         start = time.monotonic()
         if start < self._due:
             return

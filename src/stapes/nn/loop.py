@@ -27,7 +27,7 @@ import torch
 from numpy.typing import NDArray
 
 from stapes.errors import ModelError, SettingError
-from stapes.nn.checkpoint import Checkpoint, Run
+from stapes.nn.checkpoint import Checkpoint, TrainingRun
 from stapes.nn.training import Recipe, Training
 from stapes.util.arrays import Ints
 from stapes.util.progress import track
@@ -68,7 +68,7 @@ def train(
             weights = (tensor.cpu().numpy() for tensor in network.state_dict().values())
             settings = (recipe, training.preset, training.seed, steps, validation is None)
             checkpoint = Checkpoint(training.checkpoint, _identity(settings, weights, depends_on))
-        run = Run(network.to(device), _optimiser(network, recipe))
+        run = TrainingRun(network.to(device), _optimiser(network, recipe))
         if checkpoint:
             checkpoint.resume(run)
 
@@ -111,7 +111,7 @@ def choose_device(name: str) -> torch.device:
     return device
 
 
-def _train_epoch(run: Run, recipe: Recipe, losses: Iterable[torch.Tensor], steps: int) -> None:
+def _train_epoch(run: TrainingRun, recipe: Recipe, losses: Iterable[torch.Tensor], steps: int) -> None:
     run.network.train()
     for step, loss in enumerate(losses):
         if not loss.isfinite():
@@ -127,7 +127,9 @@ def _train_epoch(run: Run, recipe: Recipe, losses: Iterable[torch.Tensor], steps
     run.epochs_done += 1
 
 
-def _validate(run: Run, batches: Iterable[Batch], batch_loss: Callable[[Batch], torch.Tensor]) -> None:
+def _validate(
+    run: TrainingRun, batches: Iterable[Batch], batch_loss: Callable[[Batch], torch.Tensor]
+) -> None:
     run.network.eval()
     with torch.no_grad():
         losses, sizes = zip(*((float(batch_loss(batch)), len(batch[0])) for batch in batches), strict=True)

@@ -15,7 +15,7 @@ from stapes.lab.harness.codec_under_test import CodecUnderTest
 from stapes.lab.harness.packet_cache import PacketCache
 from stapes.lab.harness.recordings import Recording
 from stapes.signal.rungs import Features, Waveform
-from stapes.tasks.classify.base import Heard, Network
+from stapes.tasks.classify.base import Network, NetworkInput
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class DecodeCache:
     code: str
     cache: PacketCache
 
-    def heard(self, candidate: CodecUnderTest, recording: Recording) -> Heard:
+    def heard(self, candidate: CodecUnderTest, recording: Recording) -> NetworkInput:
         if code_key(type(self.network)) != self.code:
             raise SettingError("a worker has other code for the network: start again")
         try:
@@ -35,7 +35,7 @@ class DecodeCache:
         except StapesError as error:
             raise ModelError(f"{recording.path}: {error}") from error
 
-    def _heard_once(self, codec: Codec, packet: bytes, folder: Path) -> Heard:
+    def _heard_once(self, codec: Codec, packet: bytes, folder: Path) -> NetworkInput:
         """Networks of one family share what they hear, and all share the decoded sound."""
 
         def hear() -> Archive:
@@ -44,7 +44,7 @@ class DecodeCache:
             return Archive("heard", 1, {"level": heard.level}, {"values": heard.values})
 
         kept = _kept(folder / self.code, packet, hear)
-        return Heard(kept.arrays["values"], kept.facts["level"])
+        return NetworkInput(kept.arrays["values"], kept.facts["level"])
 
 
 class _CachingDecoder:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from stapes.lab.detect.layouts import Machine, MachineFile
+from stapes.lab.detect.layouts import BenchMachine, MachineFile
 from stapes.lab.harness.recordings import Recording
 from stapes.util.arrays import Bools
 
@@ -51,7 +51,9 @@ class Dataset:
         return [clip for section in self.sections for clip in section.test]
 
 
-def make_dataset(machine: Machine, usable: Mapping[Path, Recording], fail: Callable[[str], None]) -> Dataset:
+def make_dataset(
+    machine: BenchMachine, usable: Mapping[Path, Recording], fail: Callable[[str], None]
+) -> Dataset:
     """It has no sections if nothing can be scored. `fail` is told what is left out."""
     test = [entry for entry in machine.test if entry.path in usable]
     tested = {usable[entry.path].key: entry.path for entry in test}

@@ -38,7 +38,7 @@ class MachineFile:
 
 
 @dataclass(frozen=True)
-class Machine:
+class BenchMachine:
     name: str
     """Its folder's name, with as many parents as set it apart from the others."""
     train: list[MachineFile]
@@ -47,7 +47,7 @@ class Machine:
     """As in 2021, which keeps, scores and submits each domain's test clips on their own."""
 
 
-def find_machines(folders: Sequence[Path], fail: Callable[[str], None]) -> list[Machine]:
+def find_machines(folders: Sequence[Path], fail: Callable[[str], None]) -> list[BenchMachine]:
     """Every machine at or below `folders`, its clips in natural order. `fail` is told what is left out."""
     found: dict[Path, _Parts] = {}
     for folder in folders:
@@ -108,7 +108,7 @@ def _distinct_name(path: Path, paths: Sequence[Path]) -> str:
     return "/".join(path.parts[1:][-depth:]).encode(errors="backslashreplace").decode()
 
 
-def _machine(children: _Parts, name: str, fail: Callable[[str], None]) -> Machine:
+def _machine(children: _Parts, name: str, fail: Callable[[str], None]) -> BenchMachine:
     train = []
     for entry in _entries(children["train"], "", fail):
         if entry.faulty:
@@ -124,7 +124,7 @@ def _machine(children: _Parts, name: str, fail: Callable[[str], None]) -> Machin
     # The official baseline's script copies both domains of 2021 into `test`.
     copied = {entry.name for entry in apart}
     together = _entries(children["test"], "", fail) if "test" in children else []
-    return Machine(
+    return BenchMachine(
         name, train, apart + [entry for entry in together if entry.name not in copied], bool(apart)
     )
 

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, delete, func, select
 
 from stapes.errors import SettingError
 from stapes.server.air.stamps import Stamps
-from stapes.server.air.tables import AirTable, Reading
+from stapes.server.air.tables import AirReading, AirTable
 from stapes.server.db.database import Database, upsert
 from stapes.server.db.schema import AnyRow, air_readings, quarters, sensors
 from stapes.server.fleet.sensor import Sensor, get_sensor
@@ -99,7 +99,7 @@ def store(
     sensor: Sensor,
     station: str,
     position: Position | None,
-    readings: Sequence[Reading],
+    readings: Sequence[AirReading],
     missing: int = 0,
     stamps: Stamps = "instant",
 ) -> Stored:

@@ -31,7 +31,7 @@ _IN_THOUSANDS = re.compile(r"-?\d{1,3}([,.\s])\d{3}(?!\1)[,.]\d+")
 _GROUPED = re.compile(r"-?[1-9]\d{0,2},\d{3}")
 
 
-class Reading(NamedTuple):
+class AirReading(NamedTuple):
     quantity: str
     time: int
     value: float
@@ -86,7 +86,7 @@ class AirTable:
 
     def read(
         self, station: str, zone: tzinfo | None, stamps: Stamps | None
-    ) -> tuple[list[Reading], int, Stamps]:
+    ) -> tuple[list[AirReading], int, Stamps]:
         """Its readings, how many cells held none, and how its times were taken.
 
         What the file says of itself comes first, so that one command can take files of several kinds.
@@ -101,7 +101,7 @@ class AirTable:
         except SettingError as error:
             raise SettingError(f"{self._sheet.source}: {error}") from None
         readings = [
-            Reading(name, time, value)
+            AirReading(name, time, value)
             for name, values in columns.items()
             for time, value in zip(times, values, strict=True)
             if QUANTITIES[name].lowest <= value <= QUANTITIES[name].highest

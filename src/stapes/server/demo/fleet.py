@@ -25,7 +25,7 @@ _STOPPED_GAIN = 0.01
 
 
 @dataclass(frozen=True)
-class Machine:
+class DemoMachine:
     name: str
     story: Callable[[float], Pump | None] = lambda _: Pump()
     """The pump at an age in hours, or None while it is switched off."""
@@ -47,15 +47,15 @@ class Machine:
 
 
 MACHINES = (
-    Machine("Condensate pump", lambda hour: Pump(bearing_wear=0.8 * (30 < hour < 35))),
-    Machine("Cooling pump 2", lambda hour: Pump(bearing_wear=round(min(max(hour - 52, 0), 12)) / 12)),
-    Machine("Boiler feed pump", lambda hour: Pump(shaft_hz=24.5 if hour < 66 else 23.2)),
-    Machine("Slurry pump", lambda hour: Pump(bearing_wear=0.6 * (hour > 62) + 7 * (hour > 70))),
-    Machine("Cooling pump 1"),
-    Machine("Booster pump", is_noisy=lambda hour: 67.9 < hour < 69.1),
-    Machine("Wash-down pump", lambda hour: Pump() if hour < 67 else None, group="Utilities"),
-    Machine("Sump pump", last_hour=63, group="Utilities"),
-    Machine("Dosing pump", first_hour=45, baseline_clips=1_000),
+    DemoMachine("Condensate pump", lambda hour: Pump(bearing_wear=0.8 * (30 < hour < 35))),
+    DemoMachine("Cooling pump 2", lambda hour: Pump(bearing_wear=round(min(max(hour - 52, 0), 12)) / 12)),
+    DemoMachine("Boiler feed pump", lambda hour: Pump(shaft_hz=24.5 if hour < 66 else 23.2)),
+    DemoMachine("Slurry pump", lambda hour: Pump(bearing_wear=0.6 * (hour > 62) + 7 * (hour > 70))),
+    DemoMachine("Cooling pump 1"),
+    DemoMachine("Booster pump", is_noisy=lambda hour: 67.9 < hour < 69.1),
+    DemoMachine("Wash-down pump", lambda hour: Pump() if hour < 67 else None, group="Utilities"),
+    DemoMachine("Sump pump", last_hour=63, group="Utilities"),
+    DemoMachine("Dosing pump", first_hour=45, baseline_clips=1_000),
 )
 
 

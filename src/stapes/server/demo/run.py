@@ -31,7 +31,7 @@ from stapes.server.demo.fleet import (
     HISTORY_HOURS,
     MACHINES,
     PAST_EVERY,
-    Machine,
+    DemoMachine,
 )
 from stapes.server.demo.streets import STREET_SECONDS, STREETS, Street
 from stapes.server.demo.town import send_air, send_walks
@@ -129,7 +129,7 @@ def send_live(database: Database, now: float) -> None:
     with database.read() as connection:
         rows = connection.execute(select(*sensors.c["id", "created_at"])).all()
     # Ids were given in this order, and are never used twice.
-    cast: dict[int, Machine | Street] = dict(enumerate([*MACHINES, *STREETS], 1))
+    cast: dict[int, DemoMachine | Street] = dict(enumerate([*MACHINES, *STREETS], 1))
     for sensor_id, created_at in rows:
         member, born = cast.get(sensor_id), int(created_at)
         age = int(now) - born
@@ -154,7 +154,9 @@ def _record(packet: bytes, born: int, age: int, seconds: int = CLIP_SECONDS) -> 
     return Record(packet, _STREAM, age, born + age, age, seconds)
 
 
-def _send_pump(database: Database, sensor_id: int, machine: Machine, born: int, ages: Sequence[int]) -> None:
+def _send_pump(
+    database: Database, sensor_id: int, machine: DemoMachine, born: int, ages: Sequence[int]
+) -> None:
     store.take(database, sensor_id, "heartbeat", Heartbeat(PAST_EVERY, replay=("opus",)).to_bytes())
     records = [_record(machine.packet(age), born, age) for age in ages]
     for clip in store.take_packets(database, sensor_id, to_bytes(records)).wanted:

@@ -9,7 +9,7 @@ from stapes.codecs.container import Record, to_bytes
 from stapes.server.admin import manage
 from stapes.server.air import readings
 from stapes.server.air.hourly import hours_of
-from stapes.server.air.tables import Reading
+from stapes.server.air.tables import AirReading
 from stapes.server.db.database import Database
 from stapes.server.db.rollups import HOUR
 from stapes.server.demo.streets import STREET_SECONDS, STREETS, Street
@@ -55,7 +55,7 @@ def send_air(database: Database, start: float, end: float) -> None:
         "temperature": 11 + 4 * np.cos((of_day - 15) * np.pi / 12) - weather,
     }
     simulated = [
-        Reading(name, hour + HOUR // 2, round(value, 1))
+        AirReading(name, hour + HOUR // 2, round(value, 1))
         for name, values in series.items()
         for hour, value in zip(hours.starts.tolist(), values.tolist(), strict=True)
     ]

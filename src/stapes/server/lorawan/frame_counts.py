@@ -24,7 +24,7 @@ _SAVE = Prepared(update(frame_counts).where(_OWN))
 
 
 @dataclass
-class Run:
+class CounterRun:
     """Counters that rose without starting over."""
 
     session: str
@@ -50,7 +50,7 @@ class Run:
         return False
 
 
-def count(runs: list[Run], session: str, counter: int, when: float) -> tuple[int, int]:
+def count(runs: list[CounterRun], session: str, counter: int, when: float) -> tuple[int, int]:
     """Take a frame into the runs. Gives the change in frames received, and in frames lost."""
     same = [run for run in runs if run.session == session]
     run = next((run for run in reversed(same) if run.began <= when), same[0] if same else None)
@@ -64,7 +64,7 @@ def count(runs: list[Run], session: str, counter: int, when: float) -> tuple[int
         return 1, lost
     if run and (counter == run.last or when <= run.ended):  # It came before, by this route or another.
         return 0, 0
-    new, lost = Run(session, counter, counter, when, when), 0
+    new, lost = CounterRun(session, counter, counter, when, when), 0
     if runs and when >= runs[-1].ended and 1 < counter <= _LONGEST_GAP:
         new.first, lost = 1, new.skip(1, counter)  # A counter starts over at 0, or in some stacks at 1.
     runs[:] = sorted([*runs, new], key=lambda each: each.began)[-_RUNS_KEPT:]
@@ -83,7 +83,7 @@ def lock_device(connection: Connection, sensor_id: int) -> AnyRow:
 def count_frame(connection: Connection, sensor_id: int, dev_eui: str, uplink: Uplink) -> None:
     """All ports share one counter, so every uplink is counted, whatever it holds."""
     counts = lock_device(connection, sensor_id)
-    runs = [Run(**run) for run in counts.runs if run["session"].startswith(dev_eui)]
+    runs = [CounterRun(**run) for run in counts.runs if run["session"].startswith(dev_eui)]
     received, lost = count(runs, f"{dev_eui} {uplink.session}", uplink.counter, uplink.time or time.time())
     if lost >= _LOGGED_GAP:
         log.warning("%d frames of %s were lost, on the air or on their way here", lost, dev_eui)

@@ -44,7 +44,7 @@ def cells_of(latitudes: Floats, longitudes: Floats, metres: int) -> Floats:
 
 
 @dataclass(slots=True)
-class Sound:
+class PlaceSums:
     """What was heard at a place. Calibrated and uncalibrated levels are never summed together."""
 
     seconds: float = 0
@@ -75,7 +75,7 @@ class Sound:
         return max(sorted(filter(None, self.sources)), key=self.sources.__getitem__, default=None)
 
 
-def gather(connection: Connection, start: int, end: int, metres: int) -> tuple[int, dict[Bounds, Sound]]:
+def gather(connection: Connection, start: int, end: int, metres: int) -> tuple[int, dict[Bounds, PlaceSums]]:
     """The cells of a span of time, and their size, which is larger than `metres` if they are too many."""
     phones = {row.id: row for row in connection.execute(select(sensors).where(sensors.c.kind == "phone"))}
     of_phones = clips.c.sensor_id.in_(select(sensors.c.id).where(sensors.c.kind == "phone"))
@@ -102,7 +102,7 @@ def gather(connection: Connection, start: int, end: int, metres: int) -> tuple[i
         own[0] += time
         own[1] += heard
     bounds = list(map(Bounds._make, edges[:, first].T.tolist()))
-    cells: dict[Bounds, Sound] = defaultdict(Sound)
+    cells: dict[Bounds, PlaceSums] = defaultdict(PlaceSums)
     for (at, sensor_id, source), (time, heard) in sums.items():
         if phone := phones.get(sensor_id):
             sound = cells[bounds[at]]

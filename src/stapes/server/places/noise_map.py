@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, func, select
 
 from stapes.server.db.schema import quarter_sounds, quarters, sensors
-from stapes.server.places.cells import Bounds, Sound, gather
+from stapes.server.places.cells import Bounds, PlaceSums, gather
 from stapes.server.places.geometry import Position
 from stapes.server.survey import totals
 
@@ -19,13 +19,13 @@ class Site(NamedTuple):
     id: int
     name: str
     position: Position
-    sound: Sound
+    sound: PlaceSums
 
 
 @dataclass(frozen=True)
 class NoiseMap:
     sites: list[Site]
-    cells: dict[Bounds, Sound]
+    cells: dict[Bounds, PlaceSums]
     metres: int
 
     def geojson(self) -> dict[str, Any]:
@@ -54,7 +54,7 @@ def noise_map(
         quarters.c.sensor_id.in_(ids),
         quarters.c.start.between(start, end - 1),
     )
-    sounds: dict[int, Sound] = defaultdict(Sound)
+    sounds: dict[int, PlaceSums] = defaultdict(PlaceSums)
     keys = quarter_sounds.c["sensor_id", "source"]
     within = quarter_sounds.c.sensor_id.in_(ids), quarter_sounds.c.start.between(start, end - 1)
     by_source = select(*keys, func.sum(quarter_sounds.c.seconds)).where(*within).group_by(*keys)
@@ -72,7 +72,7 @@ def noise_map(
     return NoiseMap(sites, cells, size)
 
 
-def _feature(shape: str, coordinates: Any, sound: Sound, **properties: Any) -> dict[str, Any]:
+def _feature(shape: str, coordinates: Any, sound: PlaceSums, **properties: Any) -> dict[str, Any]:
     levels = {"laeq": sound.laeq, "laeq_dbfs": sound.laeq_dbfs}
     properties |= {name: None if level is None else round(level, 1) for name, level in levels.items()}
     properties |= {"source": sound.source, "seconds": round(sound.seconds, 1)}

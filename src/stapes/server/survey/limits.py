@@ -10,7 +10,7 @@ from stapes.server.db.schema import quarter_sounds, quarters
 from stapes.server.fleet.events import record_event
 from stapes.server.fleet.sensor import Sensor
 from stapes.server.survey.indicators import beginning, period_of, site_zone
-from stapes.server.survey.totals import Heard, heard_by, sounds_by
+from stapes.server.survey.totals import LevelSums, heard_by, sounds_by
 from stapes.server.text import iso
 
 _LEAST_SECONDS = 30
@@ -69,7 +69,7 @@ def _tell_if_over(connection: Connection, sensor: Sensor, hour: int, period: str
     return True
 
 
-def _gives_average(sensor: Sensor, heard: Heard, hour: int) -> bool:
+def _gives_average(sensor: Sensor, heard: LevelSums, hour: int) -> bool:
     """Whether the hour is over, and was sampled whatever its loudness."""
     is_over = (sensor.clip_time or 0) >= hour + HOUR
     return is_over and not sensor.triggered and heard.seconds >= _LEAST_SECONDS

@@ -9,7 +9,7 @@ from stapes.server.db.rollups import HOUR, mean_level
 from stapes.server.db.schema import quarter_sounds, quarters
 
 
-class Heard(NamedTuple):
+class LevelSums(NamedTuple):
     """Sums of the columns of `schema.quarters`."""
 
     seconds: float
@@ -34,19 +34,19 @@ class Heard(NamedTuple):
         """Of the named time, that which was pollution-related. None if nothing could be told either way."""
         return self.related_seconds / self.named_seconds if self.sorted_seconds > 0 else None
 
-    def all_triggered(self) -> "Heard":
+    def all_triggered(self) -> "LevelSums":
         """As it counts for a sensor whose owner says that loudness chooses its clips."""
         return self._replace(seconds=0, energy=0, triggered_seconds=self.all_seconds)
 
 
-class Sound(NamedTuple):
+class SoundSums(NamedTuple):
     name: str
     """Of a source or a label. It is empty for sound that has none."""
     seconds: float
     energy: float
 
 
-_SUMS = *(func.sum(quarters.c[name]) for name in Heard._fields[:-1]), func.max(quarters.c.lafmax)
+_SUMS = *(func.sum(quarters.c[name]) for name in LevelSums._fields[:-1]), func.max(quarters.c.lafmax)
 
 
 def hour_from(origin: int, table: Table = quarters) -> ColumnElement[int]:
@@ -58,23 +58,23 @@ def hour_from(origin: int, table: Table = quarters) -> ColumnElement[int]:
 
 def heard_by(
     connection: Connection, key: ColumnElement[Any], *conditions: ColumnElement[bool]
-) -> dict[int, Heard]:
+) -> dict[int, LevelSums]:
     query = select(key, *_SUMS).where(quarters.c.lafmax.is_not(None), *conditions).group_by(key).order_by(key)
-    return {int(row[0]): Heard._make(row[1:]) for row in connection.execute(query)}
+    return {int(row[0]): LevelSums._make(row[1:]) for row in connection.execute(query)}
 
 
-def total_of(parts: Iterable[Heard]) -> Heard:
+def total_of(parts: Iterable[LevelSums]) -> LevelSums:
     *sums, maxima = zip(*parts, strict=True)
-    return Heard._make([*map(sum, sums), max(maxima)])
+    return LevelSums._make([*map(sum, sums), max(maxima)])
 
 
 def sounds_by(
     connection: Connection, name: ColumnElement[str], *conditions: ColumnElement[bool]
-) -> list[Sound]:
+) -> list[SoundSums]:
     """By `source` or `label` of `quarter_sounds`, with the most energy first."""
     sums = func.sum(quarter_sounds.c.seconds), func.sum(quarter_sounds.c.energy)
     query = select(name, *sums).where(*conditions).group_by(name).order_by(sums[1].desc(), name)
-    return list(map(Sound._make, connection.execute(query)))
+    return list(map(SoundSums._make, connection.execute(query)))
 
 
 def loudest_clips(connection: Connection, *conditions: ColumnElement[bool]) -> dict[int, int]:

@@ -38,7 +38,7 @@ Runner = Callable[[Floats], Sequence[Floats]]
 
 
 @dataclass(frozen=True, eq=False)
-class Heard:
+class NetworkInput:
     """One packet as a network takes it."""
 
     values: NDArray[Any]
@@ -83,22 +83,22 @@ class Network(ABC):
         """Before any long work: fetch what is needed, and refuse a codec that delivers too little."""
 
     @abstractmethod
-    def hear(self, codec: Decoder, packet: bytes) -> Heard:
+    def hear(self, codec: Decoder, packet: bytes) -> NetworkInput:
         """The same for every network of a family."""
 
     @abstractmethod
-    def batch(self, heard: Heard) -> Floats:
+    def batch(self, heard: NetworkInput) -> Floats:
         """The graph's input for one clip: the whole of it, or several crops whose outputs are averaged."""
 
     @abstractmethod
     def fit(
-        self, clips: Sequence[Sequence[Heard]], labels: Ints, classes: int, training: Training
+        self, clips: Sequence[Sequence[NetworkInput]], labels: Ints, classes: int, training: Training
     ) -> NDArray[np.uint8]:
         """An exported graph that gives logits and an embedding. A coding is listed as often as it counts."""
 
     def fit_for_use(
         self,
-        clips: Sequence[Sequence[Heard]],
+        clips: Sequence[Sequence[NetworkInput]],
         labels: Ints,
         held: Bools,
         codecs: Sequence[Codec],
@@ -115,7 +115,7 @@ class Network(ABC):
         """What `fit` gave, ready to run."""
         return Graph(exported)
 
-    def outputs(self, graph: Runner, heard: Heard) -> tuple[Floats, Floats]:
+    def outputs(self, graph: Runner, heard: NetworkInput) -> tuple[Floats, Floats]:
         """One clip's logits and embedding."""
         logits, embedding = graph(self.batch(heard))
         return logits.mean(axis=0), embedding.mean(axis=0)

@@ -10,7 +10,7 @@ from stapes.codecs.base import Codec
 from stapes.codecs.files.records import holds_packets, recoded, stored_records
 from stapes.errors import MissingDependencyError, PacketError, SettingError, StapesError
 from stapes.signal.reading import ReadOptions, read_clips
-from stapes.tasks.classify.base import Heard, Network
+from stapes.tasks.classify.base import Network, NetworkInput
 from stapes.tasks.classify.datasets.discovery import Entry, Report
 from stapes.util.progress import track
 
@@ -23,7 +23,7 @@ _PAUSE_DB = 30.0  # A clip this far below its file's loudest is a pause, and not
 class TrainingClip:
     label: str
     recording: str
-    codings: Sequence[Heard]
+    codings: Sequence[NetworkInput]
     seconds: float
     finest: int
     """The setting of its last coding, which for a stored packet is the packet's own."""

@@ -14,7 +14,7 @@ from stapes.signal.grid import Grid, mel_edges
 from stapes.signal.rungs import Waveform
 from stapes.signal.spectrum import log_mel
 from stapes.tasks.classify.backbone.inputs import STEPS_PER_DB, Picture, scaled
-from stapes.tasks.classify.base import Heard, Network
+from stapes.tasks.classify.base import Network, NetworkInput
 from stapes.util.arrays import Floats, Ints
 
 PUBLISHED = (
@@ -64,15 +64,15 @@ class ThreeMel(Network):
                 raise SettingError(f"name a timm model or its folder, as in three-mel:{PUBLISHED[0]}")
             check(member.source)
 
-    def hear(self, codec: Decoder, packet: bytes) -> Heard:
+    def hear(self, codec: Decoder, packet: bytes) -> NetworkInput:
         sound, level = decoded(codec, packet)
-        return Heard(three_pictures(sound), level)
+        return NetworkInput(three_pictures(sound), level)
 
-    def batch(self, heard: Heard) -> Floats:
+    def batch(self, heard: NetworkInput) -> Floats:
         return scaled(heard.values / STEPS_PER_DB)[None]
 
     def fit(
-        self, clips: Sequence[Sequence[Heard]], labels: Ints, classes: int, training: Training
+        self, clips: Sequence[Sequence[NetworkInput]], labels: Ints, classes: int, training: Training
     ) -> NDArray[np.uint8]:
         from stapes.papers.two_stage.classifiers.three_mel_training import fine_tune
 

@@ -12,7 +12,7 @@ from stapes.nn.training import Training
 from stapes.papers.two_stage.classifiers.trimming import decoded, require_sound, sounding_part
 from stapes.papers.two_stage.classifiers.waveform_crops import even_crops, samples_of
 from stapes.signal.rungs import Waveform
-from stapes.tasks.classify.base import Heard, Network, Runner, mean_opinion
+from stapes.tasks.classify.base import Network, NetworkInput, Runner, mean_opinion
 from stapes.util.arrays import Floats, Ints
 
 
@@ -26,19 +26,19 @@ class _OnSamples(Network):
             raise SettingError(f"the network {self.family} takes nothing after its name")
         require_sound(self.name, codec)
 
-    def hear(self, codec: Decoder, packet: bytes) -> Heard:
+    def hear(self, codec: Decoder, packet: bytes) -> NetworkInput:
         sound, level = decoded(codec, packet)
-        return Heard(samples_of(sounding_part(sound.resampled(self.rate).samples, self.rate)), level)
+        return NetworkInput(samples_of(sounding_part(sound.resampled(self.rate).samples, self.rate)), level)
 
-    def batch(self, heard: Heard) -> Floats:
+    def batch(self, heard: NetworkInput) -> Floats:
         return even_crops(heard.values, self.crop)
 
-    def outputs(self, graph: Runner, heard: Heard) -> tuple[Floats, Floats]:
+    def outputs(self, graph: Runner, heard: NetworkInput) -> tuple[Floats, Floats]:
         logits, embeddings = graph(self.batch(heard))
         return mean_opinion(logits), embeddings.mean(axis=0)
 
     def fit(
-        self, clips: Sequence[Sequence[Heard]], labels: Ints, classes: int, training: Training
+        self, clips: Sequence[Sequence[NetworkInput]], labels: Ints, classes: int, training: Training
     ) -> NDArray[np.uint8]:
         from stapes.papers.two_stage.classifiers.waveform_training import fit_on_crops
 
@@ -70,7 +70,7 @@ class CompressedCnn(_OnSamples):
             )
         super().prepare(codec)
 
-    def hear(self, codec: Decoder, packet: bytes) -> Heard:
+    def hear(self, codec: Decoder, packet: bytes) -> NetworkInput:
         """The bottleneck has a scale of its own, so the level is the decoded sound's."""
         part = sounding_part(codec.features(packet).values.ravel(), self.rate)
-        return Heard(samples_of(part), decoded(codec, packet)[1])
+        return NetworkInput(samples_of(part), decoded(codec, packet)[1])

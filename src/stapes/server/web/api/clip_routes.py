@@ -27,7 +27,7 @@ from stapes.server.db.verdicts import ClipVerdict
 from stapes.server.errors import GoneError
 from stapes.server.fleet.clip_search import judged_as
 from stapes.server.fleet.sensor import get_sensor
-from stapes.server.survey.totals import Heard, heard_by, hour_from
+from stapes.server.survey.totals import LevelSums, heard_by, hour_from
 from stapes.server.web.api import schemas
 from stapes.server.web.api.schemas import Before, Id, Limit, OptionalId, Score, Time
 from stapes.server.web.dependencies import Admin, Db, Reader
@@ -127,7 +127,7 @@ def list_hours(
     if until is not None:
         query = query.where(hours.c.hour < until)
     labels: dict[int, dict[str, int]] = defaultdict(dict)
-    heard: dict[int, Heard] = {}
+    heard: dict[int, LevelSums] = {}
     with db.read() as connection:
         sensor = get_sensor(connection, sensor_id)
         rows = connection.execute(query.order_by(hours.c.hour.desc()).limit(limit)).all()
@@ -144,7 +144,7 @@ def list_hours(
     return [_hour(row, labels[row.hour], heard.get(row.hour), sensor.calibration) for row in rows]
 
 
-def _hour(row: AnyRow, labels: dict[str, int], heard: Heard | None, offset: float | None) -> schemas.Hour:
+def _hour(row: AnyRow, labels: dict[str, int], heard: LevelSums | None, offset: float | None) -> schemas.Hour:
     return schemas.Hour.model_validate(
         {
             **row._asdict(),

@@ -14,7 +14,7 @@ from stapes.server.air.comparison import compare
 from stapes.server.air.hourly import hours_of, latest_end
 from stapes.server.air.quantities import QUANTITIES
 from stapes.server.air.stamps import Stamps
-from stapes.server.air.tables import Reading
+from stapes.server.air.tables import AirReading
 from stapes.server.fleet.sensor import get_sensor
 from stapes.server.labels import corrections, site_head
 from stapes.server.places.cells import CELL_METRES
@@ -89,7 +89,7 @@ def add_readings(db: Db, _: Admin, body: NewReadings) -> readings.Stored:
             raise SettingError(f"{each.time} is no time of a reading")
         scale, offset = quantity.conversion(each.unit)
         if each.value is not None and quantity.lowest <= each.value * scale + offset <= quantity.highest:
-            taken.append(Reading(quantity.name, int(each.time.timestamp()), each.value * scale + offset))
+            taken.append(AirReading(quantity.name, int(each.time.timestamp()), each.value * scale + offset))
     station = body.station and checked_name(body.station)
     return readings.store(db, sensor, station, position, taken, len(body.readings) - len(taken))
 

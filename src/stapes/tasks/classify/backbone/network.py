@@ -12,7 +12,7 @@ from stapes.nn.training import Training
 from stapes.signal.rungs import Digest, Tags
 from stapes.tasks.classify.backbone.inputs import loudest_part, picture_of
 from stapes.tasks.classify.backbone.scenes import Scenes
-from stapes.tasks.classify.base import Fitted, Heard, Network
+from stapes.tasks.classify.base import Fitted, Network, NetworkInput
 from stapes.util.arrays import Bools, Floats, Ints
 
 _HELD_SCENES = 200
@@ -30,14 +30,14 @@ class Backbone(Network):
             raise SettingError(f"{codec.spec} holds no spectrogram to name a sound by: use --bitrate 400")
         PooledBackbone(self.name, 2)
 
-    def hear(self, codec: Decoder, packet: bytes) -> Heard:
-        return Heard(*picture_of(codec.decode(packet)))
+    def hear(self, codec: Decoder, packet: bytes) -> NetworkInput:
+        return NetworkInput(*picture_of(codec.decode(packet)))
 
-    def batch(self, heard: Heard) -> Floats:
+    def batch(self, heard: NetworkInput) -> Floats:
         return loudest_part(heard.values)[None]
 
     def fit(
-        self, clips: Sequence[Sequence[Heard]], labels: Ints, classes: int, training: Training
+        self, clips: Sequence[Sequence[NetworkInput]], labels: Ints, classes: int, training: Training
     ) -> NDArray[np.uint8]:
         from stapes.tasks.classify.backbone.training import fine_tune
 
@@ -46,7 +46,7 @@ class Backbone(Network):
 
     def fit_for_use(
         self,
-        clips: Sequence[Sequence[Heard]],
+        clips: Sequence[Sequence[NetworkInput]],
         labels: Ints,
         held: Bools,
         codecs: Sequence[Codec],

@@ -13,7 +13,7 @@ from stapes.codecs.tags.audioset import CLASSES
 from stapes.errors import ModelError, PacketError, SettingError
 from stapes.nn.training import Training
 from stapes.signal.rungs import Tags
-from stapes.tasks.classify.base import HEAD, Heard, Network
+from stapes.tasks.classify.base import HEAD, Network, NetworkInput
 from stapes.tasks.model_file import opening_model
 from stapes.util.arrays import Floats, Ints
 
@@ -100,15 +100,15 @@ class Head(Network):
         if codec.rung is not Tags:
             raise SettingError(f"the head learns from tags, and not from {codec.spec}: use --codec tags")
 
-    def hear(self, codec: Decoder, packet: bytes) -> Heard:
+    def hear(self, codec: Decoder, packet: bytes) -> NetworkInput:
         tags = cast(Tags, codec.decode(packet[: codec.value]))
-        return Heard(features(tags), tags.laeq)
+        return NetworkInput(features(tags), tags.laeq)
 
-    def batch(self, heard: Heard) -> Floats:
+    def batch(self, heard: NetworkInput) -> Floats:
         return heard.values[None]
 
     def fit(
-        self, clips: Sequence[Sequence[Heard]], labels: Ints, classes: int, training: Training
+        self, clips: Sequence[Sequence[NetworkInput]], labels: Ints, classes: int, training: Training
     ) -> NDArray[np.uint8]:
         rows = np.array([heard.values for codings in clips for heard in codings])
         return Regression.fit(rows, labels.repeat([len(codings) for codings in clips]), classes).exported()

@@ -12,7 +12,7 @@ from stapes.server.db.schema import quarter_sounds, quarters
 from stapes.server.fleet.sensor import Sensor
 from stapes.server.survey import indicators, percentiles, totals
 from stapes.server.survey.sound_events import SoundEvent, events_among
-from stapes.server.survey.totals import Heard, Sound
+from stapes.server.survey.totals import LevelSums, SoundSums
 from stapes.server.web.dashboard.charts.svg import Axis, Plot
 from stapes.server.web.dashboard.local_time import HOUR, Clock
 from stapes.server.web.dashboard.rendering import weighted
@@ -29,7 +29,7 @@ class Share(NamedTuple):
 
 
 class Week(NamedTuple):
-    days: dict[date, dict[int, tuple[int, Heard]]]
+    days: dict[date, dict[int, tuple[int, LevelSums]]]
     """By the hour on the clock, when it began and what was heard."""
     low: float
     high: float
@@ -38,7 +38,7 @@ class Week(NamedTuple):
 class Soundscape(NamedTuple):
     start: int
     end: int
-    total: Heard
+    total: LevelSums
     coverage: float
     l10: float | None
     l90: float | None
@@ -49,7 +49,7 @@ class Soundscape(NamedTuple):
     """Of the energy."""
     labels: list[Share]
     """Of the time."""
-    hours: list[tuple[int, Heard, str]]
+    hours: list[tuple[int, LevelSums, str]]
     """The latest, each with its commonest sound."""
     days: list[indicators.Indicators]
     """At least a week of them, the latest first."""
@@ -101,7 +101,7 @@ def soundscape(
     )
 
 
-def coverage(heard: Heard, window: tuple[int, int], clock: Clock) -> float:
+def coverage(heard: LevelSums, window: tuple[int, int], clock: Clock) -> float:
     """The share that was heard, of the window as far as it has passed."""
     start, end = window
     return min(1, heard.all_seconds / max(min(end, clock.now) - start, 1))
@@ -117,7 +117,7 @@ def commonest(
 
 
 def share_plot(
-    by_hour: Mapping[int, Heard], x: Axis, address: Callable[[int], str] | None, clock: Clock
+    by_hour: Mapping[int, LevelSums], x: Axis, address: Callable[[int], str] | None, clock: Clock
 ) -> Plot:
     plot = Plot("Pollution-related share by hour", x, Axis(0, 1, [(0, "0%"), (0.5, "50%"), (1, "100%")]))
     shares = {hour: heard.share or 0 for hour, heard in by_hour.items() if heard.named_seconds}
@@ -129,20 +129,20 @@ def share_plot(
     return plot
 
 
-def _by_hour(connection: Connection, sensor: Sensor, start: int, end: int) -> dict[int, Heard]:
+def _by_hour(connection: Connection, sensor: Sensor, start: int, end: int) -> dict[int, LevelSums]:
     own = quarters.c.sensor_id == sensor.id, quarters.c.start.between(start, end - 1)
     by_hour = totals.heard_by(connection, totals.hour_from(start), *own)
     return {hour: heard.all_triggered() for hour, heard in by_hour.items()} if sensor.triggered else by_hour
 
 
-def _energy_shares(sources: list[Sound]) -> list[Share]:
+def _energy_shares(sources: list[SoundSums]) -> list[Share]:
     whole = sum(source.energy for source in sources)
     if not any(source.name for source in sources):
         return []
     return [Share(name, energy / whole, mean_level(energy, seconds)) for name, seconds, energy in sources]
 
 
-def _time_shares(labels: list[Sound], total: Heard) -> list[Share]:
+def _time_shares(labels: list[SoundSums], total: LevelSums) -> list[Share]:
     longest = sorted((label for label in labels if label.name), key=lambda label: -label.seconds)
     return [
         Share(name, seconds / total.named_seconds, mean_level(energy, seconds))
@@ -151,7 +151,7 @@ def _time_shares(labels: list[Sound], total: Heard) -> list[Share]:
 
 
 def _level_plot(
-    by_hour: dict[int, Heard], x: Axis, sensor: Sensor, address: Callable[[int], str], clock: Clock
+    by_hour: dict[int, LevelSums], x: Axis, sensor: Sensor, address: Callable[[int], str], clock: Clock
 ) -> Plot:
     offset = sensor.calibration or 0
     peaks = {hour: heard.lafmax + offset for hour, heard in by_hour.items()}
@@ -181,7 +181,7 @@ def _level_plot(
 def _week(connection: Connection, sensor: Sensor, last: date, clock: Clock) -> Week | None:
     """The seven days up to the last. An hour that the clocks repeat holds both."""
     start, end = (int(clock.midnight(last + timedelta(days))) for days in (-6, 1))
-    days: dict[date, dict[int, tuple[int, Heard]]] = defaultdict(dict)
+    days: dict[date, dict[int, tuple[int, LevelSums]]] = defaultdict(dict)
     for hour, heard in _by_hour(connection, sensor, start, end).items():
         if heard.laeq is not None:
             local = clock.local(hour)

@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, func, select
 
 from stapes.server.db.schema import AnyRow, quarter_sounds, quarters, sensors
 from stapes.server.survey import totals
-from stapes.server.survey.totals import Heard
+from stapes.server.survey.totals import LevelSums
 from stapes.server.web.dashboard.charts import soundscape
 from stapes.server.web.dashboard.charts.soundscape import MOST_LABELS, Share
 from stapes.server.web.dashboard.charts.svg import Axis, Plot
@@ -92,7 +92,7 @@ def _window(connection: Connection, day: date | None, hour: int | None, clock: C
 
 
 def _places(
-    connection: Connection, heard: dict[int, Heard], query: str, within: ColumnElement[bool], label: str
+    connection: Connection, heard: dict[int, LevelSums], query: str, within: ColumnElement[bool], label: str
 ) -> list[AnyRow]:
     """The sensors whose names match, and which heard the label if there is one."""
     chosen = select(*sensors.c["id", "name", "calibration", "triggered", "classifier_id"])
@@ -103,7 +103,9 @@ def _places(
     return [row for row in rows if row.id in heard and all(word in row.name.casefold() for word in words)]
 
 
-def _ordered(places: list[AnyRow], heard: dict[int, Heard], scant: set[int], order: Order) -> list[AnyRow]:
+def _ordered(
+    places: list[AnyRow], heard: dict[int, LevelSums], scant: set[int], order: Order
+) -> list[AnyRow]:
     """Whatever does not compare comes last: little sound, triggered sound, and uncalibrated levels."""
 
     def key(row: AnyRow) -> tuple[object, ...]:
@@ -117,7 +119,7 @@ def _ordered(places: list[AnyRow], heard: dict[int, Heard], scant: set[int], ord
     return by_name if order == "name" else sorted(by_name, key=key)
 
 
-def _labels(connection: Connection, total: Heard, within: ColumnElement[bool]) -> list[Share]:
+def _labels(connection: Connection, total: LevelSums, within: ColumnElement[bool]) -> list[Share]:
     """Summed by quarter first, which needs only the index and no sort. Levels do not add across sensors."""
     label = quarter_sounds.c.label
     each = select(label, func.sum(quarter_sounds.c.seconds).label("seconds")).where(within, label != "")
@@ -132,7 +134,7 @@ def _strips(connection: Connection, ids: list[int], x: Axis, clock: Clock) -> di
     start, end, span = int(x.low), int(x.high), 1 << 20
     key = quarters.c.sensor_id * span + (totals.hour_from(start) - start)
     own = quarters.c.sensor_id.in_(ids), quarters.c.start.between(start, end - 1)
-    by_sensor: dict[int, dict[int, Heard]] = defaultdict(dict)
+    by_sensor: dict[int, dict[int, LevelSums]] = defaultdict(dict)
     for place, heard in totals.heard_by(connection, key.label("place"), *own).items():
         by_sensor[place // span][start + place % span] = heard
     return {each: soundscape.share_plot(by_sensor[each], x, None, clock) for each in ids}
