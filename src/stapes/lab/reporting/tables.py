@@ -1,7 +1,5 @@
 """Result rows as CSV files, and users' names as parts of file names."""
 
-import csv
-import io
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -9,21 +7,18 @@ from typing import Any
 
 from stapes.lab.harness.cache_keys import key_of
 from stapes.util.atomic_write import replacing
-from stapes.util.csv_escape import cell
+from stapes.util.csv_escape import cell, csv_lines
 
 Row = Mapping[str, Any]
 """Text and numbers by column. A column that is absent or None is left empty."""
 
 
 def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Row], header: bool = True) -> None:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    if header:
-        writer.writerow(columns)
+    lines: list[Sequence[object]] = [columns] if header else []
     for row in rows:
-        writer.writerow(cell(value) if isinstance(value, str) else value for value in map(row.get, columns))
+        lines.append([cell(value) if isinstance(value, str) else value for value in map(row.get, columns)])
     with replacing(path) as file:
-        file.write(text.getvalue().encode(errors="backslashreplace"))
+        file.write(csv_lines(lines).encode(errors="backslashreplace"))
 
 
 def slug(name: str) -> str:

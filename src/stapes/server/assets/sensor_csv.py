@@ -1,7 +1,5 @@
 """Many sensors from a CSV file as a spreadsheet saves it. Either all are added or none is."""
 
-import csv
-import io
 import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -12,7 +10,7 @@ from stapes.server.admin import manage
 from stapes.server.db.database import Database
 from stapes.server.errors import TooLargeError
 from stapes.server.lorawan import held_frames
-from stapes.util.csv_escape import cell
+from stapes.util.csv_escape import cell, csv_lines
 from stapes.util.sheets import Row, Sheet, decoded, find_sheet, heading, tidy
 from stapes.util.units import parse_seconds
 
@@ -91,10 +89,7 @@ def add_sensors(database: Database, data: bytes, source: str) -> tuple[list[Adde
 
 
 def tokens_csv(added: Sequence[Added]) -> str:
-    file = io.StringIO()
-    rows = [("name", "token"), *((cell(each.name), each.token) for each in added)]
-    csv.writer(file, lineterminator="\n").writerows(rows)
-    return file.getvalue()
+    return csv_lines([("name", "token"), *((cell(each.name), each.token) for each in added)])
 
 
 def _read(data: bytes, source: str) -> Sheet:

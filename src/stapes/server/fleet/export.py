@@ -1,8 +1,6 @@
 """Clips as CSV: a header, then a row a clip, by sensor and then by time."""
 
 import codecs
-import csv
-import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta, tzinfo
@@ -16,7 +14,7 @@ from stapes.server.db.database import Database
 from stapes.server.db.schema import AnyRow, clips, sensors, stream_text, unsigned
 from stapes.server.fleet.sensor import find_sensor
 from stapes.server.text import iso
-from stapes.util.csv_escape import cell
+from stapes.util.csv_escape import cell, csv_lines
 
 COLUMNS = (
     *("sensor", "time", "seconds", "codec", "bytes", "verdict", "score", "threshold", "alarm"),
@@ -121,6 +119,4 @@ def _fields(sensor: str, calibration: float | None, triggered: bool, clip: dict[
 
 
 def _lines(rows: Iterable[Iterable[object]]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(rows)
-    return text.getvalue().encode()
+    return csv_lines(rows).encode()

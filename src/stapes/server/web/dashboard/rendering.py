@@ -18,6 +18,7 @@ from stapes.server.errors import NotFoundError
 from stapes.server.web.dashboard.forms.submission import as_shown, hidden_fields
 from stapes.server.web.dashboard.local_time import clock_of, lasting
 from stapes.server.web.dependencies import database_of, troubles_of
+from stapes.util.units import size
 
 SIMULATED_FILE = "simulated.txt"
 """In a data folder, it marks the fleet as the demo's."""
@@ -74,13 +75,6 @@ def duration(seconds: float) -> str:
 
 def weekday(day: date) -> str:
     return f"{day:%a} {day.day} {day:%b}"
-
-
-def size(count: float) -> str:
-    for name, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
-        if count >= 0.9995 * scale:
-            return f"{count / scale:.3g} {name}"
-    return f"{count:.0f} B"
 
 
 def percent(share: float | None) -> str:
