@@ -87,6 +87,14 @@ def test_files_are_uploaded_on_the_dashboard(database):
     assert not rows(database, schema.air_readings)
 
 
+def test_the_year_that_is_compared_ends_where_sound_and_readings_last_met(database):
+    street = Street(database).hear([(at("2020-05-01 10:05"), 60), (at("2025-05-01 10:05"), 60)])
+    import_file(database, b"time,no2\n2020-05-01 10:30Z,20\n2023-05-01 11:30Z,30", "air.csv", street.id)
+    client, path = client_of(database), f"/sensors/{street.id}/air"
+    assert "and there are 1." in (page := words(client.get(path))) and "heard nothing" not in page
+    assert "heard nothing in this span" in words(client.get(path + "?until=2023-05-01"))
+
+
 def test_a_simulated_link_is_reported_by_the_command_and_the_page(database, tmp_path, capsys):
     laeq, no2, _ = simulated_pair(3, 30, link=2, missing=0)
     monday, street = at("2024-01-01 00:00"), Street(database)

@@ -1,3 +1,4 @@
+import re
 from contextlib import suppress
 from zoneinfo import ZoneInfo
 
@@ -8,6 +9,7 @@ from support.streets import at
 
 from stapes.errors import SettingError
 from stapes.server.air.tables import AirTable
+from stapes.signal.reading.timestamps import parse_zone
 
 LONDON = ZoneInfo("Europe/London")
 
@@ -106,3 +108,14 @@ def test_a_damaged_file_is_read_or_refused(place, cut, put):
     )
     with suppress(SettingError):
         assert all(abs(each.value) < 1e4 for each in read(text[:place] + put + text[place + cut :]))
+
+
+@pytest.mark.parametrize("day", ["2024-03-31", "2024-10-27"])
+@pytest.mark.parametrize(
+    ("zone", "winter"), [("Europe/London", "UTC"), ("Europe/Dublin", "UTC"), ("Europe/Paris", "UTC+01:00")]
+)
+def test_a_file_without_summer_time_is_told_the_zone_that_reads_it(day, zone, winter):
+    text = "time,no2\n" + "".join(f"{day} {hour:02}:00,1\n" for hour in range(24))
+    with pytest.raises(SettingError, match=f"import it with the zone {re.escape(winter)},"):
+        read(text, ZoneInfo(zone))
+    assert len(read(text, parse_zone(winter))) == 24

@@ -63,10 +63,12 @@ def hours_of(connection: Connection, sensor: Sensor, start: float, end: float) -
 
 
 def latest_end(connection: Connection, sensor_id: int) -> int | None:
-    """The end of the last hour with readings, or of the last with sound if the readings go on past that."""
+    """The end of the last hour with sound in the span of the readings, or else of the last with readings."""
     own = air_readings.c.sensor_id == sensor_id
-    heard = connection.scalar(select(func.max(quarters.c.start)).where(quarters.c.sensor_id == sensor_id))
     first, last = connection.execute(
         select(func.min(air_readings.c.time), func.max(air_readings.c.time)).where(own)
     ).one()
-    return None if last is None else hour_of(heard if heard and first <= heard < last else last) + HOUR
+    if last is None:
+        return None
+    meanwhile = quarters.c.sensor_id == sensor_id, quarters.c.start.between(hour_of(first), last)
+    return hour_of(connection.scalar(select(func.max(quarters.c.start)).where(*meanwhile)) or last) + HOUR

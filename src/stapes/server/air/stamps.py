@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from itertools import pairwise
 from typing import Literal
 
@@ -98,18 +98,20 @@ def _placed(lines: Sequence[int], written: Sequence[datetime], zone: tzinfo | No
         moment = moment.replace(tzinfo=moment.tzinfo or zone)
         first, second = int(moment.timestamp()), int(moment.replace(fold=1).timestamp())
         if second < first:
-            raise SettingError(
-                f"line {line}: the clocks in {zone} skipped {moment:%Y-%m-%d %H:%M}, so the file keeps "
-                "another zone: give that one, such as UTC"
-            )
+            raise _no_summer_time(line, moment, f"skipped {moment:%Y-%m-%d %H:%M}")
         if awaited and first == awaited[1] + _HOUR and first == times[-1] + 2 * _HOUR:
-            raise SettingError(
-                f"line {awaited[0]}: the clocks in {zone} passed this hour twice and the file does not, so "
-                "it seems to keep no summer time: give its zone, such as UTC, or else delete this line"
-            )
+            raise _no_summer_time(awaited[0], moment, "passed this hour twice and the file has it once")
         times.append(second if times and first <= times[-1] < second else first)
         awaited = (line, second) if times[-1] < second else None
     return times[:: -1 if is_falling else 1]
+
+
+def _no_summer_time(line: int, moment: datetime, clocks_did: str) -> SettingError:
+    winter = min(moment.replace(month=month, day=1).utcoffset() or timedelta() for month in (1, 7))
+    return SettingError(
+        f"line {line}: the clocks in {moment.tzinfo} {clocks_did}, so the file seems to keep no summer time: "
+        f"import it with the zone {timezone(winter)}, unless its publisher states another"
+    )
 
 
 def _told(written: Sequence[datetime], has_24: bool) -> Stamps:

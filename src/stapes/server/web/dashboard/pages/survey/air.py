@@ -2,6 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
+import numpy as np
 from fastapi import APIRouter, Form, Request, Response
 from fastapi.responses import RedirectResponse
 from sqlalchemy import select
@@ -99,6 +100,7 @@ def beside_sound(
         "survey/air.html",
         sensor=sensor,
         plots=list(air_plots(hours, sensor.calibration, clock)),
+        has_sound=np.isfinite(list(hours.sound.values())).any(),
         window=(start, end),
         span=span,
         until=until,
