@@ -14,7 +14,9 @@ from stapes.codecs.container import Record, to_bytes
 from stapes.server.admin import actions
 from stapes.server.db import schema
 from stapes.server.ingest import store
+from stapes.server.labels import corrections
 from stapes.server.places.cells import gather
+from stapes.server.scoring.model_store import ModelCache
 from stapes.server.storage import pruning
 from stapes.server.storage import retention as retention_module
 from stapes.server.storage.growth import growth_of, note_size
@@ -83,6 +85,17 @@ def test_old_clips_go_in_steps_and_sums_baselines_evidence_and_corrections_stay(
     assert [clip.id for clip in rows(each_database, schema.clips)] == [*evidence, corrected, young]
     assert len(evidence) >= 8 and loss == Loss(102 - len(evidence) - 1, 0, False)
     assert kept(each_database) == before
+
+
+def test_an_old_clip_goes_once_its_correction_is_taken_back(database):
+    street = Street(database).hear([(at("2026-03-01T10:00") + 60 * n, 60) for n in range(3)])
+    corrections.correct(database, clip := street.clips[1].id, "ada", "Bus")
+    age(database)
+    prune(database, clips_days=30)
+    assert [each.id for each in street.clips] == [clip]
+    corrections.take_back(ModelCache(database), clip)
+    Pruner(database).step(time.time())
+    assert not street.clips
 
 
 def test_a_deleted_clip_that_comes_again_is_a_duplicate_and_a_late_one_is_new(each_database):

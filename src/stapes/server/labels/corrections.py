@@ -19,6 +19,7 @@ from stapes.server.fleet.sensor import Sensor, changing
 from stapes.server.scoring.corrected import apply_corrections
 from stapes.server.scoring.model_store import ModelCache, common_classifier
 from stapes.server.scoring.naming import name_clip
+from stapes.server.storage.retention import revisit
 from stapes.server.survey.summing import resum
 from stapes.server.text import checked_name
 from stapes.tasks.listen import SOURCES
@@ -70,7 +71,7 @@ def correct(
 
 
 def take_back(cache: ModelCache, clip_id: int) -> None:
-    """The clip is named again by the sensor's present models."""
+    """The clip is named again by the sensor's present models, and retention applies to it again."""
     with _renaming(cache.database, clip_id) as (connection, sensor, clip):
         if not connection.execute(delete(corrections).where(corrections.c.clip_id == clip_id)).rowcount:
             raise NotFoundError(f"clip {clip_id} has no correction")
@@ -87,6 +88,8 @@ def take_back(cache: ModelCache, clip_id: int) -> None:
         )
         clip.found.verdict = verdict
         logbook.write(connection, sensor.id, "corrected", f"took back the label of clip {clip_id}")
+    with cache.database.write() as connection:  # Apart, since pruning takes its locks in the other order.
+        revisit(connection, clip_id)
 
 
 def own_labels(connection: Connection, sensor_id: int) -> dict[str, Meaning]:

@@ -100,6 +100,13 @@ def set_retention(database: Database, retention: Retention) -> None:
         write_fact(connection, FACT, asdict(retention) | {"reached": {"clips": 0, "sound": 0}})
 
 
+def revisit(connection: Connection, clip_id: int) -> None:
+    """The clip is no longer always kept, and `pruning` may have passed it."""
+    if stored := read_fact(connection, FACT, lock=True):
+        reached = {walk: min(last, clip_id - 1) for walk, last in stored["reached"].items()}
+        write_fact(connection, FACT, stored | {"reached": reached})
+
+
 def loss_from(connection: Connection, retention: Retention, now: float) -> Loss:
     of_clips, of_sound = retention.cutoffs(now)
     if not of_sound:
