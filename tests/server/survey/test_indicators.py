@@ -65,6 +65,7 @@ def test_the_worked_example(database, capsys, day, zone, lnight, lden, next_laeq
     page = words(client.get(f"/sensors/1?day={after['day']}"))
     assert "65 dB(A) LAeq 68 dB(A) L10 50 dB(A) L90 77 dB(A) LAFmax" in page and "7% of the time" in page
     assert f"67.2 7% 60.0 7% {lnight:.1f} 7% {lden:.1f} 7%" in page and " 06:00 Car 68.0 dB(A)" in page
+    assert "L10 and L90 come from each clip" in page
     span = {"since": at(after["day"], zone), "until": at(after["day"] + "T23:59", zone), "limit": 1_000}
     heard = [clip["laeq"] for clip in client.get("/api/v1/sensors/1/clips", params=span).json()]
     assert 10 * math.log10(np.mean(np.power(10, np.divide(heard, 10)))) == pytest.approx(next_laeq, abs=0.05)
@@ -113,7 +114,7 @@ def test_an_uncalibrated_level_is_never_given_as_sound_pressure(database, capsys
     lines, remarks = noise(database, capsys, "--csv")
     assert lines == ["sensor,day,lday,levening,lnight,lden,coverage", "'=park,2023-11-15,,,,,0.000116"]
     assert "no --calibration" in remarks and "Lday -60.0" in (text := noise(database, capsys, None)[0][0])
-    assert "dBFS(A)" in text and "dB(A)" not in words(client_of(database).get("/sensors/1"))
+    assert "dBFS(A)  <0.1% heard" in text and "dB(A)" not in words(client_of(database).get("/sensors/1"))
 
 
 def test_the_sums_outlive_their_clips_and_scoring_again_leaves_them(database):

@@ -3,7 +3,7 @@ import re
 import pytest
 from sqlalchemy import event, insert, update
 from support.serving import Machine, batch, dead, faulty, healthy, rows, sounds
-from support.viewing import NOON, alarming, client_of, street, watched, words
+from support.viewing import NOON, alarming, client_of, problem, street, watched, words
 
 from stapes.server.admin import manage
 from stapes.server.db import schema
@@ -100,12 +100,16 @@ def test_paging_through_clips_that_share_one_time_shows_each_once(database, clie
     assert re.findall(r'href="/clips/(\d+)"', first + second) == [str(number) for number in range(55, 0, -1)]
 
 
-@pytest.mark.parametrize(
-    "path", ["/sensors/9", "/clips/9", "/nowhere", "/sensors/1?span=x", "/sounds?day=0001-01-01"]
-)
+@pytest.mark.parametrize("path", ["/sensors/9", "/clips/9", "/nowhere", "/sensors/1?span=x"])
 def test_a_wrong_address_gets_a_page_that_says_so(client, path):
     response = client.get(path)
     assert 400 <= response.status_code < 500 and "Back to the fleet" in response.text
+
+
+def test_an_impossible_day_is_named_on_the_page_that_asked_for_it(client):
+    response = client.get("/sounds?day=0001-01-01")
+    assert response.status_code == 400 and "no clips from the year 1" in problem(response)
+    assert 'name="day"' in response.text
 
 
 def test_old_history_makes_no_page_do_more_work(database, client):

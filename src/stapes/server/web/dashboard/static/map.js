@@ -69,7 +69,8 @@ function showMap(map) {
 
   function drawSites() {
     const taken = [];
-    for (const [site, [across, down]] of sites) {
+    // The last lies on top, so where circles cover each other, the name is that of the one that shows.
+    for (const [site, [across, down]] of [...sites].reverse()) {
       const [atX, atY, name] = [left(across), top(down), site.querySelector("text")];
       const length = 7.5 * name.textContent.length + 15, flipped = atX + length > width && atX > length;
       const from = flipped ? atX - length : atX;
