@@ -1,4 +1,4 @@
-"""What every detector offers. A new detector is one subclass and one line in `_DETECTORS`."""
+"""What every detector offers. A new detector is one `StoredDetector` and one line in `_DETECTORS`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
