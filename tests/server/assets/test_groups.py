@@ -2,8 +2,10 @@ from support.machines import pump_packets
 from support.serving import Machine
 from support.viewing import names, words
 
+from stapes.server.fleet import coverage
 
-def test_a_machine_that_learned_its_fault_as_healthy_stands_out(database, client):
+
+def test_a_machine_that_learned_its_fault_as_healthy_stands_out(database, client, monkeypatch):
     def sister(name, seed, count=21, group="Pumps", rpm=1470, **sound):
         machine = Machine(database, name, baseline_clips=20, group_name=group, rpm=rpm)
         machine.play(pump_packets(count, seed, seconds=2, **sound))
@@ -22,3 +24,10 @@ def test_a_machine_that_learned_its_fault_as_healthy_stands_out(database, client
     assert [name for name in members if members[name]["difference"] is None] == ["new", "fast"]
     assert names(page := client.get("/sisters?group=Pumps"))[0] == "worn" and "Impacts at" in words(page)
     assert client.get("/api/v1/sisters?group=fans").status_code == 404
+
+    for page in ("/groups", "/report"):
+        assert "5 healthy" in words(client.get(page)).lower()
+    monkeypatch.setattr(coverage.outage, "reason", "the server's disk is full")
+    for page in ("/groups", "/report"):
+        assert "6 no data" in (during := words(client.get(page)).lower()) and "healthy" not in during
+    assert words(client.get("/sisters?group=pumps")).count("It has no data now") == 4

@@ -62,7 +62,10 @@ def test_nobody_is_told_of_a_phone_or_of_a_sensor_that_need_not_report(database)
     phone, casual = Machine(database, kind="phone"), Machine(database, "casual", interval=0)
     for machine in (phone, casual):
         machine.send(healthy(0, 1))
-    assert (state_after(phone, 1_000 * HOUR), casual.state, told(database)) == ("no_data", "learning", [])
+    assert state_after(casual, 23 * HOUR) == "learning"
+    assert (state_after(phone, 1_000 * HOUR), casual.state) == ("no_data", "no_data")
+    casual.send(healthy(1, 2))
+    assert (casual.state, told(database)) == ("learning", [])
 
 
 def test_the_usual_pause_is_learned_from_arrivals():

@@ -188,6 +188,7 @@ def test_a_classifier_does_not_silently_end_the_search_for_faults(database):
     client = client_of(database)
     state, why = shown(client, street(database))
     assert state == "listening" and "no fault is looked for" in why
+    assert "1 listening" in words(client.get("/report"))
     pump = street(database, "pump", rpm=1470)
     assert pump.state == "learning" and pump.row.label
 

@@ -11,6 +11,7 @@ from stapes.codecs.digest import MAX_BYTES
 from stapes.server.db.schema import AnyRow, clips, sensors
 from stapes.server.db.verdicts import ClipVerdict
 from stapes.server.errors import NotFoundError, TooLargeError
+from stapes.server.fleet import coverage
 from stapes.server.fleet.asset_filter import AssetFilter
 from stapes.server.text import printable
 from stapes.tasks.detect.digests import common_size, decode_digest, reaching
@@ -49,7 +50,7 @@ class Member:
 def compare_group(connection: Connection, group: str) -> list[Member]:
     """The most different first."""
     chosen = AssetFilter(group=group).conditions(connection)
-    query = select(*sensors.c["id", "name", "machine_model", "rpm", "task"]).where(*chosen)
+    query = select(*sensors.c["id", "name", "machine_model", "rpm", "task"], coverage.STATE).where(*chosen)
     if not chosen or not (rows := connection.execute(query.order_by(sensors.c.name)).all()):
         raise NotFoundError(f"no sensor is in a group called {printable(group, 80)}")
     if len(machines := [row for row in rows if row.task != "classify"]) > MAX_MACHINES:
@@ -95,4 +96,5 @@ def _compared(connection: Connection, machines: Sequence[AnyRow]) -> Iterator[Me
         yield from (member(row, few) for row, _ in heard)
         return
     for (row, _), found in zip(heard, sisters.compare([profile for _, profile in heard]), strict=True):
-        yield member(row, found.text, found.size)
+        past = "it has no data now, so older clips are compared: " if row.state == "no_data" else ""
+        yield member(row, past + found.text, found.size)

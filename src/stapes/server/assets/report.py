@@ -100,8 +100,8 @@ def make_report(
     midnights = [(start + timedelta(count)).timestamp() for count in range((last - first).days + 2)]
     since, until = midnights[0], midnights[-1]
     is_place = (sensors.c.task == "classify") | (
-        (sensors.c.state == "listening") & sensors.c.model_id.is_(None)
-    )
+        (sensors.c.state == "listening") & (sensors.c.detail == "")
+    )  # With a detail, it may be a machine in which no fault is looked for.
     machines = [*chosen.conditions(connection), ~is_place]
     listing = LISTING.where(*machines).order_by(None).subquery()
     states = Counter(

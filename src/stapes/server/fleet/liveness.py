@@ -4,19 +4,20 @@ from sqlalchemy import Connection, bindparam, func, select
 
 from stapes.server.db.prepared import Prepared
 from stapes.server.db.schema import AnyRow, contacts, sensors, tokens
-from stapes.server.fleet.sensor_state import NOTHING_YET, RUN
+from stapes.server.fleet.sensor_state import NOTHING_YET, RUN, UNHEARD
 
 MISSED = 3
 """So many intervals may pass in silence, since radio frames get lost."""
 FIRST_GAP, LEAST_GAP = 8 * 3_600.0, 1_200.0
 _LEAST_INTERVAL = 10
+_DAY = 86_400
 
 _QUIET = "the sensor has stopped reporting"
 _STALLED = "the sensor reports, but gets no sound from its source"
 _NO_CLIPS = "the sensor reports, but sends no usable clips"
 _SET_ASIDE = "all that the sensor sends is being set aside"
 _NO_TOKEN, _NO_LINK = "its token is revoked", "all its links are revoked"
-_REASONS = (NOTHING_YET, _QUIET, _STALLED, _NO_CLIPS, _SET_ASIDE, _NO_TOKEN, _NO_LINK)
+_REASONS = (NOTHING_YET, UNHEARD, _QUIET, _STALLED, _NO_CLIPS, _SET_ASIDE, _NO_TOKEN, _NO_LINK)
 
 _ALL_REVOKED = select((func.count() > 0) & (func.count() == func.count(tokens.c.revoked_at)))
 _CONTACTS = select(
@@ -65,6 +66,8 @@ def _absence(row: AnyRow, now: float, listening_since: float) -> str:
         return _SET_ASIDE
     if row.clip_at is None:
         return NOTHING_YET
+    if not interval and now - row.seen_at > _DAY:
+        return UNHEARD
     # Without a heartbeat, every message should bring a clip.
     every = heartbeat.get("every") if heartbeat else interval
     if interval and every and row.seen_at - max(row.clip_at, since) > MISSED * max(every, interval):

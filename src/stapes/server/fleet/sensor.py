@@ -15,7 +15,7 @@ from stapes.server.db.schema import State, Task, sensors
 from stapes.server.db.verdicts import ClipVerdict
 from stapes.server.errors import ConflictError, NotFoundError
 from stapes.server.fleet.events import record_event
-from stapes.server.fleet.sensor_state import BACKLOG, NOTHING_YET, RUN, SensorState
+from stapes.server.fleet.sensor_state import BACKLOG, NOTHING_YET, RUN, UNHEARD, SensorState
 from stapes.server.text import printable, tidy
 from stapes.tasks.diagnose import Machine
 from stapes.tasks.monitor import Alarm, Monitor, Severity
@@ -252,7 +252,8 @@ def _news(sensor: Sensor, state: State, detail: str, now: float) -> str:
     if sensor.muted_until is not None:  # They are told when it ends, if it is still news.
         return ""
     recent, away = sensor.recent, state if state in ("silent", "no_data") else ""
-    if away == recent.told or detail == NOTHING_YET or sensor.kind == "phone":  # Volunteers come and go.
+    is_expected = detail in (NOTHING_YET, UNHEARD) or sensor.kind == "phone"  # Volunteers come and go.
+    if away == recent.told or is_expected:
         return ""
     if away == "silent":
         lasting = sensor.state == "silent" and now - sensor.state_since > _LONG_SILENCE

@@ -10,6 +10,7 @@ RUN = 3
 """This many clips in a row make a sensor silent, or show that its clips cannot be scored."""
 BACKLOG = "those that now arrive are from before the request to learn again"
 NOTHING_YET = "no clip has arrived yet"
+UNHEARD = "the sensor need not report, and has not for over a day"
 
 
 @dataclass
