@@ -17,9 +17,16 @@ def tidy(name: str) -> str:
 
 def checked_name(name: str) -> str:
     name = tidy(name)
-    if not 0 < len(name) <= MAX_NAME or not name.isprintable():
+    require_printable(name, "a name")
+    if not 0 < len(name) <= MAX_NAME:
         raise SettingError(f"a name has 1 to {MAX_NAME} printable characters")
     return name
+
+
+def require_printable(text: str, what: str) -> None:
+    if hidden := next((letter for letter in text if not letter.isprintable()), None):
+        code = f"U+{ord(hidden):04X}"
+        raise SettingError(f"{what} holds {code}, which is invisible: use only printable characters")
 
 
 def printable(text: object, longest: int = 500) -> str:

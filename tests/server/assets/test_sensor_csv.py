@@ -99,3 +99,9 @@ def test_a_damaged_sheet_is_added_or_refused_clearly(database):
             added, refused = [], refused + 1
         assert len(rows(database, schema.sensors)) == before + len(added)
     assert 0 < refused < 150
+
+
+@pytest.mark.parametrize("row", ["pu\x1bmp,a", "pump,a\x1b"])
+def test_an_invisible_character_is_named(database, row):
+    with pytest.raises(SheetError, match=r"line 2: .* holds U\+001B"):
+        add_sensors(database, f"name,group\n{row}".encode(), "plant.csv")

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 
 from stapes.errors import SettingError
 from stapes.server.db.schema import Task
-from stapes.server.text import MAX_NAME, checked_name, tidy
+from stapes.server.text import MAX_NAME, checked_name, require_printable, tidy
 from stapes.signal.reading.timestamps import parse_zone
 from stapes.tasks.monitor import DEFAULT_BASELINE_CLIPS
 
@@ -36,7 +36,8 @@ def _checked_zone(text: str) -> str:
 
 def _checked_detail(text: str | None) -> str | None:
     text = tidy(text or "")
-    if len(text) > MAX_NAME or not text.isprintable():
+    require_printable(text, "a group, site, line or model")
+    if len(text) > MAX_NAME:
         raise SettingError(f"a group, site, line or model has up to {MAX_NAME} printable characters")
     return text or None
 
