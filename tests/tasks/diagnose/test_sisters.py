@@ -52,6 +52,14 @@ def test_a_simulated_pump_that_only_runs_slower_does_not_stand_out():
     assert slow.size < 1 and "slower" in slow.text
 
 
+def test_one_simulated_whistle_stands_out():
+    random, whistle = np.random.default_rng(0), 0.1 * np.sin(2 * np.pi * 2_000 * np.arange(16_000) / 16_000)
+    machines = [
+        [(random.normal(tone, 0.05, 16_000), 16_000) for _ in range(12)] for tone in (whistle, 0, 0, 0, 0)
+    ]
+    assert "a tone near 2,000 Hz" in check(machines[1:], machines[0]).text
+
+
 def test_a_damaged_race_stands_out_by_its_impacts(recordings):
     def clips(name, first):
         path = recordings / "lives" / f"{name}.flac"

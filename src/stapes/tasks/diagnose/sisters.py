@@ -24,7 +24,8 @@ _SMOOTH_BANDS = 2
 _ENOUGH = 100  # Others to compare with.
 _TIMES_USUAL = 1.6
 _SHAPE_DB, _BURSTS_DB = 0.3, 0.6  # About what chance leaves between twins.
-_IMPACTS_DB = 10
+_IMPACTS_DB, _TONE_DB = 10, 8
+_TONE_BANDS = 3  # How far a sister's own speed may have moved the same tone.
 _CALM = "it does not stand out"
 _SPEEDS = np.exp(np.arange(-40, 41) * 0.0025)
 _SPEED_MISFIT = 0.7  # Another speed must shrink the misfit to this share, beyond what chance does.
@@ -66,6 +67,8 @@ def compare(profiles: Sequence[Profile]) -> list[Difference]:
     """For each of at least `FEWEST` machines, its greatest difference from the others."""
     shapes, bursts = (_table([getattr(each, part) for each in profiles]) for part in ("shape", "bursts"))
     impacts, differences = np.array([each.impacts for each in profiles]), []
+    padded = np.pad(shapes, ((0, 0), (_TONE_BANDS, _TONE_BANDS)), mode="edge")
+    peaks = sliding_window_view(padded, 2 * _TONE_BANDS + 1, axis=1).max(axis=2)
     for at, profile in enumerate(profiles):
         others = np.delete(np.arange(len(profiles)), at)[:: len(profiles) // _ENOUGH + 1]
         ratios = _apart(shapes[at], shapes[others], _SHAPE_DB), _apart(bursts[at], bursts[others], _BURSTS_DB)
@@ -75,8 +78,9 @@ def compare(profiles: Sequence[Profile]) -> list[Difference]:
             pace = f"{100 * abs(change):.1f}% {'faster' if change > 0 else 'slower'}"
             found, calm = (
                 [Difference(0.0, "")],
-                f"it runs {pace} than its sisters: only impacts are compared",
+                f"it runs {pace} than its sisters: only tones and impacts are compared",
             )
+        found.append(_tone(shapes[at], np.median(peaks[others], axis=0)))
         known = impacts[others][np.isfinite(impacts[others])]
         if profile.impacts_hz and len(known) >= FEWEST - 1:
             excess = profile.impacts - float(np.median(known))
@@ -99,6 +103,14 @@ def _table(curves: Sequence[Floats]) -> Floats:
     """The bands that all have."""
     bands = min(map(len, curves))
     return np.array([curve[:bands] for curve in curves])
+
+
+def _tone(shape: Floats, usual_peaks: Floats) -> Difference:
+    """One band is lost in a mean over all, however loud it is."""
+    band = int(np.argmax(excess := shape - usual_peaks))
+    hertz = float(f"{DIGEST_GRID.centres[band]:.2g}")
+    text = f"a tone near {hertz:,.0f} Hz stands {excess[band]:.0f} dB higher than in its sisters"
+    return Difference(float(excess[band]) / _TONE_DB, text)
 
 
 def _speed(shape: Floats, usual: Floats) -> float:
