@@ -12,7 +12,7 @@ from tempfile import TemporaryFile
 
 from sqlalchemy.exc import DBAPIError
 
-from stapes.server.admin.retention import tidy_up
+from stapes.server.admin.housekeeping import tidy_up
 from stapes.server.assets.muting import end_due_mutes
 from stapes.server.db.database import Database, cause_of
 from stapes.server.errors import ServerError

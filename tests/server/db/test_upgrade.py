@@ -9,7 +9,7 @@ from sqlalchemy import MetaData, create_engine
 from support.serving import DEV_EUI, SECONDS, Machine, batch, healthy, rows
 
 from stapes.codecs.container import MAGIC
-from stapes.server.admin import retention
+from stapes.server.admin import housekeeping
 from stapes.server.db import schema
 from stapes.server.db.database import SQLITE_FILE, Database
 
@@ -68,7 +68,7 @@ def test_orphaned_detectors_and_stored_recordings_go_and_nothing_else(upgraded):
 
 
 def test_a_sensor_that_was_locked_out_gets_its_frames(upgraded):
-    retention.tidy_up(upgraded, time.time())
+    housekeeping.tidy_up(upgraded, time.time())
     assert [clip.packet for clip in rows(upgraded, schema.clips)] == healthy(0, 4)
     assert rows(upgraded, schema.sensors)[0].fport == 12
 

@@ -9,7 +9,7 @@ from support.serving import SECONDS, Machine, batch, healthy, rows
 import stapes
 from stapes.codecs.container import Record, read_records, to_bytes
 from stapes.protocol import MAX_RECORDS, ProtocolError
-from stapes.server.admin import retention
+from stapes.server.admin import housekeeping
 from stapes.server.db import schema
 from stapes.server.errors import TooLargeError
 from stapes.server.fleet.sensor import try_to_claim
@@ -120,7 +120,7 @@ def test_ingest_does_not_wait_for_a_sensor_that_is_being_scored(each_database):
 def test_only_the_newest_set_aside_records_are_kept(each_database, monkeypatch):
     monkeypatch.setattr(set_aside, "MOST_ROWS", 2)
     counts(Machine(each_database), batch([b"\x00a", b"\x00b", b"\x00c"]))
-    retention.tidy_up(each_database, time.time())
+    housekeeping.tidy_up(each_database, time.time())
     assert [row.data[-1:] for row in rows(each_database, schema.set_aside)] == [b"b", b"c"]
 
 

@@ -7,7 +7,7 @@ from support.serving import Machine, Receiver, Server, dead, faulty, healthy, mi
 from support.viewing import HOSTILE, PASSWORD, client_of, submit, words
 
 from stapes.server.admin import manage
-from stapes.server.admin.retention import DAY, tidy_up
+from stapes.server.admin.housekeeping import DAY, tidy_up
 from stapes.server.db import schema
 from stapes.server.db.database import Database
 from stapes.server.fleet.events import record_event

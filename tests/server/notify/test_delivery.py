@@ -4,7 +4,7 @@ import pytest
 from support.serving import Machine, Receiver, dead, faulty, healthy, rows
 
 from stapes.errors import SettingError
-from stapes.server.admin.retention import DAY, tidy_up
+from stapes.server.admin.housekeeping import DAY, tidy_up
 from stapes.server.db import schema
 from stapes.server.notify.channels.webhook import Webhook
 from stapes.server.notify.delivery import LONGEST_WAIT, DeliveryWorker

@@ -13,7 +13,7 @@ from support.viewing import HOSTILE, PASSWORD, alarming, form_of, logged_in, pro
 
 from stapes.server.access import submissions
 from stapes.server.access.tokens import token_caller
-from stapes.server.admin import actions, manage, retention
+from stapes.server.admin import actions, housekeeping, manage
 from stapes.server.db import schema
 from stapes.server.notify import management
 from stapes.server.notify.channels import open_channel
@@ -66,7 +66,7 @@ def test_a_token_is_shown_for_an_hour_to_its_maker_alone_and_is_never_stored_rea
     assert token_in(client.get(shown.url)) == token
     assert token[17:].encode() not in b"".join(file.read_bytes() for file in database.folder.iterdir())
     assert logged_in(database, "bob").get(shown.url).status_code == 410
-    retention.tidy_up(database, time.time() + submissions.ANSWER_SECONDS + 1)
+    housekeeping.tidy_up(database, time.time() + submissions.ANSWER_SECONDS + 1)
     for late in (client.get(shown.url), client.post("/sensors/1/token", data=form)):
         assert late.status_code == 410 and "took effect" in late.text and token not in late.text
     assert len(rows(database, schema.tokens)) == 2

@@ -10,10 +10,10 @@ from stapes.server.db.schema import channels, deliveries, events, replays, undel
 from stapes.server.fleet.events import HEADLINES
 from stapes.server.ingest.set_aside import trim_all
 from stapes.server.lorawan.held_frames import adopt_overlooked
+from stapes.util.units import DAY
 
 log = logging.getLogger(__name__)
 
-DAY = 86_400
 DELIVERY_DAYS = 7
 EVENT_DAYS = 400
 
