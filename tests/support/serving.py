@@ -21,6 +21,8 @@ from stapes.server.db import schema
 from stapes.server.fleet.events import HEADLINES
 from stapes.server.fleet.sensor import get_sensor
 from stapes.server.ingest import store
+from stapes.server.ingest.commits import commit_alone
+from stapes.server.links.lorawan import checked_uplink
 from stapes.server.scoring.scheduler import Scorer
 from stapes.signal.simulate import RATE
 from support.brokers import HOST, free_port, is_listening, wait_until
@@ -193,6 +195,10 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 DEV_EUI = "70B3D57ED0061234"
+
+
+def take_uplink(database, body, enrol_fport=None):
+    return commit_alone(database, lambda connection: checked_uplink(connection, body, enrol_fport))
 
 
 def chirpstack(packet, counter=0, fport=2, session="00189440", when="2026-03-01T09:34:15.775023242+00:00"):

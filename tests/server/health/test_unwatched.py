@@ -13,7 +13,7 @@ from fastapi.testclient import TestClient
 from paho.mqtt.client import CallbackAPIVersion, Client
 from sqlalchemy import event, update
 from support.brokers import HOST, Broker, wait_until
-from support.serving import DEV_EUI, Machine, Receiver, Server, chirpstack, healthy, told
+from support.serving import DEV_EUI, Machine, Receiver, Server, chirpstack, healthy, take_uplink, told
 from support.viewing import PASSWORD, alarming, client_of, street, watched, words
 
 from stapes.cli.server.sensor import list_sensors
@@ -23,7 +23,6 @@ from stapes.server.db import schema
 from stapes.server.errors import ServerError
 from stapes.server.fleet import coverage
 from stapes.server.health.watchdog import SETTLING_SECONDS, Watchdog
-from stapes.server.links.lorawan import take_uplink
 from stapes.server.mqtt_client import MqttClient
 from stapes.server.notify.channels import home_assistant, open_channel
 from stapes.server.notify.dispatcher import Dispatcher

@@ -4,12 +4,21 @@ from pathlib import Path
 
 import pytest
 from support.machines import pump_packets
-from support.serving import DEV_EUI, LAST_YEAR, Machine, chirpstack, faulty, healthy, rows, things_stack
+from support.serving import (
+    DEV_EUI,
+    LAST_YEAR,
+    Machine,
+    chirpstack,
+    faulty,
+    healthy,
+    rows,
+    take_uplink,
+    things_stack,
+)
 
 from stapes.protocol import ProtocolError
 from stapes.server.admin.sensor_settings import checked_eui
 from stapes.server.db import schema
-from stapes.server.links.lorawan import take_uplink
 from stapes.server.text import iso
 
 both = pytest.mark.parametrize("event", [chirpstack, things_stack])

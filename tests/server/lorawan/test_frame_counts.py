@@ -4,10 +4,9 @@ import pytest
 from fastapi.testclient import TestClient
 from hypothesis import given
 from hypothesis import strategies as st
-from support.serving import DEV_EUI, Machine, chirpstack, healthy, things_stack
+from support.serving import DEV_EUI, Machine, chirpstack, healthy, take_uplink, things_stack
 
 from stapes.server.access.tokens import add_token
-from stapes.server.links.lorawan import take_uplink
 from stapes.server.lorawan.frame_counts import count
 from stapes.server.web.app import create_app
 

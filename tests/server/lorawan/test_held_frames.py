@@ -8,14 +8,24 @@ import pytest
 import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
-from support.serving import DEV_EUI, SECONDS, Machine, chirpstack, dead, healthy, rows, sounds, told
+from support.serving import (
+    DEV_EUI,
+    SECONDS,
+    Machine,
+    chirpstack,
+    dead,
+    healthy,
+    rows,
+    sounds,
+    take_uplink,
+    told,
+)
 from support.streets import tags
 
 import stapes
 from stapes.server.admin import actions, manage
 from stapes.server.db import schema
 from stapes.server.ingest.validation import Admitted, Refused
-from stapes.server.links.lorawan import take_uplink
 from stapes.server.lorawan import lookalikes
 from stapes.server.lorawan.held_frames import Frame
 from stapes.signal.simulate import RATE

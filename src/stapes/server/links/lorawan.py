@@ -8,11 +8,10 @@ from sqlalchemy import Connection, bindparam, select
 from stapes.protocol import ProtocolError, Reply
 from stapes.server.admin import manage
 from stapes.server.admin.sensor_settings import FPORTS, checked_eui
-from stapes.server.db.database import Database
 from stapes.server.db.prepared import Prepared
 from stapes.server.db.schema import sensors
 from stapes.server.fleet.sensor import save
-from stapes.server.ingest.commits import Write, commit_alone
+from stapes.server.ingest.commits import Write
 from stapes.server.ingest.store import store
 from stapes.server.ingest.validation import Refused, is_credible
 from stapes.server.lorawan import held_frames
@@ -23,10 +22,6 @@ from stapes.server.text import MAX_NAME, printable, tidy
 
 _SAME_FRAME_SECONDS = 600
 _SENSOR = Prepared(select(sensors.c.id, sensors.c.fport).where(sensors.c.dev_eui == bindparam("device")))
-
-
-def take_uplink(database: Database, body: bytes, enrol_fport: int | None = None) -> Reply:
-    return commit_alone(database, lambda connection: checked_uplink(connection, body, enrol_fport))
 
 
 def checked_uplink(connection: Connection, body: bytes, enrol_fport: int | None) -> Write | Reply:
