@@ -27,7 +27,7 @@ from stapes.util.arrays import Floats, Ints
 OUTLIER_SHARES = (0.14, 0.1, 0.08, 0.2, 0.24, 0.14, 0.1)
 """Of ambience, hubbub, noise, music, a voice, a crowd and a warped clip."""
 
-_MIXED_SHARE = 0.6
+_MIXED_SHARE = 0.5
 _BACKGROUND_DB = (-20.0, -3.0)
 _CLIP_BACKGROUND_SHARE = 0.3
 _WARP_BANDS = (8, 20)

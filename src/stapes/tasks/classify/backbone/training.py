@@ -22,7 +22,7 @@ from stapes.tasks.classify.backbone.scenes import OUTLIER_SHARES, Scenes
 from stapes.util.arrays import Bools, Floats, Ints
 
 _EPOCHS = {"quick": 8, "paper": 40}
-_SCENE_EPOCHS = {"quick": 12, "paper": 40}
+_SCENE_EPOCHS = {"quick": 16, "paper": 40}
 _LAST_EPOCHS = 3
 _BATCH = 16
 _OUTLIERS_A_BATCH = 5
