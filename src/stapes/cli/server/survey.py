@@ -140,8 +140,8 @@ def _described(found: "Comparison") -> str:
         return "{} ({} to {})".format(*(format(each, style) for each in estimate))
 
     correlations = {"LAeq": found.laeq, "the related share": found.share}
-    parts = [f"correlation with {name} {interval(r, '.2f')}" for name, r in correlations.items() if r]
+    parts = [f"correlation with {name} {interval(r, 'z.2f')}" for name, r in correlations.items() if r]
     if forecast := found.forecast:
-        parts.append(f"forecast gain {interval(forecast.gain, '.0%')} on {forecast.days} held-out days")
+        parts.append(f"forecast gain {interval(forecast.gain, 'z.0%')} on {forecast.days} held-out days")
     told = "; ".join(parts) or "too few to tell"
     return f"{found.quantity.name}  {counted(found.hours, 'hour')} with sound: {told}"
