@@ -75,7 +75,7 @@ def _work(database: Database, marker: CurrentClipMarker, culprit: int) -> None:
     while True:
         began = time.monotonic()
         try:
-            batches = scorer.round()
+            scorer.round()
             if began > sweep_at:
                 _sweep(database, scorer, time.time())
                 sweep_at = began + _SWEEP_SECONDS
@@ -89,7 +89,8 @@ def _work(database: Database, marker: CurrentClipMarker, culprit: int) -> None:
             time.sleep(_RETRY_SECONDS)
             scorer.listening_since = time.time()
         else:
-            time.sleep(0 if batches else _ROUND_SECONDS)
+            # Clips cost far less in one round than in a round each, so new ones gather meanwhile.
+            time.sleep(0 if scorer.is_behind else max(0, began + _ROUND_SECONDS - time.monotonic()))
 
 
 def _sweep(database: Database, scorer: Scorer, now: float) -> None:

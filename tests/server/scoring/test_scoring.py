@@ -11,6 +11,7 @@ from support.serving import LAST_YEAR, Machine, dead, faulty, healthy, rows, sou
 import stapes
 from stapes.server.admin import actions
 from stapes.server.db import schema
+from stapes.server.db.clip_rows import MOST_CLIPS
 from stapes.server.scoring import monitors
 from stapes.server.scoring.scheduler import Scorer
 from stapes.server.scoring.sensor_batch import SensorBatch
@@ -252,3 +253,11 @@ def test_scorers_that_take_turns_find_the_same_and_open_a_model_once(database):
     assert [clip.severity for clip in shared.clips] == [clip.severity for clip in alone.clips]
     assert shared.state == "alarm"
     assert [sum(scorer.cache.detector.cache_info()[:2]) for scorer in scorers] == [1, 1]
+
+
+def test_the_scorer_is_behind_only_while_a_batch_leaves_clips(database):
+    machine = watching(database)
+    scorer = machine.scorer
+    for count, expected in ((1, [False]), (MOST_CLIPS + 1, [True, False])):
+        machine.play(healthy(50, 51) * count, score=False)
+        assert [scorer.is_behind for _ in iter(scorer.round, 0)] == expected

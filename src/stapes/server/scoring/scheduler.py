@@ -36,6 +36,8 @@ class Scorer:
         self.cache = ModelCache(database, marker=marker)
         self._monitors = MonitorCache(self.cache)
         self.listening_since = time.time()
+        self.is_behind = False
+        """Whether the latest round may have left clips that were already waiting."""
         self._resting: dict[int, float] = {}
         with database.read() as connection:
             suspected = select(clips.c.sensor_id).where(clips.c.id.in_(self.cache.marker.suspects))
@@ -50,10 +52,11 @@ class Scorer:
         new = new[first:] + new[:first]
         # Those that are open here come first. The risky come last, since this process may then end again.
         new.sort(key=lambda sensor_id: (sensor_id in self._risky, sensor_id not in self._monitors))
+        self.is_behind = False
         batches = self._run(new, self._score_pending)
         deadline = time.monotonic() + _HISTORY_SECONDS
         for sensor_id in old:
-            batches += self._run([sensor_id], SensorBatch.rescore)
+            batches += self._run([sensor_id], self._rescore)
             if time.monotonic() > deadline:
                 break
         return batches
@@ -71,8 +74,13 @@ class Scorer:
 
     def _score_pending(self, batch: SensorBatch) -> None:
         batch.score_pending()
+        self.is_behind |= batch.is_full
         if batch.sensor.recent.absent:
             self._check_presence(batch, time.time())
+
+    def _rescore(self, batch: SensorBatch) -> None:
+        batch.rescore()
+        self.is_behind = True
 
     def _check_presence(self, batch: SensorBatch, now: float) -> None:
         batch.sensor.set_absence(

@@ -6,7 +6,15 @@ from collections.abc import Sequence
 from sqlalchemy import Connection, bindparam, text
 
 from stapes.errors import StapesError
-from stapes.server.db.clip_rows import SELECTION, SOUNDLESS, Finding, StoredClip, one_batch, save_findings
+from stapes.server.db.clip_rows import (
+    MOST_CLIPS,
+    SELECTION,
+    SOUNDLESS,
+    Finding,
+    StoredClip,
+    one_batch,
+    save_findings,
+)
 from stapes.server.db.prepared import Prepared
 from stapes.server.db.rollups import roll_up
 from stapes.server.db.schema import clips
@@ -43,6 +51,8 @@ class SensorBatch:
     ) -> None:
         self.connection, self.cache, self.monitors, self.sensor = connection, cache, monitors, sensor
         self.scored: list[StoredClip] = []
+        self.is_full = False
+        """Whether more new clips may wait than it has taken."""
         self._surveyed: list[StoredClip] = []
         self._opened: OpenMonitor | None = None
         self._fed: Fed = []
@@ -50,7 +60,8 @@ class SensorBatch:
 
     def score_pending(self) -> None:
         sensor = self.sensor
-        new = one_batch(self.connection, _PENDING.all(self.connection, {"sensor": sensor.id}))
+        rows = _PENDING.all(self.connection, {"sensor": sensor.id})
+        new = one_batch(self.connection, rows)
         for clip in new:
             clip.found = Finding() if clip.packet else Finding(ClipVerdict.REFUSED, HARMFUL)
         whole = [clip for clip in new if clip.packet]
@@ -67,6 +78,7 @@ class SensorBatch:
             self._survey(clip)
             sensor.count_clip(clip)
         self.scored = new
+        self.is_full = len(new) < len(rows) or len(rows) == MOST_CLIPS
 
     def rescore(self) -> None:
         sensor = self.sensor
