@@ -5,6 +5,7 @@ at once.
 """
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -17,10 +18,11 @@ from stapes.server.db.schema import clips, place_sums, sensors
 from stapes.server.db.verdicts import ClipVerdict
 from stapes.server.places.geometry import EARTH_METRES
 from stapes.server.survey.summing import quarter_of
-from stapes.util.arrays import Floats
+from stapes.util.arrays import Floats, Ints
 
 CELL_METRES = (25, 50, 100, 250, 1_000, 5_000, 25_000, 250_000)
 MOST_CELLS = 5_000
+_ROWS_AT_ONCE = 250  # Rows that die young cost the garbage collector nothing.
 
 
 class Bounds(NamedTuple):
@@ -77,41 +79,51 @@ class PlaceSums:
 
 def gather(connection: Connection, start: int, end: int, metres: int) -> tuple[int, dict[Bounds, PlaceSums]]:
     """The cells of a span of time, and their size, which is larger than `metres` if they are too many."""
-    phones = {row.id: row for row in connection.execute(select(sensors).where(sensors.c.kind == "phone"))}
+    chosen = select(*sensors.c["id", "triggered", "calibration"]).where(sensors.c.kind == "phone")
+    phones = {row.id: row[1:] for row in connection.execute(chosen)}
     of_phones = clips.c.sensor_id.in_(select(sensors.c.id).where(sensors.c.kind == "phone"))
     kept = select(*place_sums.c["sensor_id", "latitude", "longitude", "source", "seconds", "energy"])
     kept = kept.where(place_sums.c.start >= start, place_sums.c.start < end)
     stored = _located(of_phones & (clips.c.time >= start) & (clips.c.time < end))
-    sizes = [each for each in CELL_METRES if each >= min(metres, CELL_METRES[-1])]
-    summed, single = connection.execute(kept).all(), connection.execute(stored).all()
-    if not summed and not single:
-        return sizes[0], {}
-    ids, latitudes, longitudes, sources, seconds, energies = zip(*summed, *single, strict=True)
-    energy, place = np.array(energies, float), np.array([latitudes, longitudes])
-    energy[len(summed) :] = seconds[len(summed) :] * 10 ** (energy[len(summed) :] / 10)  # Those were levels.
-    for size in sizes:
-        edges = cells_of(place[0], place[1], size)
+    sources: dict[str, int] = {}
+    summed, single = (_columns(connection, query, sources) for query in (kept, stored))
+    single[-1] = single[-2] * 10 ** (single[-1] / 10)  # Those were levels.
+    heard = np.hstack([summed, single])
+    ids, latitudes, longitudes, source, seconds, energy = heard[:, np.isin(heard[0], list(phones))]
+    for size in (each for each in CELL_METRES if each >= min(metres, CELL_METRES[-1])):
+        edges = cells_of(latitudes, longitudes, size)
+        # By south and then by west.
         _, first, cell = np.unique(edges[1] + 1j * edges[0], return_index=True, return_inverse=True)
         if len(first) <= MOST_CELLS:
             break
-    sums: dict[tuple[int, int, str | None], list[float]] = defaultdict(lambda: [0, 0])
-    for key, time, heard in zip(
-        zip(cell.tolist(), ids, sources, strict=True), seconds, energy.tolist(), strict=True
-    ):
-        own = sums[key]
-        own[0] += time
-        own[1] += heard
-    bounds = list(map(Bounds._make, edges[:, first].T.tolist()))
-    cells: dict[Bounds, PlaceSums] = defaultdict(PlaceSums)
-    for (at, sensor_id, source), (time, heard) in sums.items():
-        if phone := phones.get(sensor_id):
-            sound = cells[bounds[at]]
-            sound.seconds += time
-            sound.sources[source or ""] += time
-            sound.sensor_ids.add(sensor_id)
-            if not phone.triggered:
-                sound.add_level(heard, time, phone.calibration)
-    return size, dict(sorted(cells.items(), key=lambda cell: (cell[0].south, cell[0].west)))
+    cells, names = [PlaceSums() for _ in first], list(sources)
+    for at, number, time in _sums(cell, source, seconds):
+        cells[at].seconds += time
+        cells[at].sources[names[number]] = time
+    for at, sensor_id, time, own in _sums(cell, ids, seconds, energy):
+        cells[at].sensor_ids.add(sensor_id)
+        triggered, calibration = phones[sensor_id]
+        if not triggered:
+            cells[at].add_level(own, time, calibration)
+    return size, dict(zip(map(Bounds._make, edges[:, first].T.tolist()), cells, strict=True))
+
+
+def _columns(connection: Connection, query: "Select[*tuple[Any, ...]]", sources: dict[str, int]) -> Floats:
+    """The six columns of `_located`, with each source as its number in `sources`, which grows."""
+    parts = [np.empty((6, 0))]
+    for rows in connection.execute(query).partitions(_ROWS_AT_ONCE):
+        ids, latitudes, longitudes, names, *values = zip(*rows, strict=True)
+        numbers = [sources.setdefault(name or "", len(sources)) for name in names]
+        parts.append(np.array([ids, latitudes, longitudes, numbers, *values], float))
+    return np.hstack(parts)
+
+
+def _sums(cell: Ints, key: Floats, *values: Floats) -> Iterator[tuple[Any, ...]]:
+    """Each cell and whole-numbered key that occur together, with the sums of their values."""
+    span = int(key.max(initial=0)) + 1
+    pairs, pair = np.unique(cell * span + key.astype(np.int64), return_inverse=True)
+    columns = *np.divmod(pairs, span), *(np.bincount(pair, each) for each in values)
+    return zip(*(each.tolist() for each in columns), strict=True)
 
 
 def keep_sums(connection: Connection, doomed: ColumnElement[bool]) -> None:
