@@ -1,11 +1,11 @@
-"""How long each page of the dashboard takes with a million simulated packets stored, in SQLite.
+"""How long pages, API requests and commands take with simulated packets stored in SQLite (Linux).
 
     python benchmarks/dashboard_speed.py [CLIPS]
 
 First a fleet of 500 pumps and 500 streets whose clips all fall in the last day, which is the most that the
 pages across sensors can have to sum. Then one sensor that is both watched and named, with all the clips
-spread over a year. Rows are written by SQL, since scoring them would take minutes. The packets and the model
-are real.
+spread over a year, and ten-minute readings of the air. Last, phones that gave each clip a place. Rows are
+written by SQL, since scoring them would take minutes. The packets and the model are real.
 """
 
 import os
@@ -19,6 +19,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from command_speed import cost_of
 from fastapi.testclient import TestClient
 from sqlalchemy import text
 
@@ -32,7 +33,7 @@ from stapes.server.web.app import create_app
 from stapes.signal.simulate import RATE, Pump, street_sound
 
 DAY = 86_400
-VISITS = 5
+VISITS = 3
 
 # Sensors up to :pumps are watched, and those from :streets on are named, with 12 of 50 sounds each.
 FILLING = """
@@ -83,17 +84,36 @@ UPDATE sensors SET clip_time = :now, level = -40, detail = '', state = 'healthy'
   model_id = iif(id <= :pumps, :model, NULL), score = iif(id <= :pumps, 1, NULL),
   threshold = iif(id <= :pumps, 1.9, NULL), label = iif(id >= :streets, 'sound 1', NULL);
 
-UPDATE sensors SET state = 'alarm', severity = 2, detail = 'simulated' WHERE alarm_id IS NOT NULL
+UPDATE sensors SET state = 'alarm', severity = 2, detail = 'simulated' WHERE alarm_id IS NOT NULL;
+
+UPDATE sensors SET group_name = 'pumps' WHERE id <= :pumps;
+
+UPDATE sensors SET latitude = 48.8 + id * 1e-4, longitude = 2.3 + id % 30 * 3e-3 WHERE id >= :streets
+"""
+
+AIR = """;
+WITH RECURSIVE counting(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM counting WHERE n < :span / 600),
+  measured(quantity) AS (VALUES ('no2'), ('pm10'), ('o3'), ('temperature')),
+  stations(station) AS (VALUES ('north'), ('south'))
+INSERT INTO air_readings (sensor_id, quantity, time, station, value)
+SELECT 1, quantity, CAST(:now - :span + 600 * n AS INTEGER), station, 10 + n * 7919 % 1009 / 50.0
+FROM measured, counting, stations
+"""
+
+PHONES = """;
+UPDATE sensors SET kind = 'phone', latitude = NULL, longitude = NULL;
+
+UPDATE clips SET latitude = 48.8 + id * 7919 % 251 * 1e-4, longitude = 2.3 + id * 7919 % 397 * 1e-4
 """
 
 
-def fill(database, archive, **shape):
+def fill(database, archive, more, **shape):
     with database.write() as connection:
         connection.exec_driver_sql("PRAGMA cache_size = -200000")
         for number in range(shape["sensors"]):
             manage.create(connection, f"sensor {number + 1}", "sensor")
         model = store_model(connection, archive, "baseline", 1)
-        for statement in FILLING.split(";"):
+        for statement in (FILLING + more).split(";"):
             connection.execute(text(statement), {**shape, "model": model, "now": time.time()})
         whole = time.time() - shape["span"], shape["span"]
         for sensor_id in range(shape["streets"], shape["sensors"] + 1):
@@ -103,27 +123,25 @@ def fill(database, archive, **shape):
     return token
 
 
-def visit(title, paths, archive, **shape):
+def visit(title, paths, commands, archive, more="", **shape):
     with TemporaryDirectory() as folder, Database.open(Path(folder), durable=False) as database:
-        headers = {"Authorization": f"Bearer {fill(database, archive, **shape)}"}
-        print(f"\n{title}, {shape['clips']:,} clips\n{'':34} first ms  median ms  CPU ms     kB")
+        headers = {"Authorization": f"Bearer {fill(database, archive, more, **shape)}"}
+        print(f"\n{title}, {shape['clips']:,} clips\n{'CPU time':50} first ms  median ms     kB")
         with TestClient(create_app(database), headers=headers) as client:
             for path in paths:
-                wall, cpu = [], []
+                times = []
                 for _ in range(VISITS):
-                    began = time.perf_counter(), time.process_time()
-                    response = client.get(path).raise_for_status()
-                    wall.append(1e3 * (time.perf_counter() - began[0]))
-                    cpu.append(1e3 * (time.process_time() - began[1]))
-                size = len(response.content) / 1e3
-                print(
-                    f"{path:34} {wall[0]:8.0f} {median(wall):10.0f} {median(cpu):7.0f} {size:6.0f}",
-                    flush=True,
-                )
+                    began = time.process_time()
+                    size = len(client.get(path).raise_for_status().content) / 1e3
+                    times.append(1e3 * (time.process_time() - began))
+                print(f"{path:50} {times[0]:8.0f} {median(times):10.0f} {size:6.0f}", flush=True)
+        for command in commands:
+            seconds, megabytes = cost_of(*command.split(), "--data", folder)
+            print(f"stapes {command:43} {1e3 * seconds:8.0f}, in {megabytes:.0f} MB", flush=True)
 
 
 def main():
-    clips = int(sys.argv[1]) if len(sys.argv) > 1 else 1_000_000
+    clips = int(sys.argv[1]) if len(sys.argv) > 1 else 200_000
     random = np.random.default_rng(0)
     archive = stapes.learn([stapes.encode(Pump().record(2, random), RATE) for _ in range(50)]).to_archive()
     stored = {
@@ -131,34 +149,34 @@ def main():
         "digest": stapes.encode(Pump(bearing_wear=1).record(2, random), RATE),
         "mel": stapes.encode(0.01 * street_sound("siren", 10, random), RATE, "mel:400"),
     }
-    across = [
-        "/",
-        "/?page=10",
-        "/?q=sensor+1&state=healthy",
-        "/alarms",
-        "/sounds",
-        "/sounds?order=level&page=5",
-    ]
-    single = [
-        "/sensors/1",
-        "/sensors/1/clips",
-        "/sensors/501",
-        "/clips/1",
-        "/clips/501",
-        "/clips/501/sound.wav",
-    ]
-    paths = ["/login", *across, *single, "/add", "/sensors/1/settings", "/export", "/metrics"]
-    visit("1,000 sensors, one day", paths, archive, sensors=1_000, pumps=500, streets=501, span=DAY, **stored)
-    spans = [f"/sensors/1?span={span}" for span in ("latest", "day", "week", "month", "year")]
-    paths = [
-        "/",
-        *spans,
-        f"/sensors/1/clips?before={clips // 2}",
-        f"/clips/{clips // 2}",
-        "/alarms",
-        "/sounds",
-    ]
-    visit("One sensor, one year", paths, archive, sensors=1, pumps=1, streets=1, span=365 * DAY, **stored)
+    paths = """
+        /login / /?page=10 /?q=sensor+1&state=healthy /alarms /sounds /sounds?order=level&page=5 /map
+        /groups /sisters?group=pumps /report?period=month /sensors/1 /sensors/1/clips /sensors/501
+        /clips/1 /clips/501 /clips/501/sound.wav /add /sensors/1/settings /export /air /storage /metrics
+        /api/v1/status /api/v1/sensors /api/v1/alarms /api/v1/report /api/v1/map.geojson
+    """
+    fleet = {"sensors": 1_000, "pumps": 500, "streets": 501, "span": DAY}
+    visit("1,000 sensors, one day", paths.split(), ["sensor list", "noise"], archive, **fleet, **stored)
+
+    paths = f"""
+        / /sensors/1?span=day /sensors/1?span=week /sensors/1?span=year /clips/{clips // 2} /alarms /sounds
+        /sensors/1/clips?before={clips // 2} /sensors/1/clips?order=score /sensors/1/clips?min_score=9
+        /sensors/1/labels /sensors/1/air /map?span=all /report?period=month
+        /api/v1/sensors/1/clips /api/v1/sensors/1/hours /api/v1/sensors/1/air/comparison
+    """
+    year = {"sensors": 1, "pumps": 1, "streets": 1, "span": 365 * DAY}
+    visit(
+        "One sensor, one year",
+        paths.split(),
+        ["sensor list", "noise", "export"],
+        archive,
+        AIR,
+        **year,
+        **stored,
+    )
+
+    walks = {"sensors": 50, "pumps": 0, "streets": 1, "span": DAY}
+    visit("50 phones, one day", ["/map", "/api/v1/map.geojson"], [], archive, PHONES, **walks, **stored)
 
 
 if __name__ == "__main__":
