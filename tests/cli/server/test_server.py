@@ -1,6 +1,8 @@
 import io
 import json
 import socket
+import subprocess
+import sys
 
 import pytest
 from support.serving import Server, batch, faulty, healthy, minutely
@@ -166,3 +168,15 @@ def test_a_command_in_another_folder_reaches_the_running_server(call, tmp_path, 
     )
     with data_folders.serving(tmp_path / "plant"):
         assert run(["sensor", "list"]) == 0 and "For the server that is running" in capsys.readouterr().err
+
+
+def test_listing_sensors_loads_no_web_framework(tmp_path):
+    script = (
+        "import sys; from stapes.cli.main import run;"
+        "assert not run(['sensor', 'add', 'pump', '--data', 'data']);"
+        "assert not run(['sensor', 'list', '--json', '--data', 'data']);"
+        "assert 'fastapi' not in sys.modules"
+    )
+    ended = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert ended.returncode == 0, ended.stderr
+    assert '"name": "pump"' in ended.stdout

@@ -6,7 +6,7 @@ from sqlalchemy import select
 from stapes.server.admin import actions
 from stapes.server.db.schema import alarms, sensors
 from stapes.server.web.api import schemas
-from stapes.server.web.api.schemas import Assets, Before, Id, Limit, Note, OptionalId, Situation
+from stapes.server.web.api.parameters import Assets, Before, Id, Limit, Note, OptionalId, Situation
 from stapes.server.web.dependencies import Admin, Db, Reader
 
 router = APIRouter(prefix="/api/v1/alarms", tags=["alarms"])

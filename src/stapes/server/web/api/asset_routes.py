@@ -12,7 +12,8 @@ from stapes.server.assets import groups, muting, notes, report, sensor_csv
 from stapes.server.db.schema import Assessment
 from stapes.server.fleet.sensor import get_sensor
 from stapes.server.web.api.ingest_routes import raw_body
-from stapes.server.web.api.schemas import Assets, Before, Id, Limit, NewToken, Note, Noted, OptionalId
+from stapes.server.web.api.parameters import Assets, Before, Id, Limit, Note, OptionalId
+from stapes.server.web.api.schemas import NewToken, Noted
 from stapes.server.web.dependencies import Admin, Db, Reader
 from stapes.signal.reading.timestamps import parse_zone
 

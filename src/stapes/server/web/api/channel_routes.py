@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from stapes.server.notify import management
 from stapes.server.notify.channels import open_channel
-from stapes.server.web.api.schemas import Id
+from stapes.server.web.api.parameters import Id
 from stapes.server.web.dependencies import Admin, Db, public_url, settings_of
 from stapes.tasks.monitor import Severity
 

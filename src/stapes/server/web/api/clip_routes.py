@@ -29,7 +29,7 @@ from stapes.server.fleet.clip_search import judged_as
 from stapes.server.fleet.sensor import get_sensor
 from stapes.server.survey.totals import LevelSums, heard_by, hour_from
 from stapes.server.web.api import schemas
-from stapes.server.web.api.schemas import Before, Id, Limit, OptionalId, Score, Time
+from stapes.server.web.api.parameters import Before, Id, Limit, OptionalId, Score, Time
 from stapes.server.web.dependencies import Admin, Db, Reader
 from stapes.tasks.listen import report
 

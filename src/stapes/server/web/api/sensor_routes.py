@@ -14,7 +14,7 @@ from stapes.server.fleet import coverage
 from stapes.server.fleet.listing import LISTING
 from stapes.server.web.api import schemas
 from stapes.server.web.api.ingest_routes import raw_body
-from stapes.server.web.api.schemas import Assets, Id, Note, OptionalId, Situation
+from stapes.server.web.api.parameters import Assets, Id, Note, OptionalId, Situation
 from stapes.server.web.dependencies import Admin, Db, Reader, troubles_of
 
 router = APIRouter(prefix="/api/v1", tags=["fleet"])

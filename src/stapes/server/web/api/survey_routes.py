@@ -22,7 +22,8 @@ from stapes.server.places.geometry import Position
 from stapes.server.places.noise_map import DEFAULT_METRES, FOREVER, noise_map
 from stapes.server.text import checked_name
 from stapes.server.web.api.ingest_routes import raw_body
-from stapes.server.web.api.schemas import Attached, Id, OptionalId, Time
+from stapes.server.web.api.parameters import Id, OptionalId, Time
+from stapes.server.web.api.schemas import Attached
 from stapes.server.web.dependencies import Admin, Db, Reader
 
 router = APIRouter(prefix="/api/v1", tags=["survey"])

@@ -12,7 +12,7 @@ from stapes.server.db.clip_rows import SOUNDLESS, missing_clip
 from stapes.server.db.schema import AnyRow, alarms, clips, contacts, models, replays, stream_text, unsigned
 from stapes.server.errors import GoneError
 from stapes.server.fleet.sensor import get_sensor
-from stapes.server.web.api.schemas import Id
+from stapes.server.web.api.parameters import Id
 from stapes.server.web.dashboard import playback
 from stapes.server.web.dashboard.charts.spectrum import compare
 from stapes.server.web.dashboard.decode_process import decoded

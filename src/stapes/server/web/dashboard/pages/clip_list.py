@@ -13,7 +13,7 @@ from stapes.server.db.schema import AnyRow, alarms, clips, replays
 from stapes.server.db.verdicts import ClipVerdict
 from stapes.server.fleet.clip_search import judged_as
 from stapes.server.fleet.sensor import get_sensor
-from stapes.server.web.api.schemas import Id
+from stapes.server.web.api.parameters import Id
 from stapes.server.web.dashboard.local_time import MINUTE, Clock, Viewer
 from stapes.server.web.dashboard.paging import PAGE_ROWS
 from stapes.server.web.dashboard.rendering import render

@@ -24,7 +24,7 @@ from stapes.server.fleet import coverage
 from stapes.server.fleet.asset_filter import choices
 from stapes.server.fleet.listing import LISTING, WITH_ALARM, WORST_FIRST
 from stapes.server.fleet.sensor import get_sensor
-from stapes.server.web.api.schemas import Assets, Before, OptionalId
+from stapes.server.web.api.parameters import Assets, Before, OptionalId
 from stapes.server.web.dashboard.charts.svg import Axis, Plot
 from stapes.server.web.dashboard.local_time import DAY, HOUR, Viewer
 from stapes.server.web.dashboard.paging import PAGE_ROWS, Page, natural, search_words

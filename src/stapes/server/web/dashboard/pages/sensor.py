@@ -15,7 +15,7 @@ from stapes.server.db.schema import AnyRow, alarms, clips, contacts, events, fra
 from stapes.server.fleet import coverage
 from stapes.server.fleet.sensor import Sensor, get_sensor
 from stapes.server.survey.indicators import site_zone
-from stapes.server.web.api.schemas import Id
+from stapes.server.web.api.parameters import Id
 from stapes.server.web.dashboard.charts import scores
 from stapes.server.web.dashboard.charts.life import life_trend
 from stapes.server.web.dashboard.charts.soundscape import soundscape

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Form, Request, Response
 from fastapi.responses import RedirectResponse
 
 from stapes.server.access import tokens, users
-from stapes.server.web.api.schemas import Id
+from stapes.server.web.api.parameters import Id
 from stapes.server.web.dashboard.rendering import render
 from stapes.server.web.dependencies import Admin, Db, public_url
 

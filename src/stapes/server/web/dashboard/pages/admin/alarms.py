@@ -9,7 +9,7 @@ from stapes.server.admin import actions
 from stapes.server.db.database import Database
 from stapes.server.db.schema import AnyRow, alarms
 from stapes.server.errors import NotFoundError
-from stapes.server.web.api.schemas import Id
+from stapes.server.web.api.parameters import Id
 from stapes.server.web.dashboard.pages.admin.sensors import back_to
 from stapes.server.web.dashboard.pages.fleet import ALARMS
 from stapes.server.web.dashboard.rendering import render

@@ -16,7 +16,7 @@ from stapes.server.fleet.events import headline_of
 from stapes.server.notify import management
 from stapes.server.notify.channels import SERVICES
 from stapes.server.notify.channels.base import Field
-from stapes.server.web.api.schemas import Id, OptionalId
+from stapes.server.web.api.parameters import Id, OptionalId
 from stapes.server.web.dashboard.forms.submission import Changes
 from stapes.server.web.dashboard.rendering import render
 from stapes.server.web.dependencies import Admin, Db, public_url, settings_of

@@ -13,7 +13,7 @@ from stapes.server.admin import manage
 from stapes.server.db.database import Database
 from stapes.server.errors import NotFoundError
 from stapes.server.fleet.sensor import Sensor, get_sensor
-from stapes.server.web.api.schemas import Id
+from stapes.server.web.api.parameters import Id
 from stapes.server.web.dashboard.forms.submission import Changes
 from stapes.server.web.dashboard.rendering import render
 from stapes.server.web.dependencies import Admin, Db, public_url

@@ -10,7 +10,7 @@ from stapes.server.admin.actions import sensor_of
 from stapes.server.assets import muting, notes
 from stapes.server.db.schema import Assessment, alarms
 from stapes.server.fleet.sensor import get_sensor
-from stapes.server.web.api.schemas import Before, Id
+from stapes.server.web.api.parameters import Before, Id
 from stapes.server.web.dashboard.forms.submission import Changes
 from stapes.server.web.dashboard.pages.admin.alarms import Note
 from stapes.server.web.dashboard.pages.fleet import ALARMS

@@ -10,7 +10,7 @@ from stapes.server.assets.report import Period, make_report
 from stapes.server.db.schema import sensors
 from stapes.server.fleet.asset_filter import choices
 from stapes.server.fleet.listing import LISTING
-from stapes.server.web.api.schemas import Assets
+from stapes.server.web.api.parameters import Assets
 from stapes.server.web.dashboard.local_time import Day, Viewer
 from stapes.server.web.dashboard.paging import Page
 from stapes.server.web.dashboard.rendering import render, standing

@@ -20,7 +20,7 @@ from stapes.server.db.database import Database
 from stapes.server.db.schema import air_readings, sensors
 from stapes.server.fleet.sensor import find_sensor, get_sensor
 from stapes.server.text import printable
-from stapes.server.web.api.schemas import Id
+from stapes.server.web.api.parameters import Id
 from stapes.server.web.dashboard.charts.air import air_plots
 from stapes.server.web.dashboard.local_time import DAY, Day, Viewer
 from stapes.server.web.dashboard.rendering import render

@@ -14,7 +14,7 @@ from stapes.server.errors import ConflictError
 from stapes.server.fleet.sensor import get_sensor
 from stapes.server.labels import site_head
 from stapes.server.labels.corrections import correct, own_labels, take_back
-from stapes.server.web.api.schemas import Id
+from stapes.server.web.api.parameters import Id
 from stapes.server.web.dashboard.paging import Page
 from stapes.server.web.dashboard.rendering import render
 from stapes.server.web.dependencies import Admin, Db, Reader
