@@ -15,6 +15,8 @@ Style = Literal["text", "json", "csv"]
 
 def printable(text: str) -> str:
     """`text` on one line, with control characters and bytes that are not UTF-8 spelled out."""
+    if text.isprintable():
+        return text
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
