@@ -1,7 +1,7 @@
 """From sound to the integers of a `tags` packet, and from those to `Tags`."""
 
 import os
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -60,7 +60,7 @@ class TagsCodec(Codec):
         return self.decode_body(self.body(packet))
 
     def decode_body(self, body: bytes) -> Tags:
-        fields = packet.read_body(body)
+        fields = _fields_of(bytes(body))
         laeq = _laeq(fields.laeq)
         bands = np.full(BANDS, np.nan)
         if fields.bands:
@@ -82,11 +82,17 @@ class TagsCodec(Codec):
     @classmethod
     def value_of(cls, body: bytes) -> int:
         """A packet that ended before its budget did is as good as one of the largest size."""
-        return MAX_BYTES if packet.read_body(body).whole else 1 + len(body)
+        return MAX_BYTES if _fields_of(bytes(body)).whole else 1 + len(body)
 
     @classmethod
     def seconds(cls, body: bytes) -> float:
         return packet.read_head(body).centiseconds / 100
+
+
+@lru_cache(1)
+def _fields_of(body: bytes) -> Fields:
+    """A classifier asks for a packet's size, twice, and then for its tags. Nobody may change the result."""
+    return packet.read_body(body)
 
 
 def quantised(seconds: float, levels: Levels, probabilities: Floats, tagger: int) -> Fields:
