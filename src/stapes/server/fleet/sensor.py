@@ -241,9 +241,9 @@ def save(connection: Connection, sensor: Sensor) -> None:
         sensor.state_since = now
     sensor.state, sensor.detail = state, detail
     sensor.revision += 1
-    fields = vars(sensor)
+    fields = {**vars(sensor), "watch": dict(vars(sensor.recent))}
     changed = {name: fields[name] for name, value in sensor.stored.items() if fields[name] != value}
-    _SAVE.run(connection, {**changed, "watch": vars(sensor.recent), "sensor": sensor.id})
+    _SAVE.run(connection, {**changed, "sensor": sensor.id})
     sensor.stored |= changed
 
 
@@ -268,5 +268,6 @@ def _loaded(connection: Connection, query: Prepared, sensor_id: int) -> Sensor |
     row = query.first(connection, {"sensor": sensor_id}) if 0 < sensor_id < 1 << 63 else None
     if row is None:
         return None
-    fields = row._asdict()
-    return Sensor(recent=SensorState.from_json(fields.pop("watch")), stored=fields, **fields)
+    stored = row._asdict()
+    fields = stored.copy()
+    return Sensor(recent=SensorState.from_json(fields.pop("watch")), stored=stored, **fields)
