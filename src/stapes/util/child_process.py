@@ -53,6 +53,10 @@ class ChildProcess:
     def is_running(self) -> bool:
         return self._process.poll() is None
 
+    def interrupt(self) -> None:
+        """Ends it, and leaves the connection to the thread that is using it. `kill` must follow."""
+        self._process.kill()
+
     def kill(self) -> int | None:
         """Its exit status, or None if it is stuck in the kernel and cannot end."""
         self._process.kill()

@@ -98,13 +98,19 @@ class ParallelRecords:
     def _start(self, count: int) -> None:
         settings = pickle.dumps((self._unused_codec, self._clip_seconds, replace(self._reading, notify=None)))
         self._threads = ThreadPoolExecutor(count)
-        self._stack.callback(self._threads.shutdown, cancel_futures=True)
-        for _ in range(count):
-            worker = _Worker(settings)
-            self._stack.callback(worker.stop)
-            self._workers.append(worker)
+        self._stack.callback(self._stop)
+        self._workers = [_Worker(settings) for _ in range(count)]
+        for worker in self._workers:
             self._idle.put(worker)
         self._submit()
+
+    def _stop(self) -> None:
+        """A connection is closed only once no thread can be using it."""
+        for worker in self._workers:
+            worker.interrupt()
+        self._threads.shutdown(cancel_futures=True)
+        for worker in self._workers:
+            worker.close()
 
     def _submit(self) -> None:
         while self._waiting and len(self._ahead) < _AHEAD * len(self._workers):
@@ -154,10 +160,14 @@ class _Worker:
         spool.seek(0)
         return spool
 
-    def stop(self) -> None:
+    def interrupt(self) -> None:
         self._is_stopped = True
         if child := self._child:
-            child.kill()
+            child.interrupt()
+
+    def close(self) -> None:
+        if self._child:
+            self._child.kill()
 
 
 def _recording_size(path: Path) -> int:
