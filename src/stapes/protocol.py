@@ -250,7 +250,7 @@ def _load(body: bytes, limit: int) -> dict[str, Any]:
 def _checked(fields: object, kind: type[_T]) -> _T:
     try:
         return msgspec.convert(fields, kind)
-    except ValueError as error:  # Text that is not Unicode, as well as `msgspec.ValidationError`.
+    except (msgspec.ValidationError, ValueError) as error:  # The latter is for text that is not Unicode.
         raise ProtocolError(_printable(str(error))) from error
 
 

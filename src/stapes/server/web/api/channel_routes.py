@@ -1,9 +1,9 @@
 """Where notifications go."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Request
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from stapes.server.notify import management
 from stapes.server.notify.channels import open_channel
@@ -18,7 +18,7 @@ class Routing(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     name: str = ""
-    least_severity: Literal["warning", "danger"] = "warning"
+    least_severity: Annotated[Literal["warning", "danger"], BeforeValidator(str)] = "warning"
     group_names: list[str] | None = Field(None, description="Null takes every sensor")
 
     @property
