@@ -1,6 +1,4 @@
 import json
-import os
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -126,9 +124,8 @@ def test_a_simulated_link_is_reported_by_the_command_and_the_page(database, tmp_
     assert "Over 16 held-out days" in words(client_of(database).get(f"/sensors/{street.id}/air"))
 
 
-@pytest.mark.recordings
-def test_published_files_are_read_whole(database):
-    if not (files := sorted((Path(os.environ.get("STAPES_DATA", "")) / "air").glob("*.csv"))):
+def test_published_files_are_read_whole(database, recordings):
+    if not (files := sorted(recordings.glob("air/*.csv"))):
         pytest.skip("needs the published air readings in STAPES_DATA")
     street = Street(database, zone="Europe/London")
     for file in files:
