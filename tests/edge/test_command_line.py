@@ -11,6 +11,7 @@ from stapes.cli.main import run
 TOKEN = "stp_0123456789ab_" + "0123456789" * 4
 
 
+@pytest.mark.slow
 def test_a_service_set_up_by_its_environment_stops_cleanly_on_sigterm(server, record, folder, tmp_path):
     record("1.wav")
     settings = {"STAPES_SOURCE": str(folder), "STAPES_TO": server.url, "STAPES_TOKEN": server.token.text}

@@ -10,6 +10,7 @@ from support.bench_data import write_machine
 from stapes.cli.main import run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("bench", "codec", "module", "report"),
     [

@@ -69,6 +69,7 @@ def test_an_option_that_would_do_nothing_is_refused(options):
     assert run(["demo", *options]) == 2
 
 
+@pytest.mark.slow
 def test_an_interrupted_demo_starts_over_in_its_folder(tmp_path, monkeypatch):
     def interrupted(database, _):
         Machine(database, "half")

@@ -85,6 +85,7 @@ def streets(recordings):
     return [Waveform(np.pad(sound.samples, sound.rate // 2), sound.rate) for sound in sounds]
 
 
+@pytest.mark.slow
 def test_real_streets_measure_as_through_pyfars_filters(streets):
     pyfar = pytest.importorskip("pyfar")
     for sound in streets:

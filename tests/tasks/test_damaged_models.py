@@ -44,6 +44,7 @@ def opens(archive, folder):
     return True
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MODELS)
 def test_no_fact_can_be_of_another_type_or_out_of_range(name, tmp_path):
     archive = Archive.load(PINNED / name)

@@ -8,6 +8,7 @@ from support.bench_data import install_plugin, read_csv, write_machine
 from stapes.cli.main import run
 
 
+@pytest.mark.slow
 def test_a_bad_recording_is_named_and_left_out_for_every_codec(tmp_path, capsys):
     machine, out = write_machine(tmp_path / "pump"), tmp_path / "out"
     (machine / "test" / "anomaly_9.wav").write_text("not sound")

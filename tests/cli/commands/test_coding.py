@@ -216,6 +216,7 @@ def test_a_gap_of_years_is_refused_and_not_filled(capsys):
     assert "gaps" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", ["--codec raw", "--codec mel --clip 1", "--bytes 222", "--clip 1"])
 def test_every_rung_can_be_drawn(options):
     stapes(f"encode a.wav -o a.stapes {options}")

@@ -157,6 +157,7 @@ def test_a_wrong_call_names_its_cause_and_writes_nothing(capsys, line, cause):
     assert not list(Path().glob("new*"))
 
 
+@pytest.mark.slow
 def test_a_name_stays_text_in_a_spreadsheet_and_a_plot(capsys):
     shutil.copy("later/worn.flac", "=1+$\\x$.flac")
     assert stapes("check model =1+$\\x$.flac --csv --plot worst.png") == 0
@@ -165,6 +166,7 @@ def test_a_name_stays_text_in_a_spreadsheet_and_a_plot(capsys):
     assert imread("worst.png").std() > 0.05
 
 
+@pytest.mark.slow
 def test_the_demo_finds_the_fault_and_saves_its_picture(capsys):
     assert stapes("demo") == 0
     lines = capsys.readouterr().out.splitlines()

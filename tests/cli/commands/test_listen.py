@@ -100,6 +100,7 @@ def site(tmp_path):
             soundfile.write(tmp_path / "site" / name / f"{'abcde'[take]}{name}.wav", samples, RATE)
 
 
+@pytest.mark.slow
 def test_five_clips_a_class_make_a_head_without_pytorch(call, site):
     without_torch = "import sys; sys.modules['torch'] = None; from stapes.cli.main import main; main()"
     command = [sys.executable, "-c", without_torch, "train", "site", "--codec", "tags", "-o", "site.model"]
@@ -115,6 +116,7 @@ def test_five_clips_a_class_make_a_head_without_pytorch(call, site):
     assert model.classify(stapes.encode(tone("Music"), RATE, "tags")).unknown
 
 
+@pytest.mark.slow
 def test_the_bench_takes_the_head_for_tags(call, site):
     table = call("bench classify site --codec tags:11 --codec tags:32 --jobs 1 -o bench")
     assert [line.split()[:2] for line in table.splitlines()[-2:]] == [

@@ -20,6 +20,7 @@ def life(tmp_path_factory):
     return [str(path), "--clip", "2", "--baseline-clips", "25"]
 
 
+@pytest.mark.slow
 def test_a_life_is_told_in_events_and_drawn(life, tmp_path, capsys):
     machine = ["--rpm", "1470", "--bearing", "9,7.94,39.04"]
     assert run(["watch", *life, "--every", "10m", *machine, "--plot", str(tmp_path / "life.png")]) == 0

@@ -51,6 +51,7 @@ def written():
     return {path.name: path.read_bytes() for path in Path("out").glob("*")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("line", ["encode in -o out", "learn in -o out/model", "listen in --json"])
 def test_workers_change_no_byte_and_no_message(children, monkeypatch, capsys, tagger, line):
     arguments = [*line.split(), "--clip", "1"]
@@ -69,6 +70,7 @@ def test_a_small_job_starts_no_process(children):
     assert len(written()) == 15 and not children
 
 
+@pytest.mark.slow
 def test_a_file_that_ends_its_worker_harms_no_other(children, monkeypatch, capsys):
     hurry(monkeypatch)
     crashing = (

@@ -41,6 +41,7 @@ def test_adding_a_sensor_says_whether_it_will_raise_alarms(tmp_path, capsys):
         assert plan in printed.err and len(printed.out.split()) == 1
 
 
+@pytest.mark.slow
 def test_a_sensor_is_looked_after_from_the_command_line(call, tmp_path):
     token = call("sensor add pump --baseline-clips 20").splitlines()[-1]
     with Database.open(tmp_path / "stapes-data") as database:
@@ -92,6 +93,7 @@ def test_a_sensor_is_not_added_by_half(call, tmp_path):
     assert "no sensor is called fan" in call("sensor relearn fan", 1)
 
 
+@pytest.mark.slow
 def test_users_and_tokens_are_managed_from_the_command_line(call, tmp_path, monkeypatch):
     call("sensor add pump")
     token = call("access token grafana").strip()
@@ -170,6 +172,7 @@ def test_a_command_in_another_folder_reaches_the_running_server(call, tmp_path, 
         assert run(["sensor", "list"]) == 0 and "For the server that is running" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_listing_sensors_loads_no_web_framework(tmp_path):
     script = (
         "import sys; from stapes.cli.main import run;"

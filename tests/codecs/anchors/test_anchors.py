@@ -54,6 +54,7 @@ def test_awkward_sound_comes_back_finite_with_its_duration_and_nothing_is_printe
     assert capfd.readouterr() == ("", "")
 
 
+@pytest.mark.slow
 @every_anchor
 @given(
     changes=st.lists(st.tuples(st.integers(1, 90) | st.integers(1, 9_999), st.integers(0, 255)), min_size=1)

@@ -114,6 +114,7 @@ def damaged_packets(draw):
     return bytes(packet[: draw(st.integers(1, 222))])
 
 
+@pytest.mark.slow
 @settings(max_examples=600)
 @given(damaged_packets() | st.binary(max_size=230).map(lambda body: b"\x0a" + body))
 def test_any_bytes_are_read_as_the_reference_reads_them_or_refused_by_both(packet):

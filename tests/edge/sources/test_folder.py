@@ -36,6 +36,7 @@ def test_recordings_are_sent_once_in_natural_order_and_left_as_they_are(sensor, 
     assert [(path.read_bytes(), FileStamp.at(path)) for path in paths] == before
 
 
+@pytest.mark.slow
 def test_a_touched_or_renamed_file_is_not_new_but_a_copy_or_an_overwritten_one_is(
     sensor, server, record, folder
 ):
@@ -114,6 +115,7 @@ def test_a_bad_file_is_reported_once_and_holds_up_nothing(sensor, server, record
     assert sensor.once() and len(server.records) == 2
 
 
+@pytest.mark.slow
 def test_a_full_outbox_makes_the_folder_wait_and_drops_nothing(sensor, server, record):
     record("long.wav", 12)
     server.interfere = lambda kind, body: kind == "packets" and server.refusal(503)
@@ -126,6 +128,7 @@ def test_a_full_outbox_makes_the_folder_wait_and_drops_nothing(sensor, server, r
     assert server.heartbeats[-1].dropped == 0
 
 
+@pytest.mark.slow
 def test_an_unplugged_disk_is_reported_and_nothing_is_taken_twice(sensor, server, record, folder, tmp_path):
     record("1.wav")
     sensor.start()
@@ -239,6 +242,7 @@ def test_a_flac_with_a_wrong_length_is_dated_by_its_true_one(sensor, server, fol
     assert [each.time - 1.7e9 for each in server.records] == [0, 1, 2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("failure", [TypeError("ours"), MemoryError(), OSError(5, "Input/output error")])
 def test_a_failure_of_ours_does_not_use_up_a_recording(sensor, server, record, monkeypatch, caplog, failure):
     def fail(*arguments, **options):

@@ -113,6 +113,7 @@ def samples_of(record):
     return stapes.decode(record.packet).samples
 
 
+@pytest.mark.slow
 def test_a_stream_is_sent_whole_and_is_opened_again_after_a_stall(sensor, server, camera, caplog):
     sensor.start(source=parse_source(camera.url), codec=make_codec("raw"), stall=1)
     wait_until(lambda: len(server.records) >= 2)
@@ -126,6 +127,7 @@ def test_a_stream_is_sent_whole_and_is_opened_again_after_a_stall(sensor, server
     assert "no sound for 1s" in caplog.text and "s3cr" not in caplog.text and "hunter2" not in caplog.text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lost", [range(10, 50), [20, 40, 49]])
 def test_a_clip_begins_again_after_a_loss_however_short(sensor, server, camera, lost):
     camera.lost = lost
@@ -138,6 +140,7 @@ def clicks(sound):
     return np.abs(sound[2:] + sound[:-2] - 2 * np.cos(2 * np.pi * 317 / 16_000) * sound[1:-1]).max()
 
 
+@pytest.mark.slow
 def test_a_camera_that_spoils_every_clip_is_still_heard_and_without_clicks(sensor, server, camera, caplog):
     camera.carry((TONE * 32_768).astype(">i2"))
     camera.lost = range(12, 500, 12)
@@ -155,12 +158,14 @@ def test_damaged_or_lost_aac_costs_neither_the_connection_nor_a_wrong_sample(cam
     assert all(samples.std() == pytest.approx(TONE.std(), rel=0.1) for samples, _, _ in blocks)
 
 
+@pytest.mark.slow
 def test_video_is_asked_for_where_sound_needs_it(sensor, server, camera, monkeypatch):
     monkeypatch.setattr(live, "_AUDIO_ONLY_SECONDS", 0.5)
     camera.needs_video = True
     assert sensor.once(source=parse_source(camera.url)) and camera.tracks == ["v", "a"]
 
 
+@pytest.mark.slow
 def test_one_channel_can_be_chosen(sensor, server, camera):
     camera.carry(np.stack([0 * SOUND, SOUND], 1).astype(">i2"), 320, channels=2)
     sensor.once(source=parse_source(camera.url), codec=make_codec("raw"), channel=2)
@@ -176,6 +181,7 @@ def test_a_wrong_password_is_named_as_the_cause_and_never_shown(sensor, camera, 
     assert "s3cr" not in said and "hunter2" not in said
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("named", [None, "unifi.local", "*.cameras.example"])
 def test_a_camera_on_tls_gets_the_password_only_if_it_is_trusted(sensor, camera, certify, named):
     stranger = certify(named=named)
@@ -191,6 +197,7 @@ def test_a_camera_on_tls_gets_the_password_only_if_it_is_trusted(sensor, camera,
     assert sensor.once(source=source, camera_authority=pem)
 
 
+@pytest.mark.slow
 def test_a_clock_that_starts_in_1970_and_jumps_disturbs_neither_schedule_nor_times(sensor, server, camera):
     began, slow_by = time.time(), [time.time()]
     clock = Clock(lambda: False, lambda: time.time() - slow_by[0])
@@ -218,6 +225,7 @@ def plug_in(tmp_path, monkeypatch):
     return add
 
 
+@pytest.mark.slow
 def test_a_microphone_gives_its_samples(sensor, server, plug_in, tmp_path):
     sound = motor(3, 44_100)
     sound.tofile(tmp_path / "sound")
@@ -231,6 +239,7 @@ def test_a_microphone_gives_its_samples(sensor, server, plug_in, tmp_path):
     assert np.allclose(samples_of(server.records[1]), sound[:44_100], atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_microphone_that_is_absent_or_hangs_is_reported_and_opened_again(
     sensor, server, plug_in, tmp_path, caplog
 ):

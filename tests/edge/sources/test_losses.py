@@ -48,6 +48,7 @@ def test_a_join_of_any_lengths_keeps_an_offset_and_adds_no_sound(first, second, 
     assert np.abs(joined - 0.2).max() <= 3 * level + 1e-6
 
 
+@pytest.mark.slow
 def test_joined_sound_passes_for_healthy_where_a_cut_does_not_and_a_fault_still_shows():
     random, seconds = np.random.default_rng(0), np.arange(2 * RATE + 4_000) / RATE
 

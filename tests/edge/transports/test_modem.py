@@ -39,6 +39,7 @@ def test_a_trigger_that_the_radio_cannot_tell_of_is_named(radio, record, caplog)
     assert radio("cat", loud=-60) and "sensor set NAME --triggered" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_backlog_and_a_restart_keep_the_spacing(radio, record):
     record("1.wav", 2)
     radio("date +%s.%N", spacing=0.5)
@@ -53,6 +54,7 @@ def test_a_reboot_does_not_shorten_the_wait(open_outbox):
     assert Modem(["true"], outbox, 280, 1)._due == 280
 
 
+@pytest.mark.slow
 def test_a_modem_that_fails_or_hangs_loses_nothing(radio, record):
     record("1.wav")
     with pytest.raises(LinkError, match="status 3"):
@@ -62,6 +64,7 @@ def test_a_modem_that_fails_or_hangs_loses_nothing(radio, record):
     assert len(radio("cat")) == 1
 
 
+@pytest.mark.slow
 def test_a_packet_that_the_modem_never_takes_blocks_nothing(radio, record):
     record("1.wav")
     with pytest.raises(LinkError):

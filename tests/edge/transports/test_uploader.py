@@ -34,6 +34,7 @@ def test_by_default_only_digests_leave_whatever_the_server_asks(sensor, server, 
     assert server.wanted and not server.replays and server.heartbeats[0].replay == ()
 
 
+@pytest.mark.slow
 def test_a_clip_is_replayed_once_and_only_in_a_codec_that_the_owner_allows(sensor, server, record):
     record("1.wav", 3)
     sensor.start(replay=("mel",))
@@ -75,6 +76,7 @@ def test_a_wrong_token_loses_nothing_and_says_why(sensor, server, record, caplog
     assert wrong.text not in caplog.text and path.exists()
 
 
+@pytest.mark.slow
 def test_a_server_that_cannot_say_whose_a_token_is_gets_none_of_its_clips(sensor, server, record):
     record("1.wav", 3)
     other = Token.new()
@@ -84,6 +86,7 @@ def test_a_server_that_cannot_say_whose_a_token_is_gets_none_of_its_clips(sensor
     assert sensor.once(adopt=(other.id,)) and sequences(server) == [0, 1, 2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("answer", "cause"),
     [
@@ -104,6 +107,7 @@ def test_only_a_true_receipt_makes_the_sensor_forget(sensor, server, record, cap
     assert sorted(sequences(server)) == [0, 1, 2] and "/elsewhere" not in server.requests
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("status", [400, 413, 500])
 def test_a_clip_that_the_server_cannot_take_blocks_nothing_and_is_kept(sensor, server, record, status):
     def choke(kind, body):
@@ -119,6 +123,7 @@ def test_a_clip_that_the_server_cannot_take_blocks_nothing_and_is_kept(sensor, s
     assert sensor.once() and sequences(server)[-1] == 2
 
 
+@pytest.mark.slow
 def test_a_server_that_is_down_or_silent_is_named(sensor):
     with pytest.raises(LinkError, match="Connection refused"):
         sensor.once(to=f"http://127.0.0.1:{free_port()}")

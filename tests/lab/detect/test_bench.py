@@ -15,6 +15,7 @@ def cached(out):
     return {path: path.stat().st_mtime_ns for path in (out / "cache").rglob("[!.]*") if path.is_file()}
 
 
+@pytest.mark.slow
 def test_a_second_call_with_more_codecs_reuses_all_that_is_finished(tmp_path):
     machine, out = write_machine(tmp_path / "pump"), tmp_path / "out"
     (first,) = bench_detect([machine], ["digest:51"], out, jobs=1).rows
@@ -31,6 +32,7 @@ def test_a_second_call_with_more_codecs_reuses_all_that_is_finished(tmp_path):
     assert any(name.startswith("loudness, louder is faulty") for name in controls)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("year", [2021, 2023])
 def test_measures_agree_with_the_challenges_formulas_on_the_scores_written(tmp_path, year):
     for section in ("section_00", "section_01"):
@@ -82,6 +84,7 @@ def test_an_evaluation_set_gets_submission_files_and_empty_measures(tmp_path):
     assert decisions.read_text() == "id_05_00000000.wav,1\n"
 
 
+@pytest.mark.slow
 def test_a_copy_of_a_test_clip_is_not_trained_on(tmp_path):
     machine = write_machine(tmp_path / "pump")
     shutil.copy(machine / "test" / "anomaly_0.wav", machine / "train" / "normal_99.wav")
@@ -90,6 +93,7 @@ def test_a_copy_of_a_test_clip_is_not_trained_on(tmp_path):
     assert "normal_99.wav" in outcome.problems[0]
 
 
+@pytest.mark.slow
 def test_names_stay_text_in_the_report_the_plots_and_the_tables(tmp_path):
     name = r"=<img src=x>$\frac{$ 泵"
     out = tmp_path / "out"
@@ -108,6 +112,7 @@ def test_a_detector_that_reaches_no_codec_is_a_wrong_call(tmp_path):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_gives_the_same_rows(tmp_path):
     distributed = pytest.importorskip("distributed")
     from stapes.lab.harness.runner import on_cluster
@@ -122,6 +127,7 @@ def test_a_dask_cluster_gives_the_same_rows(tmp_path):
     assert read_csv(tmp_path / "far" / "scores.csv") == read_csv(tmp_path / "near" / "scores.csv")
 
 
+@pytest.mark.slow
 def test_a_later_call_leaves_no_stale_output_and_a_failed_one_destroys_none(tmp_path):
     machine, out = write_machine(tmp_path / "pump"), tmp_path / "out"
     bench_detect([machine], ["digest:11"], out, jobs=1)
@@ -137,6 +143,7 @@ def test_a_later_call_leaves_no_stale_output_and_a_failed_one_destroys_none(tmp_
     assert (out / "results.csv").read_bytes() == results
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("given", [["data"], ["data/a_train/pump", "data/a_test/pump"]])
 def test_train_and_test_folders_from_separate_archives_make_one_machine(tmp_path, given):
     machine = write_machine(tmp_path / "data" / "a_train" / "pump")

@@ -6,6 +6,7 @@ from stapes.lab.detect.layouts import find_machines
 from stapes.lab.harness.recordings import survey
 
 
+@pytest.mark.slow
 def test_quieter_is_faulty_on_the_real_valve(recordings):
     (valve,) = find_machines([recordings / "machines" / "valve"], pytest.fail)
     usable = survey((entry.path for entry in valve.train + valve.test), None, 1, pytest.fail)

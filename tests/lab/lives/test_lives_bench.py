@@ -15,6 +15,7 @@ from stapes.lab.lives.stories import Plant, Scene, Story
 from stapes.signal.simulate import Pump
 
 
+@pytest.mark.slow
 def test_a_life_and_the_stories_of_a_machine_are_scored(tmp_path, capsys):
     random = np.random.default_rng(0)
     clips = [sound(random, wear=wear) for wear in [0] * 60 + [12] * 2]

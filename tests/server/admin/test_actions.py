@@ -120,6 +120,7 @@ def test_no_replay_is_asked_of_a_sensor_that_allows_none(database):
         actions.request_replay(database, machine.clips[0].id)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("codec", "is_asked"),
     [("digest", True), ("twostage", True), ("removed", True), ("mel", False), ("aac", False), ("raw", False)],

@@ -37,6 +37,7 @@ def test_readings_go_to_the_nearest_place_once_and_share_hours_with_its_sound(ea
         import_file(database, DAY_FILE.replace(b"51.500", b"52.000"), "day.csv")
 
 
+@pytest.mark.slow
 def test_a_revised_file_replaces_its_readings_and_another_station_adds_its_own(database):
     street, client = Street(database), client_of(database)
 
@@ -73,6 +74,7 @@ def test_the_api_takes_readings_in_any_unit_and_deletes_them(database):
     assert client.post("/api/v1/air", json=body).status_code == 422
 
 
+@pytest.mark.slow
 def test_files_are_uploaded_on_the_dashboard(database):
     street, client = Street(database), logged_in(database)
     fields = form_of(client.get("/air"), "/air/import")
@@ -124,6 +126,7 @@ def test_a_simulated_link_is_reported_by_the_command_and_the_page(database, tmp_
     assert "Over 16 held-out days" in words(client_of(database).get(f"/sensors/{street.id}/air"))
 
 
+@pytest.mark.slow
 def test_published_files_are_read_whole(database, recordings):
     if not (files := sorted(recordings.glob("air/*.csv"))):
         pytest.skip("needs the published air readings in STAPES_DATA")

@@ -6,6 +6,7 @@ from stapes.server.air.association import correlation
 from stapes.server.air.forecast import forecast_gain
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("days", "memory"), [(16, 0.9), (28, 0.5), (28, 0.97), (120, 0.9)])
 def test_with_no_link_the_interval_holds_zero_as_often_as_it_says(days, memory):
     pairs = [simulated_pair(seed, days, memory=memory, missing=0.02) for seed in range(200)]

@@ -1,3 +1,4 @@
+import pytest
 from support.machines import pump_packets
 from support.serving import Machine
 from support.viewing import names, words
@@ -5,6 +6,7 @@ from support.viewing import names, words
 from stapes.server.fleet import coverage
 
 
+@pytest.mark.slow
 def test_a_machine_that_learned_its_fault_as_healthy_stands_out(database, client, monkeypatch):
     def sister(name, seed, count=21, group="Pumps", rpm=1470, **sound):
         machine = Machine(database, name, baseline_clips=20, group_name=group, rpm=rpm)

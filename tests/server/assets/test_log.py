@@ -1,6 +1,7 @@
 import json
 import time
 
+import pytest
 from support.serving import Machine, Receiver, dead, faulty, healthy
 from support.viewing import HOSTILE, alarming, client_of, form_of, logged_in, names, submit, watched, words
 
@@ -16,6 +17,7 @@ def log_of(client):
     return [(each["author"], each["action"], each["note"]) for each in reversed(entries)]
 
 
+@pytest.mark.slow
 def test_the_log_tells_who_did_what_by_every_way_in(database, client, capsys):
     alarming(database)
     bob, data = logged_in(database, "bob"), ["--data", str(database.folder)]
@@ -52,6 +54,7 @@ def test_a_note_that_cannot_be_kept_refuses_its_action(database, client):
     assert machine.alarms[0].acknowledged_at is None and len(log_of(client)) == 2
 
 
+@pytest.mark.slow
 def test_a_note_from_an_old_page_keeps_an_outcome_set_meanwhile(database, client):
     machine, bob = alarming(database), logged_in(database, "bob")
     stale = form_of(bob.get("/alarms/1"), "/alarms/1/outcome")

@@ -52,6 +52,7 @@ def test_every_bad_line_is_named_and_nothing_is_added(each_database):
     assert [len(rows(each_database, table)) for table in (schema.sensors, schema.tokens)] == [1, 1]
 
 
+@pytest.mark.slow
 def test_the_page_gives_tokens_that_work_also_after_a_double_click(database):
     client = logged_in(database)
     fields = form_of(client.get("/add/many"), "/add/many")

@@ -45,6 +45,7 @@ def test_a_database_of_a_later_release_is_refused(database):
         Database.open(database.folder)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["sqlite", "postgresql"])
 def test_processes_that_start_together_share_one_schema(request, tmp_path, kind):
     url = request.getfixturevalue("postgres").new_database() if kind == "postgresql" else ""
@@ -62,6 +63,7 @@ def test_processes_that_start_together_share_one_schema(request, tmp_path, kind)
     assert first.communicate()[0] == second.communicate()[0] != b""
 
 
+@pytest.mark.slow
 def test_a_new_sqlite_file_waits_for_another_process_that_is_setting_it_up(tmp_path):
     """The switch to a write-ahead log fails at once on a locked file, whatever the timeout."""
     folder, other = os.open(tmp_path, os.O_RDONLY), sqlite3.connect(tmp_path / "stapes.db")

@@ -10,6 +10,7 @@ from stapes.server.db.prepared import Prepared
 from stapes.tasks.monitor import Severity
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("table", [schema.sensors, schema.clips, schema.contacts, schema.hours], ids=str)
 def test_it_reads_the_same_names_values_and_types(each_database, table):
     Machine(each_database).send(healthy(0, 3))

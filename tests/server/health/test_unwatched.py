@@ -63,6 +63,7 @@ def shown(client, machine):
     return state, detail
 
 
+@pytest.mark.slow
 def test_a_filling_disk_is_told_early_and_a_full_one_everywhere(database, leave_free):
     machine, alarmed, client, news = watched(database), alarming(database, "fan"), client_of(database), []
     watchdog = client.app.state.watchdog = Watchdog(database, lambda message, _: news.append(message))
@@ -87,6 +88,7 @@ def test_a_filling_disk_is_told_early_and_a_full_one_everywhere(database, leave_
     ]
 
 
+@pytest.mark.slow
 def test_people_are_told_and_can_log_in_while_nothing_can_be_written(database, leave_free):
     leave_free(9e9)
     machine, app = watched(database), client_of(database).app

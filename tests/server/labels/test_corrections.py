@@ -48,6 +48,7 @@ def test_a_classifiers_label_is_corrected_to_another_of_its_own(database):
     assert labels(database)[0] == "siren"
 
 
+@pytest.mark.slow
 def test_a_head_is_fitted_tested_and_used_on_the_dashboard(database):
     sounds = ["Truck", "Bell"] * 6
     street = Street(database).hear([(NOON + 3600 * hour, 60, sound) for hour, sound in enumerate(sounds)])

@@ -134,6 +134,7 @@ def test_the_network_servers_clock_is_believed_over_a_gateways(database, gateway
     )
 
 
+@pytest.mark.slow
 def test_a_sensor_that_is_upgraded_to_version_2_keeps_its_baseline(database):
     pinned = Path(__file__).parents[2] / "tasks" / "detect" / "version_1_pump.txt"
     old = [bytes.fromhex(line) for line in pinned.read_text().split()]

@@ -174,6 +174,7 @@ def test_a_device_that_moves_to_another_port_is_followed(each_database):
     assert (packets_of(machine), machine.row.fport) == (healthy(0, 10), 3)
 
 
+@pytest.mark.slow
 def test_the_shortest_digests_find_their_port(database):
     machine, packets = Machine(database, dev_eui=DEV_EUI), [packet[:11] for packet in healthy(0, 10)]
     Device(database).send(packets)
@@ -244,6 +245,7 @@ def test_any_frame_is_judged_without_an_error(first, rest):
         assert lookalikes.is_convincing(packet) in (True, False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sizes", [(11, 11), (51, 51), (51, 11)], ids=str)
 @pytest.mark.parametrize("name", ["valve", "compressor"])
 def test_every_digest_of_a_real_machine_becomes_a_clip(database, recordings, name, sizes):

@@ -89,6 +89,7 @@ def test_cells_are_square_and_stay_on_the_globe(place):
         assert sides == pytest.approx([100, 100], rel=0.03)
 
 
+@pytest.mark.slow
 def test_a_position_is_set_by_command_api_and_page(database, tmp_path):
     street, data = Street(database).hear([(NOW, 60)]), ["--data", str(database.folder)]
     assert run(["sensor", "set", "street", "--position", "-33.87, 151.21", *data]) == 0

@@ -64,6 +64,7 @@ def test_a_clock_that_jumps_back_hides_no_fault(database):
     assert machine.state == "alarm"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("gain", [0, 0.003, 0.03], ids=["dead", "a quiet room", "30 dB down"])
 def test_a_stopped_machine_does_not_become_the_baseline(database, gain):
     machine, stopped = Machine(database), sounds(None, 10, gain)
@@ -79,6 +80,7 @@ def test_a_slammed_door_does_not_stop_the_learning(database):
     assert machine.state == "healthy"
 
 
+@pytest.mark.slow
 def test_a_baseline_of_mere_background_is_learned_again_when_the_machine_starts(database):
     machine = Machine(database)
     machine.play(plant.packets(50, running=False) + plant.packets(10))
@@ -148,6 +150,7 @@ def test_a_clip_that_commits_after_a_later_one_is_scored(each_database):
     assert machine.clips[0].verdict == "healthy"
 
 
+@pytest.mark.slow
 def test_a_sensor_that_another_scorer_has_is_scored_once(each_database, monkeypatch):
     machine, score_pending = watching(each_database), SensorBatch.score_pending
     machine.play(faulty(8), score=False)
@@ -184,6 +187,7 @@ def recorded(folder, pattern):
     return [stapes.encode(*soundfile.read(file, dtype="float32")) for file in sorted(folder.glob(pattern))]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["valve", "compressor"])
 def test_real_machines_alarm_on_their_faults_alone(database, recordings, name):
     packets = partial(recorded, recordings / "machines" / name)
@@ -194,6 +198,7 @@ def test_real_machines_alarm_on_their_faults_alone(database, recordings, name):
     assert (machine.state, len(machine.alarms)) == ("alarm", 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("clips", [27, 30, 33])
 def test_a_state_that_begins_as_the_baseline_ends_hides_no_fault(database, recordings, clips):
     packets = partial(recorded, recordings / "machines" / "valve")  # Its second state begins at clip 26.

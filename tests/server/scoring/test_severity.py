@@ -25,6 +25,7 @@ def alarm_messages(database):
     return [row.message for row in rows(database, schema.events) if row.kind == "alarm"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("step", "restarts"), [(500, False), (7, False), (7, True)])
 def test_the_export_holds_what_a_monitor_alone_says(each_database, step, restarts):
     machine, packets = Machine(each_database, **GEOMETRY), life()
@@ -88,6 +89,7 @@ def test_a_second_request_to_learn_again_from_one_reading_is_refused(database):
     assert [client.post(f"{path}/relearn", params=shown).status_code for _ in range(2)] == [204, 409]
 
 
+@pytest.mark.slow
 def test_every_list_is_by_severity_and_a_notice_calls_nobody(database):
     endings = {"a": plant.packets(12), "b": plant.packets(30, speed=0.96), "c": plant.packets(12, wear=1)}
     for name, ending in (endings | {"d": plant.packets(3, wear=8)}).items():

@@ -23,6 +23,7 @@ def attach(database, classifier, sensor_id=None):
     actions.attach(database, Archive.load(database.folder / "site.model"), "site.model", sensor_id)
 
 
+@pytest.mark.slow
 def test_tags_are_named_and_measured_with_no_model_wherever_a_clip_shows(each_database):
     street = Street(each_database).hear([(NOON, 70, "Truck", 10, "Speech")])
     client = client_of(each_database, "read")
@@ -120,6 +121,7 @@ def test_a_dead_microphone_is_no_quiet_street(database):
     assert [row.seconds for row in rows(database, schema.quarters)] == [10]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("codec", ["mel:400", "opus:24000", "raw"])
 def test_only_an_admin_gets_sound_or_anything_that_it_can_be_made_from(database, codec):
     Machine(database).send([*sounds(count=1, codec=codec), *healthy(0, 1), tags(60, seconds=2)])

@@ -257,6 +257,7 @@ def test_a_running_server_applies_it_in_many_steps(database):
         wait_until(lambda: [clip.sequence for clip in pump.clips] == [2_000, 2_001, 2_002], "the deletion")
 
 
+@pytest.mark.slow
 def test_the_page_first_says_what_would_go(old):
     client, asked = logged_in(old), "/storage/retention?clips=30+days&sound="
     assert "Clips and sound are kept for good" in words(client.get("/storage"))
@@ -285,6 +286,7 @@ def test_the_api_applies_only_what_is_confirmed(old):
     assert client.get("/api/v1/storage").json()["retention"] == choice
 
 
+@pytest.mark.slow
 def test_the_command_asks_first_and_changes_only_what_is_given(old, capsys):
     def storage(*arguments):
         return run(["storage", *arguments, "--data", str(old.folder)])

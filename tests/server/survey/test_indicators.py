@@ -43,6 +43,7 @@ def days_of(street):
 
 
 # Each figure was worked out by hand, from the Directive's formula.
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("day", "zone", "lnight", "lden", "next_laeq"),
     [

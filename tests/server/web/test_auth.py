@@ -56,6 +56,7 @@ def statuses(database, headers=None):
     }
 
 
+@pytest.mark.slow
 def test_no_route_answers_a_stranger(database):
     Machine(database).send(healthy(0, 1))
     found = statuses(database)
@@ -63,6 +64,7 @@ def test_no_route_answers_a_stranger(database):
     assert {route: status for route, status in found.items() if status != 401} == {}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("scope", "allowed"),
     [

@@ -130,6 +130,7 @@ def test_a_remainder_under_half_a_clip_joins_the_last(tmp_path, seconds, lengths
     ]
 
 
+@pytest.mark.slow
 @given(st.sampled_from([2_000, 11_025, 44_100]), st.floats(0.11, 3), st.floats(0.1, 2))
 def test_the_clips_hold_every_sample_once(tmp_path_factory, rate, seconds, clip_seconds):
     sound = motor(seconds, rate)
@@ -261,6 +262,7 @@ def test_random_damage_gives_sound_or_an_audio_error(tmp_path, suffix):
             assert str(path) in str(error)
 
 
+@pytest.mark.slow
 def test_a_long_recording_is_streamed_but_not_read_whole(tmp_path):
     path = write(tmp_path / "a.wav", np.zeros(8_000 * 1_000, np.int16), 8_000)
     next(read_clips(path))

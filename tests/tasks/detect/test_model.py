@@ -27,6 +27,7 @@ def flagged(model, packets):
     return np.mean([model.check(packet).anomaly for packet in packets])
 
 
+@pytest.mark.slow
 def test_a_worn_bearing_is_flagged_and_a_sound_one_is_not(model):
     assert flagged(model, pump_packets(30, seed=1)) <= 0.1
     assert flagged(model, pump_packets(10, seed=2, bearing_wear=1)) == 1
@@ -58,6 +59,7 @@ def test_a_change_of_loudness_is_named_as_one(model):
     assert re.match(r"steady sound 1[0-3] dB quieter at all frequencies", verdict.explanation)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("normal", "faulty", "words"),
     [
@@ -79,6 +81,7 @@ def test_larger_digests_find_faults_that_leave_the_band_energies_unchanged(norma
             assert re.search(words, model.check(packet[:size]).explanation)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("clips_a_state", [(15, 15, 15, 15), (50, 5, 0, 5)])
 def test_operating_states_heard_one_after_another_are_all_healthy_and_hide_no_fault(clips_a_state):
     states = [{}, {"shaft_hz": 16, "gain": 0.3}, {"shaft_hz": 49, "gain": 3}, {"vanes": 11, "gain": 8}]
@@ -93,6 +96,7 @@ def test_operating_states_heard_one_after_another_are_all_healthy_and_hide_no_fa
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [11, 12, 20])
 @pytest.mark.parametrize("clips", [20, 60])
 def test_a_machine_so_steady_that_its_packets_repeat_raises_no_false_alarms(size, clips):
@@ -152,6 +156,7 @@ def test_a_few_cut_packets_do_not_coarsen_the_model(healthy):
     assert model.false_alarms == pytest.approx(1 / 55)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seconds", [1.5, 2, 4.5, 6])
 def test_a_somewhat_shorter_or_longer_clip_is_scored_rightly(model, seconds):
     assert flagged(model, pump_packets(20, seed=1, seconds=seconds)) <= 0.1
@@ -243,6 +248,7 @@ def test_what_is_no_model_is_refused(tmp_path):
             stapes.load(tmp_path / name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("machine", "auc", "pauc", "auc_at_11", "caught"),
     [("valve", 0.95, 0.85, 0.9, 0.7), ("compressor", 0.99, 0.95, 0.95, 0.95)],

@@ -12,6 +12,7 @@ from stapes.archive import Archive
 from stapes.tasks.detect.nearest.calibration import MOST_REFERENCES
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [11, 51])
 def test_a_stop_is_silent_and_a_quieter_or_faulty_machine_is_not(size):
     model = stapes.learn(baseline())
@@ -27,6 +28,7 @@ def test_learning_leaves_stops_out():
     assert stapes.learn(stop[:30] + baseline()[:25] + stop[30:] + baseline()[25:]).healthy == baseline()
 
 
+@pytest.mark.slow
 def test_a_large_model_keeps_a_rare_state_and_opens_with_its_calibration():
     common, rare = pump_packets(500, seed=0, seconds=0.5), pump_packets(6, seed=1, seconds=0.5, shaft_hz=40)
     model = stapes.learn(common[:251] + rare[:2] + common[251:])

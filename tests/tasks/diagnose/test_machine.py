@@ -52,6 +52,7 @@ VALUES = st.recursive(
 )
 
 
+@pytest.mark.slow
 @given(VALUES)
 def test_any_json_gives_a_machine_or_a_setting_error(fields):
     try:

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 import soundfile
 from scipy import signal
 from support.machines import pump_packets
@@ -42,6 +43,7 @@ def test_a_leaking_compressor_stands_out_and_no_healthy_one_does(recordings):
     assert faulty_among_healthy(recordings, "compressor", "*_liv.flac").size > 1
 
 
+@pytest.mark.slow
 def test_a_faulty_valve_comes_first_and_near_the_limit(recordings):
     assert faulty_among_healthy(recordings, "valve", "*target*anomaly*").size > 0.8
 

@@ -31,6 +31,7 @@ def kinds(readings):
     ]
 
 
+@pytest.mark.slow
 def test_an_alarm_follows_the_sound_escalates_recovers_and_ends(pump):
     assert kinds(pump.hear(packets(30, wear=1))) == ["alarm"]
     early = pump.monitor.alarm
@@ -67,6 +68,7 @@ def test_an_alarm_ends_when_the_repair_brought_a_new_gain(pump):
     assert kinds(pump.hear(packets(100, gain_db=3)))[-1] == "ended"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("extra", ["hum", "rain"])
 def test_a_mark_takes_its_sound_hides_no_fault_and_can_be_undone(pump, extra):
     pump.hear(packets(30, extra=extra))
@@ -84,6 +86,7 @@ def test_a_mark_takes_its_sound_hides_no_fault_and_can_be_undone(pump, extra):
         pump.monitor.unmark(mark.id)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("clips", [3, 8, 14, 60])
 def test_marking_a_hum_leaves_a_fault_that_began_during_its_alarm(pump, clips):
     pump.hear(packets(30, extra="hum") + packets(clips, extra="hum", wear=1))

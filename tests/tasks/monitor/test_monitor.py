@@ -35,6 +35,7 @@ def told(readings):
     return [(each.verdict, each.severity, each.text, [e.kind for e in each.events]) for each in readings]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("batch", [1, 7, 64])
 def test_neither_batches_nor_saving_change_a_result(batch):
     clips, model, state, readings = eventful(), None, None, []
@@ -66,6 +67,7 @@ def test_a_bad_packet_is_refused_and_changes_nothing(learned, bad):
     assert reading.reason
 
 
+@pytest.mark.slow
 @settings(max_examples=15, deadline=None, derandomize=True)
 @given(st.integers(0, 2**32), st.booleans())
 def test_any_digests_at_any_times_are_taken_without_a_crash(seed, is_learned):
@@ -99,6 +101,7 @@ def test_packets_cut_on_the_way_raise_no_alarm_and_hide_no_fault(sizes):
     assert 100 < first_alarm(Monitor().feed(timed(baseline() + cut))) - 50 < 115
 
 
+@pytest.mark.slow
 def test_a_spectrogram_codec_is_watched_too():
     later = packets(20, codec="mel:400") + packets(12, codec="mel:400", wear=2)
     monitor = Monitor()
@@ -118,6 +121,7 @@ def test_a_released_model_is_watched_with_its_own_packets(recordings):
     assert first_alarm(monitor.feed(timed(healthy + later))) >= len(healthy)
 
 
+@pytest.mark.slow
 def test_a_real_bearing_warns_early_with_its_part_and_ends_in_danger(recordings):
     life = next(life for life in find_sources([recordings / "lives"]) if life.name == "ims_1")
     machine = stapes.Machine(2_000, stapes.Bearing(16, 8.4, 71.5, 15.17))

@@ -14,6 +14,7 @@ def watch(later, every=60.0):
     return monitor, monitor.feed(timed(baseline() + later, every))[50:]
 
 
+@pytest.mark.slow
 def test_a_long_healthy_run_calls_nobody_and_widens_the_baseline():
     monitor, readings = watch(packets(50) + packets(50, seed=2) + packets(400, seed=3))
     assert {reading.severity for reading in readings} == {"none"}
@@ -22,6 +23,7 @@ def test_a_long_healthy_run_calls_nobody_and_widens_the_baseline():
     assert abs(np.median([reading.trend for reading in readings])) < 0.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("every", "least", "most"), [(2, 150, 170), (10, 30, 36), (60, 7, 9), (3_600, 7, 9)])
 def test_a_fault_warns_after_eight_clips_and_five_minutes(every, least, most):
     monitor, readings = watch(packets(20) + packets(180, wear=1), every)
@@ -39,6 +41,7 @@ def test_a_fault_that_comes_and_goes_warns_and_stays_open(pause):
     assert [event.kind for _, event in events(readings, "alarm", "ended")] == ["alarm"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "words"),
     [
@@ -60,11 +63,13 @@ def test_harmless_change_is_named_and_learned_and_hides_no_later_fault(change, w
     assert monitor.severity == "warning"
 
 
+@pytest.mark.slow
 def test_gain_that_keeps_rising_in_small_steps_is_not_absorbed():
     monitor, _ = watch([packet for db in (2, 4, 6, 8) for packet in packets(100, gain_db=db)])
     assert monitor.severity.is_alarm
 
 
+@pytest.mark.slow
 def test_slow_growth_is_never_absorbed():
     random = np.random.default_rng(0)
     pools = [
@@ -75,6 +80,7 @@ def test_slow_growth_is_never_absorbed():
     assert monitor.severity == "warning"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("extra", "clips", "every"),
     [("passing", 12, 10), ("passing", 40, 600), ("siren", 3, 10), ("truck", 3, 10)],
@@ -91,6 +97,7 @@ def test_an_irregular_noise_that_lasts_for_a_day_is_a_fault():
     assert 144 <= first_alarm(readings) < 160
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("every", [2, 600])
 @pytest.mark.parametrize("failure", [{"wear": 12}, {"wear": 2, "gain_db": 10}])
 def test_a_steep_rise_is_a_danger_at_its_second_clip(every, failure):
@@ -98,6 +105,7 @@ def test_a_steep_rise_is_a_danger_at_its_second_clip(every, failure):
     assert [reading.severity for reading in readings[-2:]] == ["none", "danger"]
 
 
+@pytest.mark.slow
 def test_a_machine_that_had_settled_and_then_slowly_loses_part_of_its_sound_warns():
     sinking = [packet for db in np.arange(0.5, 12, 0.5) for packet in packets(50, peak_db=-db)]
     monitor, readings = watch(packets(250) + sinking)
@@ -105,6 +113,7 @@ def test_a_machine_that_had_settled_and_then_slowly_loses_part_of_its_sound_warn
     assert "quieter" in monitor.alarm.text
 
 
+@pytest.mark.slow
 def test_long_talk_in_a_quiet_room_calls_nobody(recordings):
     random = np.random.default_rng(0)
     talk = np.concatenate([read_whole(path).samples for path in sorted(recordings.glob("speech/*.flac"))])
@@ -117,6 +126,7 @@ def test_long_talk_in_a_quiet_room_calls_nobody(recordings):
     assert readings[-1].text == "passing noise"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("life", "skipped", "healthy"), [("femto_2_5", 0, 184), ("femto_1_1", 10, 224)])
 def test_a_real_bearing_that_runs_in_roughly_calls_only_when_it_fails(recordings, life, skipped, healthy):
     whole = read_whole(recordings / "lives" / f"{life}.flac")

@@ -31,6 +31,7 @@ def test_labels_stay_true_in_the_nights_when_clocks_change(start):
     assert all(label in clock.text(at) for at, label in clock.ticks(start, start + 4 * 3_600))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("zone", ["", "Mars/Base", "../../etc/passwd", "Europe", "zone.tab", "x" * 300])
 def test_an_unknown_zone_gives_times_marked_as_utc(client, zone):
     client.cookies["stapes_zone"] = zone

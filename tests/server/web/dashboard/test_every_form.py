@@ -62,6 +62,7 @@ def stored(database):
     return {table.name: rows(database, table) for table in tables}
 
 
+@pytest.mark.slow
 def test_every_form_outlives_a_login_and_takes_effect_once_or_comes_back(database, receiver, monkeypatch):
     monkeypatch.setattr("stapes.server.web.phone.tagger_files.install", lambda *_, **__: None)
     client = logged_in(database)

@@ -104,6 +104,7 @@ def test_opening_the_page_leaves_no_trace(database, volunteer):
     assert rows(database, schema.contacts) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("age", "dated"), [(3_600, True), (-50, False), (1e9, False), (None, False)])
 def test_a_clip_is_dated_by_its_age_unless_that_cannot_be(database, volunteer, age, dated):
     phone = volunteer(database)
@@ -121,6 +122,7 @@ def test_anything_but_a_short_tags_or_mel_packet_is_set_aside(database, voluntee
     assert len(rows(database, schema.set_aside)) == 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "fields",
     [

@@ -32,6 +32,7 @@ def test_adding_pictures_as_powers_is_close_to_adding_the_sounds():
     assert abs(np.mean(added - both)) < 0.2 and np.std(added - both) < 1.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seconds", [0.1, 1, 10])
 def test_clips_of_any_length_give_scenes_that_follow_from_the_seed(seconds):
     scenes = scenes_of(Waveform(simulated(kind, 0, seconds), RATE) for kind in CLASSES[::2])

@@ -64,6 +64,7 @@ def test_settings_are_changed_and_cleared_and_a_sensor_is_removed(database, clie
     assert "No sensors yet" in words(client.post("/sensors/1/remove"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", ["/alarms/1/normal", "/sensors/1/relearn"])
 def test_a_confirmation_from_before_the_alarm_grew_is_refused(database, client, path):
     pump = Machine(database)
@@ -74,6 +75,7 @@ def test_a_confirmation_from_before_the_alarm_grew_is_refused(database, client, 
     assert (refused.status_code, pump.row.severity) == (409, "danger") and "look again" in refused.text
 
 
+@pytest.mark.slow
 def test_a_marking_is_shown_first_listed_and_undone(database, client):
     pump = alarming(database)
     assert pump.alarms[0].markable[1:] in words(client.get("/alarms/1/normal"))

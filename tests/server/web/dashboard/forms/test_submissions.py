@@ -169,6 +169,7 @@ def test_every_kind_of_field_is_filled_again_but_a_password():
         assert form_of(back, "/a") == typed | {"password": "", "situation": "5"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("field", ["form_shown", "form_page", "form_id"])
 @pytest.mark.parametrize("text", ["", "[1]", '{"name": []}', "//a.invalid", "/%00?%ff", "\0", "/export.csv"])
 def test_a_damaged_hidden_field_is_no_server_error(client, field, text):

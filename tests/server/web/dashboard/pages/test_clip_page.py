@@ -16,6 +16,7 @@ from stapes.server.admin import actions
 from stapes.server.ingest import store
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("codec", "rebuilt"), [("mel:1000", True), ("opus:24000", False), ("raw", False)])
 def test_a_faint_whistle_can_be_seen_and_heard_and_a_reconstruction_says_so(database, client, codec, rebuilt):
     Machine(database).send(sounds(2_000, 1, 0.05, codec))

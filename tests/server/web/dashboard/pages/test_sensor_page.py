@@ -53,6 +53,7 @@ def test_the_threshold_is_within_the_chart_when_every_score_is_over_it(database,
     assert plot.y.low <= 2.22 < 2.43 <= plot.y.high
 
 
+@pytest.mark.slow
 def test_a_street_that_was_taken_for_a_machine_says_so_until_its_task_is_set(database, client):
     watched(database)
     assert "street" not in words(client.get("/sensors/1"))
@@ -112,6 +113,7 @@ def test_an_impossible_day_is_named_on_the_page_that_asked_for_it(client):
     assert 'name="day"' in response.text
 
 
+@pytest.mark.slow
 def test_old_history_makes_no_page_do_more_work(database, client):
     """SQLite counts its own steps, so this holds on a machine of any speed."""
     alarming(database, began=NOON)
