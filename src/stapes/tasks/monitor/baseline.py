@@ -1,41 +1,27 @@
 """A machine's baseline as it lives: the model, which widens and takes marks, and recent healthy sound."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from statistics import median_low
 from typing import NamedTuple
 
 import numpy as np
 
-from stapes.codecs.digest import DigestCodec
-from stapes.errors import ModelError, StapesError
+from stapes.errors import ModelError
 from stapes.signal.rungs import Digest
-from stapes.tasks.detect.digests import decode_digest, digest_size
+from stapes.tasks.detect.digests import decode_digest
 from stapes.tasks.detect.model import Judgement, Mark, Model
-from stapes.tasks.detect.spectra import grouped, spectra
 from stapes.tasks.monitor.evidence import Sample
+from stapes.tasks.monitor.hearing import Heard
 from stapes.tasks.monitor.sound.anchor import RISING_DB, Anchor, Steepness
 from stapes.tasks.monitor.sound.harmless import undone
 from stapes.tasks.monitor.sound.review import Review, review
 from stapes.tasks.monitor.state import State
 from stapes.util.arrays import Floats
 
-_SIZES = (11, 14, 18, 24, 32, 40, 51, 80, 115)
-"""Smaller digests are cut to one of these, since each size needs a detector of its own."""
 _RUNNING_IN_CLIPS = 200
 _MOST_WIDENED = 96
 _MOST_MARKS = 20
 _DECODED_KEPT = 24
-
-
-class Heard(NamedTuple):
-    judged: Judgement
-    row: Floats
-    groups: Floats
-    state: int
-    trend: float
-    rises: Floats | None
-    """Its row of `Anchor.rises`, if it has one."""
 
 
 class Reviewed(NamedTuple):
@@ -72,25 +58,6 @@ class Baseline:
         if size not in self._anchors:
             self._anchors[size] = Anchor(self.model, size)
         return self._anchors[size]
-
-    def hear(self, packets: Sequence[bytes]) -> list[Heard | StapesError]:
-        """All that depends on the model alone, for many packets at once."""
-        heard: dict[int, Heard | StapesError] = {}
-        by_size: dict[int, dict[int, Judgement]] = defaultdict(dict)
-        for index, result in enumerate(self.model.judge([self._cut(packet) for packet in packets])):
-            if isinstance(result, Judgement):
-                by_size[result.size][index] = result
-            else:
-                heard[index] = result
-        for size, judged in by_size.items():
-            anchor = self.anchor(size)
-            rows = spectra([each.digest for each in judged.values()], anchor.states.bands)
-            states, groups = anchor.states.nearest(rows), grouped(rows)
-            trends, rises = anchor.trends(groups, states).tolist(), anchor.rises(groups, states)
-            risen = [row if top > 0 else None for row, top in zip(rises, rises.max(axis=1), strict=True)]
-            clips = map(Heard, judged.values(), rows, groups, states.tolist(), trends, risen)
-            heard.update(zip(judged, clips, strict=True))
-        return [heard[index] for index in range(len(packets))]
 
     def sample(self, judged: Judgement, time: float) -> Sample:
         self._decoded[judged.packet] = judged.digest
@@ -193,13 +160,3 @@ class Baseline:
 
     def _moved(self, state: int) -> Floats | None:
         return _floats(self._state.followed, state)
-
-    def _cut(self, packet: bytes) -> bytes:
-        is_digest = isinstance(self.model.codec, DigestCodec) and isinstance(packet, bytes)
-        if not is_digest or not _SIZES[0] < len(packet) < self.model.largest_size:
-            return packet
-        try:
-            size = digest_size(packet)
-        except StapesError:
-            return packet
-        return packet if size > len(packet) else packet[: max(each for each in _SIZES if each <= size)]

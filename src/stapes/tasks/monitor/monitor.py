@@ -12,8 +12,8 @@ from stapes.tasks.detect.model import Mark, Model
 from stapes.tasks.detect.nearest.detector import MOST_CLIPS
 from stapes.tasks.diagnose import Machine
 from stapes.tasks.monitor.alarm import OpenAlarm
-from stapes.tasks.monitor.baseline import Heard
 from stapes.tasks.monitor.gathering import Gathering, change_while_learning
+from stapes.tasks.monitor.hearing import Heard, hear
 from stapes.tasks.monitor.readings import Alarm, Clip, Event, Reading, Severity
 from stapes.tasks.monitor.sound.signature import Signature
 from stapes.tasks.monitor.state import VERSION, State, packed, unpacked
@@ -180,7 +180,7 @@ class Monitor:
         """Up to the clip that brings a new model."""
         baseline, readings = tracker.baseline, []
         model, tracker.machine = baseline.model, self.machine
-        for clip, heard in zip(clips, baseline.hear([clip.packet for clip in clips]), strict=True):
+        for clip, heard in zip(clips, hear(baseline, [clip.packet for clip in clips]), strict=True):
             if isinstance(heard, Heard):
                 reading = self._take(tracker, clip, heard)
             else:
@@ -220,3 +220,17 @@ class Monitor:
         time = float(clip.time) if clip.time is not None else 0.0 if before is None else before + least
         self._state.time = time
         return least if before is None else max(least, abs(time - before))
+
+
+def feed_all(feeds: Sequence[tuple[Monitor, Sequence[Clip]]]) -> list[list[Reading] | Exception]:
+    """What `Monitor.feed` gives for each monitor and its clips. No monitor may be named twice.
+
+    One that raises gives its exception instead, and affects no other. It may have taken some of its clips.
+    """
+    results: list[list[Reading] | Exception] = []
+    for monitor, clips in feeds:
+        try:
+            results.append(monitor.feed(clips))
+        except Exception as error:
+            results.append(error)
+    return results

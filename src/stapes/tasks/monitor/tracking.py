@@ -11,8 +11,9 @@ from stapes.tasks.detect.operating_states import is_plain
 from stapes.tasks.detect.spectra import grouped, spectra
 from stapes.tasks.diagnose import Machine, diagnose
 from stapes.tasks.monitor.alarm import CALM_CLIPS, OpenAlarm
-from stapes.tasks.monitor.baseline import Baseline, Heard, Reviewed
+from stapes.tasks.monitor.baseline import Baseline, Reviewed
 from stapes.tasks.monitor.evidence import ENOUGH, LOOK_SECONDS, REVIEWED_CLIPS, Evidence, flagged_share
+from stapes.tasks.monitor.hearing import Heard
 from stapes.tasks.monitor.notices import NOISE, PENDING
 from stapes.tasks.monitor.readings import Clip, Event, EventKind
 from stapes.tasks.monitor.sound.anchor import Steepness
