@@ -5,7 +5,7 @@
 
 from collections import namedtuple
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from operator import itemgetter
 from typing import Any, cast
 
@@ -32,8 +32,8 @@ class Prepared:
 
     def all(self, connection: Connection, values: Values) -> list[Any]:
         """The rows, as named tuples."""
-        rows: list[Any] = self._compiled(connection.dialect, tuple(values)).run(connection, [values], True)
-        return rows
+        compiled = self._compiled(connection.dialect, tuple(values))
+        return compiled.fetched(compiled.run(connection, [values]))
 
     def first(self, connection: Connection, values: Values) -> Any:
         rows = self.all(connection, values)
@@ -43,7 +43,26 @@ class Prepared:
         """Once for each of these, which have the same names. Gives the number of rows that changed."""
         if not rows:
             return 0
-        return int(self._compiled(connection.dialect, tuple(rows[0])).run(connection, rows, False))
+        return int(self._compiled(connection.dialect, tuple(rows[0])).run(connection, rows).rowcount)
+
+
+def executed(connection: Connection, sql: str, rows: Sequence[Any]) -> Any:
+    """The driver's cursor, once it has run the statement for each row of parameters."""
+    if not connection.in_transaction():
+        connection.begin()  # Or else its commit would do nothing.
+    try:
+        cursor = connection.connection.cursor()
+        if len(rows) == 1:
+            cursor.execute(sql, rows[0])
+        else:
+            cursor.executemany(sql, rows)
+    except connection.dialect.loaded_dbapi.Error as error:
+        raise _as_sqlalchemy_error(error, sql, connection.dialect) from error
+    return cursor
+
+
+def _as_sqlalchemy_error(error: Exception, sql: str, dialect: Dialect) -> Exception:
+    return DBAPIError.instance(sql, None, error, dialect.loaded_dbapi.Error, dialect=dialect)
 
 
 class _Compiled:
@@ -61,19 +80,8 @@ class _Compiled:
         self._binding = _converters([kind.bind_processor(dialect) for kind in kinds])
         self._reading: tuple[Any, _Converters] | None = None
 
-    def run(self, connection: Connection, rows: Sequence[Values], is_query: bool) -> Any:
-        if not connection.in_transaction():
-            connection.begin()  # Or else its commit would do nothing.
-        dialect, failure = self._dialect, self._dialect.loaded_dbapi.Error
-        try:
-            cursor = connection.connection.cursor()
-            if len(rows) == 1:
-                cursor.execute(self._sql, self._bound(rows[0]))
-            else:
-                cursor.executemany(self._sql, [self._bound(row) for row in rows])
-            return self._fetched(cursor) if is_query else cursor.rowcount
-        except failure as error:
-            raise DBAPIError.instance(self._sql, None, error, failure, dialect=dialect) from error
+    def run(self, connection: Connection, rows: Sequence[Values]) -> Any:
+        return executed(connection, self._sql, [self._bound(row) for row in rows])
 
     def _bound(self, values: Values) -> Any:
         *bound, _ = self._pick({**self._constants, **values} if self._constants else values)
@@ -81,18 +89,23 @@ class _Compiled:
             bound[place] = convert(bound[place])
         return bound if self._dialect.positional else dict(zip(self._names, bound, strict=True))
 
-    def _fetched(self, cursor: Any) -> list[Any]:
+    def fetched(self, cursor: Any) -> list[Any]:
         if self._reading is None:  # PostgreSQL's converters depend on the types that it reports.
             dialect, described = self._dialect, cursor.description
             columns = zip(self._statement.exported_columns, described, strict=True)
             found = [each.type.dialect_impl(dialect).result_processor(dialect, it[1]) for each, it in columns]
             names = [each[0] for each in described]
             kind = cast(Any, namedtuple)("Row", names, rename=True)
-            self._reading = kind._make, _converters(found)
+            self._reading = partial(tuple.__new__, kind), _converters(found)
         make, converters = self._reading
-        rows = list(map(list, cursor.fetchall()))
-        for row in rows:
-            for place, convert in converters:
+        try:
+            rows = cursor.fetchall()  # SQLite reads on only now.
+        except self._dialect.loaded_dbapi.Error as error:
+            raise _as_sqlalchemy_error(error, self._sql, self._dialect) from error
+        if converters:
+            rows = list(map(list, rows))
+        for place, convert in converters:
+            for row in rows:
                 if row[place] is not None:
                     row[place] = convert(row[place])
         return list(map(make, rows))

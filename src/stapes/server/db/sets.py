@@ -1,0 +1,99 @@
+"""Reading and writing many rows in one statement.
+
+Rows are given by column. SQLite runs the statement for each row, and PostgreSQL gets the columns as arrays.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+from sqlalchemy import (
+    ARRAY,
+    JSON,
+    BigInteger,
+    Column,
+    ColumnElement,
+    Connection,
+    Dialect,
+    Double,
+    Integer,
+    LargeBinary,
+    Table,
+    Text,
+    any_,
+    bindparam,
+    func,
+    select,
+)
+
+from stapes.server.db.prepared import executed
+
+Columns = Mapping[str, Sequence[Any]]
+"""By name, each column's value in every row."""
+
+
+def among(dialect: str, column: ColumnElement[Any], name: str = "ids") -> ColumnElement[bool]:
+    """For `Prepared`: whether the column is in the list of whole numbers that is given under this name."""
+    if dialect == "sqlite":
+        return column.in_(select(func.json_each(bindparam(name, type_=JSON)).table_valued("value")))
+    return column == any_(bindparam(name, type_=ARRAY(BigInteger)))
+
+
+def update_all(connection: Connection, table: Table, columns: Columns) -> int:
+    """The columns include the primary key, which is a single one. Gives the number of rows that changed."""
+    (key,) = table.primary_key.columns.keys()
+    if not columns[key]:
+        return 0
+    given = _Given(connection, table, columns, key)
+    changes = ", ".join(f'"{name}" = {term}' for name, term in given.terms.items() if name != key)
+    return given.run(
+        f"UPDATE {table.name} SET {changes} {given.source} WHERE {table.name}.{key} = {given.terms[key]}"
+    )
+
+
+def insert_all(connection: Connection, table: Table, columns: Columns, on_conflict: str = "") -> int:
+    """`on_conflict` is such a clause in SQL, and may meet no row twice. Gives the number of rows written."""
+    first = next(iter(columns), None)
+    if first is None or not columns[first]:
+        return 0
+    given = _Given(connection, table, columns, first)
+    names, terms = '", "'.join(given.terms), ", ".join(given.terms.values())
+    rows = f"SELECT {terms} {given.source}" if given.source else f"VALUES ({terms})"
+    return given.run(f'INSERT INTO {table.name} ("{names}") {rows} {on_conflict}')
+
+
+class _Given:
+    """The values as parts of a statement. A column of nulls or of zeros is a literal, since binding is slow.
+
+    The `key` is always bound, and so tells the number of rows.
+    """
+
+    def __init__(self, connection: Connection, table: Table, columns: Columns, key: str) -> None:
+        self._connection, dialect = connection, connection.dialect
+        self._is_sqlite = dialect.name == "sqlite"
+        self._bound: list[list[Any]] = []
+        self.terms: dict[str, str] = {}
+        arrays = {}
+        for name, values in columns.items():
+            if name != key and values[0] in (None, 0) and values.count(values[0]) == len(values):
+                self.terms[name] = "NULL" if values[0] is None else "'0'"
+                continue
+            convert, kind = _binding(table.c[name], dialect)
+            self._bound.append([None if value is None else convert(value) for value in values])
+            self.terms[name] = f"?{len(self._bound)}" if self._is_sqlite else f'given."{name}"'
+            arrays[f'"{name}"'] = f"%b::{kind}[]"
+        unnested = f"FROM unnest({', '.join(arrays.values())}) AS given({', '.join(arrays)})"
+        self.source = "" if self._is_sqlite else unnested
+
+    def run(self, sql: str) -> int:
+        rows = list(zip(*self._bound, strict=True)) if self._is_sqlite else [self._bound]
+        return int(executed(self._connection, sql, rows).rowcount)
+
+
+@lru_cache(1_024)
+def _binding(column: Column[Any], dialect: Dialect) -> tuple[Callable[[Any], Any], str]:
+    """What makes a value one of the driver's plain types, and the column's type in SQL."""
+    kind = column.type
+    is_plain = isinstance(kind, Double | Integer | LargeBinary | Text)
+    convert = None if is_plain else kind.dialect_impl(dialect).bind_processor(dialect)
+    return convert or kind.python_type, kind.compile(dialect)
