@@ -8,7 +8,7 @@ from support.serving import Machine, rows
 
 from stapes.server.db import schema
 from stapes.server.db.prepared import Prepared
-from stapes.server.db.sets import among, insert_all, update_all
+from stapes.server.db.sets import among, insert_all, insert_new, update_all
 from stapes.server.db.verdicts import ClipVerdict
 from stapes.tasks.monitor import Severity
 
@@ -53,3 +53,25 @@ def test_rows_are_inserted_together_or_not_at_all(each_database):
     with each_database.write() as connection:
         assert insert_all(connection, schema.monitors, both, "ON CONFLICT DO NOTHING") == 1
     assert sorted(rows(each_database, schema.monitors)) == [(a, b"\0\\\xff"), (b, b"")]
+
+
+def test_new_rows_are_counted_by_their_first_column(each_database):
+    a, b, c = (Machine(each_database, name).id for name in "abc")
+
+    def counts(sensor_ids, blocks):
+        columns = {"sensor_id": sensor_ids, "block": blocks, "stream": blocks, "bits": blocks}
+        with each_database.write() as connection:
+            return +insert_new(connection, schema.deleted_clips, columns)
+
+    assert counts([], []) == {}
+    assert counts([a, b], [0, 0]) == {a: 1, b: 1}
+    assert counts([a, a, b, c, a, a], [0, 1, 0, 0, 2, 2]) == {a: 2, c: 1}
+
+
+def test_rows_are_chosen_by_a_list_of_texts(each_database):
+    names = ['"a", {b} \\ é', "NULL", "12"]
+    ids = [Machine(each_database, name).id for name in (*names, "other")]
+    own, name = schema.sensors.c["id", "name"]
+    query = Prepared(lambda dialect: select(own).where(among(dialect, name)).order_by(own))
+    with each_database.read() as connection:
+        assert [row.id for row in query.all(connection, {"ids": names})] == ids[:3]

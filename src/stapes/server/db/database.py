@@ -241,6 +241,7 @@ def _engine(address: URL, durable: bool) -> Engine:
             f"PRAGMA journal_mode = WAL; PRAGMA synchronous = {'FULL' if durable else 'NORMAL'};"
             "PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON; PRAGMA journal_size_limit = 67108864;"
             "PRAGMA wal_autocheckpoint = 8000;"  # A page that many commits change is then copied only once.
+            "PRAGMA cache_size = -16000;"  # In kB. A commit whose pages do not fit writes some of them twice.
         )
 
     return engine

@@ -3,8 +3,11 @@
 Rows are given by column. SQLite runs the statement for each row, and PostgreSQL gets the columns as arrays.
 """
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 from sqlalchemy import (
@@ -33,10 +36,10 @@ Columns = Mapping[str, Sequence[Any]]
 
 
 def among(dialect: str, column: ColumnElement[Any], name: str = "ids") -> ColumnElement[bool]:
-    """For `Prepared`: whether the column is in the list of whole numbers that is given under this name."""
+    """For `Prepared`: whether the column is in the list of numbers or texts given under this name."""
     if dialect == "sqlite":
         return column.in_(select(func.json_each(bindparam(name, type_=JSON)).table_valued("value")))
-    return column == any_(bindparam(name, type_=ARRAY(BigInteger)))
+    return column == any_(bindparam(name, type_=ARRAY(Text if isinstance(column.type, Text) else BigInteger)))
 
 
 def update_all(connection: Connection, table: Table, columns: Columns) -> int:
@@ -57,9 +60,23 @@ def insert_all(connection: Connection, table: Table, columns: Columns, on_confli
     if first is None or not columns[first]:
         return 0
     given = _Given(connection, table, columns, first)
-    names, terms = '", "'.join(given.terms), ", ".join(given.terms.values())
-    rows = f"SELECT {terms} {given.source}" if given.source else f"VALUES ({terms})"
-    return given.run(f'INSERT INTO {table.name} ("{names}") {rows} {on_conflict}')
+    return given.run(f"{given.inserting(table)} {on_conflict}")
+
+
+def insert_new(connection: Connection, table: Table, columns: Columns) -> Counter[int]:
+    """Insert the rows that conflict with none. Gives their number for each value of the first column."""
+    first = next(iter(columns))
+    if not columns[first]:
+        return Counter()
+    given = _Given(connection, table, columns, first)
+    sql = f"{given.inserting(table)} ON CONFLICT DO NOTHING"
+    if given.source:
+        written = executed(connection, f"{sql} RETURNING {first}", given.rows()).fetchall()
+        return Counter(value for (value,) in written)
+    counts: Counter[int] = Counter()
+    for value, rows in groupby(given.rows(), itemgetter(0)):
+        counts[value] = counts.get(value, 0) + executed(connection, sql, list(rows)).rowcount
+    return counts
 
 
 class _Given:
@@ -85,9 +102,17 @@ class _Given:
         unnested = f"FROM unnest({', '.join(arrays.values())}) AS given({', '.join(arrays)})"
         self.source = "" if self._is_sqlite else unnested
 
+    def inserting(self, table: Table) -> str:
+        names, terms = '", "'.join(self.terms), ", ".join(self.terms.values())
+        rows = f"SELECT {terms} {self.source}" if self.source else f"VALUES ({terms})"
+        return f'INSERT INTO {table.name} ("{names}") {rows}'
+
+    def rows(self) -> list[Any]:
+        """The parameters for each run of the statement."""
+        return list(zip(*self._bound, strict=True)) if self._is_sqlite else [self._bound]
+
     def run(self, sql: str) -> int:
-        rows = list(zip(*self._bound, strict=True)) if self._is_sqlite else [self._bound]
-        return int(executed(self._connection, sql, rows).rowcount)
+        return int(executed(self._connection, sql, self.rows()).rowcount)
 
 
 @lru_cache(1_024)
