@@ -5,6 +5,7 @@ docs/formats/digest.md specifies both.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Any
@@ -16,11 +17,12 @@ from stapes.codecs import _entropy
 from stapes.codecs.base import Codec, Setting
 from stapes.codecs.header import header, split
 from stapes.errors import PacketError
+from stapes.signal.digest_batch import DigestBatch, LineBatch
 from stapes.signal.rungs import FLOOR_DB, Digest, Lines, Rung
-from stapes.signal.statistics.digest import DIGEST_GRID, MOST_TONES, as_digest, make_digest, usable_bands
+from stapes.signal.statistics.digest import DIGEST_GRID, MOST_TONES, as_digest, usable_bands
 from stapes.signal.statistics.impacts import MOST_IMPACTS
 from stapes.signal.statistics.transients import BANDS_PER_GROUP
-from stapes.util.arrays import Floats
+from stapes.util.arrays import Bools, Floats
 from stapes.util.blas import one_blas_thread
 
 MIN_BYTES = 11
@@ -59,6 +61,11 @@ _TRANSIENT_BELOW_LEVEL_DB = 15
 _UNKNOWN = 63
 _REACHES = np.array([1, 2, 4, np.inf])  # What each value of `harmonics` stands for.
 _VERSIONS = {header("digest", version): version for version in (1, 2)}
+_READ = np.dtype([*FIELDS.descr, ("header", "S4")])
+_BOUNDS = np.append(np.arange(_UNKNOWN), np.inf)  # What each value of `rest` stands for.
+# Steps are 2 ** plane or twice that, and rounding errs by a step over the root of 12.
+_PRECISIONS = np.array([2 ** (plane + 0.5) / _UNITS_PER_DB / math.sqrt(12) for plane in range(16)])
+_SECONDS = np.array([10 * math.pow(2, (each - _TEN_SECONDS) / _DURATIONS_PER_OCTAVE) for each in range(256)])
 
 
 @dataclass(frozen=True)
@@ -85,15 +92,15 @@ class _LineScale:
     def _hertz(self) -> Floats:
         return (self.lowest + self.knee) * 2 ** (np.arange(1024) / self.per_octave) - self.knee
 
-    def restore(self, fields: tuple[Any, ...], version: int) -> Lines:
-        count, rest, prominence, position, harmonics = fields
-        folded = self.has_harmonics and version == 1
-        reach = None
+    def restore(self, fields: NDArray[Any], is_version_1: Bools) -> LineBatch:
+        counts, folded, reach = fields["count"], is_version_1 & self.has_harmonics, None
+        ranks = np.s_[:, : counts.max(initial=0)]
         if self.has_harmonics:
-            reach = np.full(count, np.inf) if folded else _REACHES.take(harmonics[:count])
-        bound = math.inf if rest == _UNKNOWN else rest
-        return Lines(
-            self._hertz.take(position[:count]), prominence[:count].astype(float), bound, reach, folded
+            reach = _REACHES.take(fields["harmonics"][ranks])
+            reach[folded] = np.inf
+        hertz, prominence = self._hertz.take(fields["position"][ranks]), fields["prominence"][ranks]
+        return LineBatch(
+            counts.copy(), hertz, prominence.astype(float), _BOUNDS.take(fields["rest"]), reach, folded
         )
 
 
@@ -108,10 +115,6 @@ def _dct(bands: int) -> Floats:
     basis: Floats = np.cos(np.pi * index[:, None] * (index + 0.5) / bands) * math.sqrt(2 / bands)
     basis[0] /= math.sqrt(2)
     return basis
-
-
-def _seconds(duration: int) -> float:
-    return 10 * math.pow(2, (duration - _TEN_SECONDS) / _DURATIONS_PER_OCTAVE)
 
 
 def _quantised(digest: Digest) -> NDArray[Any]:
@@ -155,8 +158,12 @@ def aligned(clip: Digest, other: Digest) -> Digest:
     return replace(clip, steady=spectra["steady"], transient=spectra["transient"])
 
 
-def read_fields(packet: bytes) -> np.void:
-    """The integers that a packet holds."""
+def is_digest(packet: object) -> bool:
+    return isinstance(packet, bytes) and packet[:1] in _VERSIONS
+
+
+def entropy_decoded(packet: bytes) -> bytes:
+    """The integers that a packet holds, as `FIELDS` and then its header: the slow half of decoding."""
     if not MIN_BYTES <= len(packet) <= MAX_BYTES:
         raise PacketError(f"a digest has {MIN_BYTES} to {MAX_BYTES} bytes, not {len(packet)}")
     if (version := _VERSIONS.get(packet[:1])) is None:
@@ -164,8 +171,43 @@ def read_fields(packet: bytes) -> np.void:
     decoded = _entropy.decode_digest(version, packet[1:])
     if decoded is None:
         raise PacketError("the digest is damaged: it names no valid bandwidth")
-    fields: np.void = np.frombuffer(decoded, FIELDS)[0]
+    return decoded + packet[:1] + b"\0\0\0"
+
+
+def read_fields(packet: bytes) -> np.void:
+    fields: np.void = np.frombuffer(entropy_decoded(packet), FIELDS, count=1)[0]
     return fields
+
+
+def dequantised(clips: Sequence[bytes]) -> DigestBatch:
+    """The other half, for many results of `entropy_decoded` at once."""
+    fields = np.frombuffer(b"".join(clips), _READ)
+    level = FLOOR_DB + fields["level"] * _LEVEL_STEP_DB
+    bandwidth = fields["bandwidth"] * float(_BANDWIDTH_STEP_HZ)
+    spectra, bandwidths = np.full((2, len(fields), DIGEST_GRID.bands), FLOOR_DB), set(bandwidth.tolist())
+    for each in bandwidths:
+        rows, bands = bandwidth == each if len(bandwidths) > 1 else slice(None), usable_bands(each)
+        for spectrum, part, below_level, count in [
+            (spectra[0], "steady", _STEADY_BELOW_LEVEL_DB, bands),
+            (spectra[1], "transient", _TRANSIENT_BELOW_LEVEL_DB, bands // BANDS_PER_GROUP),
+        ]:
+            # A product for each clip: one for all would round a clip by its place among the others.
+            levels = ((fields[part][rows, None, :count] / _UNITS_PER_DB) @ _dct(bands)[:count])[:, 0]
+            levels += level[rows, None] - below_level
+            spectrum[rows, :bands] = levels
+    np.maximum(spectra, FLOOR_DB, out=spectra)
+    is_version_1 = fields["header"] == header("digest", 1)
+    return DigestBatch(
+        level,
+        spectra[0],
+        spectra[1],
+        _TONES.restore(fields["tones"], is_version_1),
+        _IMPACTS.restore(fields["impacts"], is_version_1),
+        _SECONDS.take(fields["duration"]),
+        bandwidth,
+        _PRECISIONS.take(fields["plane"]),
+        np.array([fields["plane"], fields["steps"]]).T,
+    )
 
 
 class DigestCodec(Codec):
@@ -195,23 +237,7 @@ class DigestCodec(Codec):
         return header(name, version) + stream
 
     def decode_body(self, body: bytes) -> Digest:
-        fields: Any = read_fields(body).item()
-        level, duration, bandwidth, plane, steps, _, steady, transient, tones, impacts = fields
-        level, bandwidth = FLOOR_DB + level * _LEVEL_STEP_DB, float(bandwidth * _BANDWIDTH_STEP_HZ)
-        bands, version = usable_bands(bandwidth), _VERSIONS[body[:1]]
-        groups, basis = bands // BANDS_PER_GROUP, _dct(bands)
-        return make_digest(
-            level,
-            (steady[:bands] / _UNITS_PER_DB).dot(basis) + (level - _STEADY_BELOW_LEVEL_DB),
-            (transient[:groups] / _UNITS_PER_DB).dot(basis[:groups]) + (level - _TRANSIENT_BELOW_LEVEL_DB),
-            _TONES.restore(tones, version),
-            _IMPACTS.restore(impacts, version),
-            _seconds(duration),
-            bandwidth,
-            # Steps are 2 ** plane or twice that, and rounding errs by a step over the root of 12.
-            precision=2 ** (plane + 0.5) / _UNITS_PER_DB / math.sqrt(12),
-            depth=(plane, steps),
-        )
+        return dequantised([entropy_decoded(body)])[0]
 
     @classmethod
     def value_of(cls, body: bytes) -> int:
@@ -226,4 +252,4 @@ class DigestCodec(Codec):
 
     @classmethod
     def seconds(cls, body: bytes) -> float:
-        return _seconds(int(read_fields(body)["duration"]))
+        return float(_SECONDS[read_fields(body)["duration"]])

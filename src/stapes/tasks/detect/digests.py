@@ -1,11 +1,12 @@
 """Healthy clips as a model keeps them: digest packets, decoded only when they are needed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from statistics import median_high
 from typing import overload
 
 from stapes.codecs.base import Codec
-from stapes.codecs.digest import MAX_BYTES, DigestCodec
+from stapes.codecs.digest import MAX_BYTES, DigestCodec, dequantised, entropy_decoded
+from stapes.signal.digest_batch import DigestBatch
 from stapes.signal.rungs import Digest
 
 DIGESTS = DigestCodec(MAX_BYTES)
@@ -34,6 +35,10 @@ def decode_digest(packet: bytes, size: int = MAX_BYTES) -> Digest:
     return DIGESTS.decode_body(packet[:size])
 
 
+def decode_digests(packets: Iterable[bytes], size: int = MAX_BYTES) -> DigestBatch:
+    return dequantised([entropy_decoded(packet[:size]) for packet in packets])
+
+
 class Decoded(Sequence[Digest]):
     """Digest packets as they are at one size. A decoded digest takes thirty times the memory."""
 
@@ -42,6 +47,12 @@ class Decoded(Sequence[Digest]):
 
     def __len__(self) -> int:
         return len(self._packets)
+
+    def __iter__(self) -> Iterator[Digest]:
+        return iter(self.batch())
+
+    def batch(self) -> DigestBatch:
+        return decode_digests(self._packets, self._size)
 
     @overload
     def __getitem__(self, index: int) -> Digest: ...

@@ -18,7 +18,7 @@ from stapes.signal.reading import DEFAULT_CLIP_SECONDS, LONGEST_CLIP_SECONDS
 from stapes.signal.rungs import MIN_CLIP_SECONDS
 from stapes.tasks.detect.base import Detector, StoredDetector
 from stapes.tasks.detect.conditions import SILENT, Conditions
-from stapes.tasks.detect.digests import common_size, decode_digest, digest_packet, digest_size
+from stapes.tasks.detect.digests import common_size, decode_digests, digest_packet, digest_size
 from stapes.tasks.detect.model import Model
 from stapes.tasks.detect.nearest.detector import FEWEST_CLIPS, MOST_CLIPS, thinned
 from stapes.tasks.detect.operating_states import running_clips
@@ -94,7 +94,7 @@ def learn_model(
     """Learn from the codec's packets of healthy sound, in time order."""
     check_request(detector, codec, false_alarms)
     summaries = [digest_packet(codec, packet) for packet in track(packets, "Decoding")]
-    digests = [decode_digest(summary) for summary in summaries]
+    digests = list(decode_digests(summaries))
     conditions = Conditions.of(digests)
     reasons = [SILENT if conditions.is_silent(clip) else conditions.mismatch(clip) for clip in digests]
     usable = [index for index, reason in enumerate(reasons) if not reason]

@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple, Self
 from stapes.archive import Archive
 from stapes.codecs.adapt import Policy, adapt
 from stapes.codecs.base import Codec
-from stapes.codecs.digest import MAX_BYTES, MIN_BYTES
+from stapes.codecs.digest import MAX_BYTES, MIN_BYTES, entropy_decoded
 from stapes.errors import ModelError, SettingError, StapesError
 from stapes.signal.rungs import DEAD_DB, Digest
 from stapes.tasks.detect.base import StoredDetector
@@ -58,6 +58,8 @@ class Judgement:
     """The size of digest, in bytes, at which it was."""
     packet: bytes = field(repr=False, compare=False)
     """That digest's packet."""
+    fields: bytes = field(repr=False, compare=False)
+    """The same, entropy-decoded."""
 
     @property
     def anomaly(self) -> bool:
@@ -67,6 +69,10 @@ class Judgement:
     def level(self) -> float:
         """The clip's power, in dB."""
         return self.digest.level
+
+    @property
+    def seconds(self) -> float:
+        return self.digest.seconds
 
 
 @dataclass(frozen=True)
@@ -261,10 +267,16 @@ class Model:
         for (digest, size, packet, network_score), distance in zip(clips, distances, strict=True):
             score = distance if network_score is None else network_score
             if self.conditions.is_silent(digest) or (score > limit and nearest.states.is_stopped(digest)):
-                yield Judgement("silent", score, limit, digest, size, packet)
+                yield Judgement("silent", score, limit, digest, size, packet, entropy_decoded(packet))
             else:
                 yield Judgement(
-                    "healthy" if score <= limit else "anomaly", score, limit, digest, size, packet
+                    "healthy" if score <= limit else "anomaly",
+                    score,
+                    limit,
+                    digest,
+                    size,
+                    packet,
+                    entropy_decoded(packet),
                 )
 
     def in_own_codec(self, packet: bytes) -> bytes:

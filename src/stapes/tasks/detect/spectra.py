@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 
+from stapes.signal.digest_batch import DigestBatch
 from stapes.signal.rungs import Digest
 from stapes.signal.statistics.transients import BANDS_PER_GROUP
 from stapes.util.arrays import Floats
@@ -15,8 +16,11 @@ _NOISE_CREST_DB = 3.5  # The loudest moments of plain noise stand up to this far
 
 def spectra(clips: Sequence[Digest], bands: int) -> Floats:
     """A row a clip, in dB: the steady spectrum's bands, then the transient spectrum's groups."""
-    both = np.array([(clip.steady, clip.transient) for clip in clips])
-    return np.concatenate([both[:, 0, :bands], both[:, 1, 2:bands:BANDS_PER_GROUP]], axis=1)
+    if isinstance(clips, DigestBatch):
+        steady, transient = clips.steady, clips.transient
+    else:
+        steady, transient = np.array([(clip.steady, clip.transient) for clip in clips]).swapaxes(0, 1)
+    return np.concatenate([steady[:, :bands], transient[:, 2:bands:BANDS_PER_GROUP]], axis=1)
 
 
 def bands_of(rows: Floats) -> int:
