@@ -4,8 +4,9 @@
 
 First a fleet of 500 pumps and 500 streets whose clips all fall in the last day, which is the most that the
 pages across sensors can have to sum. Then one sensor that is both watched and named, with all the clips
-spread over a year, and ten-minute readings of the air. Last, phones that gave each clip a place. Rows are
-written by SQL, since scoring them would take minutes. The packets and the model are real.
+spread over a year, and ten-minute readings of the air. Then phones that gave each clip a place. Last, a
+month of 500 streets, of whose clips only the last day's are kept. Rows are written by SQL, since scoring them
+would take minutes. The packets and the model are real.
 """
 
 import os
@@ -26,13 +27,17 @@ from sqlalchemy import text
 import stapes
 from stapes.server.access.tokens import add_token
 from stapes.server.admin import manage
+from stapes.server.db.clip_rows import SELECTION, one_batch
 from stapes.server.db.database import Database
+from stapes.server.db.schema import clips
+from stapes.server.places.place_sums import sum_places
 from stapes.server.scoring.model_store import store_model
+from stapes.server.survey.spans import LENGTHS
 from stapes.server.survey.summing import resum
 from stapes.server.web.app import create_app
 from stapes.signal.simulate import RATE, Pump, street_sound
+from stapes.util.units import DAY
 
-DAY = 86_400
 VISITS = 3
 
 # Sensors up to :pumps are watched, and those from :streets on are named, with 12 of 50 sounds each.
@@ -106,6 +111,28 @@ UPDATE sensors SET kind = 'phone', latitude = NULL, longitude = NULL;
 UPDATE clips SET latitude = 48.8 + id * 7919 % 251 * 1e-4, longitude = 2.3 + id * 7919 % 397 * 1e-4
 """
 
+# The sums of 30 earlier days, with three of six sources in each quarter hour.
+EARLIER = f""";
+WITH RECURSIVE counting(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM counting WHERE n < 30 * 96)
+INSERT INTO quarters (sensor_id, start, clips, estimated, seconds, energy, triggered_seconds, named_seconds,
+  sorted_seconds, related_seconds, lafmax, loudest_id, levels, events)
+SELECT id, (CAST(:now - :span AS INTEGER) / 900 - 30 * 96 - 1 + n) * 900, 3, 0, 30,
+  1e-4 * (1 + (n + id) * 7919 % 1009), 0, 30, 30, 10, -20, 1, x'', '[]'
+FROM counting CROSS JOIN sensors;
+
+WITH heard(turn) AS (VALUES (0), (1), (3))
+INSERT INTO quarter_sounds (sensor_id, start, source, label, seconds, energy)
+SELECT sensor_id, start, 'source ' || ((start / 900 + turn) % 6), 'sound ' || turn, 10, energy / 3
+FROM quarters CROSS JOIN heard;
+
+WITH lengths(length) AS (VALUES {", ".join(f"({length})" for length in LENGTHS)}),
+  parts AS (SELECT sensor_id, start, '' AS source, seconds, seconds AS sampled, energy FROM quarters
+    UNION ALL SELECT sensor_id, start, source, seconds, 0, 0 FROM quarter_sounds)
+INSERT INTO span_sums (sensor_id, length, start, source, seconds, sampled_seconds, energy)
+SELECT sensor_id, length, start - start % length, source, sum(seconds), sum(sampled), sum(energy)
+FROM parts CROSS JOIN lengths GROUP BY 1, 2, 3, 4
+"""
+
 
 def fill(database, archive, more, **shape):
     with database.write() as connection:
@@ -118,6 +145,12 @@ def fill(database, archive, more, **shape):
         whole = time.time() - shape["span"], shape["span"]
         for sensor_id in range(shape["streets"], shape["sensors"] + 1):
             resum(connection, sensor_id, [whole])
+            located = SELECTION.where(clips.c.sensor_id == sensor_id, clips.c.latitude.is_not(None))
+            rows = connection.execute(located.limit(None))
+            found = [one_batch(connection, [row])[0] for row in rows]
+            for clip in found:
+                clip.before = None  # So that it counts as new.
+            sum_places(connection, sensor_id, found)
         token = add_token(connection, "benchmark", "admin")
     database.close()  # The pages get connections of their own, with the usual cache.
     return token
@@ -141,11 +174,11 @@ def visit(title, paths, commands, archive, more="", **shape):
 
 
 def main():
-    clips = int(sys.argv[1]) if len(sys.argv) > 1 else 200_000
+    count = int(sys.argv[1]) if len(sys.argv) > 1 else 200_000
     random = np.random.default_rng(0)
     archive = stapes.learn([stapes.encode(Pump().record(2, random), RATE) for _ in range(50)]).to_archive()
     stored = {
-        "clips": clips,
+        "clips": count,
         "digest": stapes.encode(Pump(bearing_wear=1).record(2, random), RATE),
         "mel": stapes.encode(0.01 * street_sound("siren", 10, random), RATE, "mel:400"),
     }
@@ -159,8 +192,8 @@ def main():
     visit("1,000 sensors, one day", paths.split(), ["sensor list", "noise"], archive, **fleet, **stored)
 
     paths = f"""
-        / /sensors/1?span=day /sensors/1?span=week /sensors/1?span=year /clips/{clips // 2} /alarms /sounds
-        /sensors/1/clips?before={clips // 2} /sensors/1/clips?order=score /sensors/1/clips?min_score=9
+        / /sensors/1?span=day /sensors/1?span=week /sensors/1?span=year /clips/{count // 2} /alarms /sounds
+        /sensors/1/clips?before={count // 2} /sensors/1/clips?order=score /sensors/1/clips?min_score=9
         /sensors/1/labels /sensors/1/air /map?span=all /report?period=month
         /api/v1/sensors/1/clips /api/v1/sensors/1/hours /api/v1/sensors/1/air/comparison
     """
@@ -177,6 +210,14 @@ def main():
 
     walks = {"sensors": 50, "pumps": 0, "streets": 1, "span": DAY}
     visit("50 phones, one day", ["/map", "/api/v1/map.geojson"], [], archive, PHONES, **walks, **stored)
+
+    now = int(time.time())
+    paths = f"""
+        /map?span=day /map?span=month /map?span=all /sounds /sensors/1?span=month
+        /api/v1/map.geojson?since={now - 29 * DAY}&until={now - DAY}
+    """
+    city = {"sensors": 500, "pumps": 0, "streets": 1, "span": DAY, **stored, "clips": count // 2}
+    visit("500 streets, one month", paths.split(), ["noise"], archive, EARLIER, **city)
 
 
 if __name__ == "__main__":

@@ -36,13 +36,13 @@ class Street(Machine):
     def __init__(self, database, name="street", **settings):
         super().__init__(database, name, **{"calibration": CALIBRATION, "zone": "UTC", **settings})
 
-    def hear(self, clips, stream=1):
+    def hear(self, clips, stream=1, place=None):
         """Each is a time, and then the arguments of `tags`."""
         records = []
         for time, *sound in clips:
             self.sent += 1
             made = tags(*sound)
             records.append(Record(made, stream, self.sent, time, 0, TagsCodec.seconds(made[1:])))
-        store.take_packets(self.database, self.id, to_bytes(records))
+        store.take_packets(self.database, self.id, to_bytes(records), place)
         self.scorer.drain()
         return self

@@ -1,22 +1,26 @@
 import json
 import time
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
-from sqlalchemy import delete, true
+from sqlalchemy import delete
 from support.browsers import PHONE, chromium, log_in, scrolls_sideways, serving, visiting
-from support.serving import Machine
-from support.streets import Street, tags
+from support.serving import Machine, rows
+from support.streets import CALIBRATION, Street, tags
 from support.viewing import HOSTILE, PASSWORD, client_of, logged_in, problem, submit, words
 
 from stapes.cli.main import run
 from stapes.codecs.container import Record, to_bytes
 from stapes.errors import SettingError
 from stapes.server.access import users
-from stapes.server.db.schema import clips
+from stapes.server.admin import actions
+from stapes.server.db.schema import clips, place_sums
 from stapes.server.ingest import store
+from stapes.server.labels import corrections
 from stapes.server.places import cells
 from stapes.server.places.geometry import Position
+from stapes.server.places.place_sums import PLACE, withdraw
 from stapes.server.settings import Settings, Tiles
 from stapes.server.web.app import create_app
 from stapes.server.web.phone import messages
@@ -54,10 +58,9 @@ def test_a_cell_keeps_calibrated_and_uncalibrated_levels_apart(each_database):
     page = client_of(each_database).get("/map")
     assert 'class="spl spl-5" data-at' in page.text and 'class="dbfs dbfs-1" data-at' in page.text
     assert "LAeq in dB(A)" in words(page) and "Uncalibrated, in dBFS(A)" in words(page)
-    assert not features(each_database, f"?until={NOW}")
+    assert "2 phone links" in page.text and not features(each_database, f"?until={NOW}")
 
     with each_database.write() as connection:
-        cells.keep_sums(connection, true())
         connection.execute(delete(clips))
     assert features(each_database) == [mixed, relative]
 
@@ -69,6 +72,35 @@ def test_a_withdrawn_place_leaves_the_map(database):
     walk(database, "phone", [(HERE, 60), (THERE, 50)])
     messages.withdraw_places(database, Withdrawal)
     assert [each["properties"]["laeq_dbfs"] for each in features(database)] == [-70]
+    stored = np.frombuffer(b"".join(row.places for row in rows(database, place_sums)), PLACE)
+    assert stored[["latitude", "longitude"]].tolist() == [THERE]
+
+
+def test_cells_follow_corrections_rescoring_and_withdrawals_and_a_span_may_cut_a_quarter(each_database):
+    random, phone = np.random.default_rng(0), Street(each_database, kind="phone")
+    for place in [HERE, THERE, (51.50012, -0.10012), None] * 2:
+        sounds = random.integers(40, 90, 8).tolist(), random.choice(["Car", "Bird"], 8)
+        phone.hear(zip((NOW - random.integers(0, 3_000, 8)).tolist(), *sounds, strict=True), place=place)
+    for clip in phone.clips[::3]:
+        corrections.correct(each_database, clip.id, "ada", "Train")
+    with each_database.write() as connection:
+        for _ in range(2):
+            withdraw(connection, clips.c.id % 5 == 0)
+    actions.score_again(each_database, phone.id)
+    phone.scorer.drain()
+    corrections.take_back(phone.scorer.cache, phone.clips[0].id)
+
+    for start, end in [(0, 10**12), *np.sort(NOW - random.integers(0, 3_000, (20, 2))).tolist()]:
+        within = [clip for clip in phone.clips if start <= clip.time < end and clip.latitude]
+        expected = []
+        for is_there in (False, True):
+            if own := [clip for clip in within if (clip.latitude == THERE[0]) == is_there]:
+                level = 10 * np.log10(np.mean([10 ** (clip.laeq / 10) for clip in own])) + CALIBRATION
+                sources = sorted(clip.source for clip in own)
+                longest = max(sources, key=sources.count)
+                expected.append((10 * len(own), pytest.approx(level), None, longest, phone.id, 1))
+        with each_database.read() as connection:
+            assert list(cells.gather(connection, start, end, 250)[1].values()) == expected
 
 
 def test_too_many_cells_are_gathered_into_larger_ones(database, monkeypatch):

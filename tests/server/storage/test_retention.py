@@ -23,7 +23,8 @@ from stapes.server.storage.growth import growth_of, note_size
 from stapes.server.storage.pruning import Pruner
 from stapes.server.storage.retention import DAY, Loss, Retention, loss_from, retention_of, set_retention
 
-KEPT = "hours", "hour_labels", "quarters", "quarter_sounds", "models", "monitors", "alarms", "corrections"
+KEPT = "hours", "hour_labels", "quarters", "quarter_sounds", "span_sums"
+KEPT += "models", "monitors", "alarms", "corrections"
 
 
 def age(database, days=40):
@@ -118,9 +119,7 @@ def test_a_deleted_clip_that_comes_again_is_a_duplicate_and_a_late_one_is_new(ea
 
 def test_a_phones_places_stay_on_the_map(database):
     phone, noon = Street(database, kind="phone"), at("2026-03-01T12:00")
-    phone.hear([(noon + 60 * n, 60 + n) for n in range(5)])
-    with database.write() as connection:
-        connection.execute(update(schema.clips).values(latitude=48.85, longitude=2.35))
+    phone.hear([(noon + 60 * n, 60 + n) for n in range(5)], place=(48.85, 2.35))
 
     def mapped():
         with database.read() as connection:

@@ -16,6 +16,7 @@ from stapes.server.db.rollups import roll_up
 from stapes.server.db.schema import clips, corrections, quarter_sounds
 from stapes.server.errors import ConflictError, NotFoundError
 from stapes.server.fleet.sensor import Sensor, changing
+from stapes.server.places.place_sums import sum_places
 from stapes.server.scoring.corrected import apply_corrections
 from stapes.server.scoring.model_store import ModelCache, common_classifier
 from stapes.server.scoring.naming import name_clip
@@ -127,6 +128,7 @@ def _renaming(database: Database, clip_id: int) -> Iterator[tuple[Connection, Se
         yield connection, sensor, found[0]
         save_findings(connection, found)
         roll_up(connection, sensor_id, found)
+        sum_places(connection, sensor_id, found)
         if sensor.task != "detect":
             resum(connection, sensor_id, [(found[0].time, found[0].seconds)])
         if found[0].time == sensor.clip_time:

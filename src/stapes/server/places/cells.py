@@ -1,28 +1,19 @@
-"""Phones' shared places, gathered into cells.
+"""Phones' shared places, gathered into cells."""
 
-They are summed from the clips each time, so a place that is withdrawn or a label that is corrected shows
-at once.
-"""
-
-from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from sqlalchemy import ColumnElement, Connection, Select, select
+from sqlalchemy import Connection, select
 
-from stapes.server.db.database import upsert
 from stapes.server.db.rollups import mean_level
-from stapes.server.db.schema import clips, place_sums, sensors
-from stapes.server.db.verdicts import ClipVerdict
+from stapes.server.db.schema import sensors
 from stapes.server.places.geometry import EARTH_METRES
-from stapes.server.survey.summing import quarter_of
+from stapes.server.places.place_sums import PLACE, places_between
 from stapes.util.arrays import Floats, Ints
 
 CELL_METRES = (25, 50, 100, 250, 1_000, 5_000, 25_000, 250_000)
 MOST_CELLS = 5_000
-_ROWS_AT_ONCE = 250  # Rows that die young cost the garbage collector nothing.
+_COLUMNS = 1 << 22  # More than go round the equator.
 
 
 class Bounds(NamedTuple):
@@ -32,12 +23,24 @@ class Bounds(NamedTuple):
     north: float
 
 
+class PlaceSound(NamedTuple):
+    """What was heard at a place. Calibrated and uncalibrated levels are never summed together."""
+
+    seconds: float
+    laeq: float | None
+    """In dB(A), from calibrated microphones alone."""
+    laeq_dbfs: float | None
+    """In dBFS(A), from the others."""
+    source: str | None
+    """The one that was heard for longest."""
+    sensor_id: int
+    """The first of those that heard it."""
+    sensors: int
+
+
 def cells_of(latitudes: Floats, longitudes: Floats, metres: int) -> Floats:
-    """The four `Bounds` of each. Rows within a degree share a width, so that a town's columns line up."""
-    height = np.degrees(metres / EARTH_METRES)
-    row = np.floor(latitudes / height)
-    width = height / np.maximum(np.cos(np.radians(np.round(row * height))), 0.01)
-    column = np.floor(longitudes / width)
+    """The four `Bounds` of each."""
+    row, column, height, width = _grid(latitudes, longitudes, metres)
     across, up = (
         np.clip([column * width, (column + 1) * width], -180, 180),
         np.clip([row * height, (row + 1) * height], -90, 90),
@@ -45,104 +48,55 @@ def cells_of(latitudes: Floats, longitudes: Floats, metres: int) -> Floats:
     return np.array([across[0], up[0], across[1], up[1]])
 
 
-@dataclass(slots=True)
-class PlaceSums:
-    """What was heard at a place. Calibrated and uncalibrated levels are never summed together."""
-
-    seconds: float = 0
-    sources: dict[str, float] = field(default_factory=lambda: defaultdict(float))
-    """Their seconds."""
-    sensor_ids: set[int] = field(default_factory=set)
-    _calibrated: list[float] = field(default_factory=lambda: [0, 0])
-    _uncalibrated: list[float] = field(default_factory=lambda: [0, 0])
-
-    def add_level(self, energy: float, seconds: float, calibration: float | None) -> None:
-        sums = self._uncalibrated if calibration is None else self._calibrated
-        sums[0] += energy * 10 ** ((calibration or 0) / 10)
-        sums[1] += seconds
-
-    @property
-    def laeq(self) -> float | None:
-        """In dB(A), from calibrated microphones alone."""
-        return mean_level(*self._calibrated)
-
-    @property
-    def laeq_dbfs(self) -> float | None:
-        """In dBFS(A), from the others."""
-        return mean_level(*self._uncalibrated)
-
-    @property
-    def source(self) -> str | None:
-        """The one that was heard for longest."""
-        return max(sorted(filter(None, self.sources)), key=self.sources.__getitem__, default=None)
+def _grid(latitudes: Floats, longitudes: Floats, metres: int) -> tuple[Floats, Floats, float, Floats]:
+    """Rows, columns and sizes in degrees. Rows within a degree share a width, so that a town's line up."""
+    height = np.degrees(metres / EARTH_METRES)
+    row = np.floor(latitudes / height)
+    width = height / np.maximum(np.cos(np.radians(np.round(row * height))), 0.01)
+    return row, np.floor(longitudes / width), height, width
 
 
-def gather(connection: Connection, start: int, end: int, metres: int) -> tuple[int, dict[Bounds, PlaceSums]]:
+def gather(connection: Connection, start: int, end: int, metres: int) -> tuple[int, dict[Bounds, PlaceSound]]:
     """The cells of a span of time, and their size, which is larger than `metres` if they are too many."""
     chosen = select(*sensors.c["id", "triggered", "calibration"]).where(sensors.c.kind == "phone")
-    phones = {row.id: row[1:] for row in connection.execute(chosen)}
-    of_phones = clips.c.sensor_id.in_(select(sensors.c.id).where(sensors.c.kind == "phone"))
-    kept = select(*place_sums.c["sensor_id", "latitude", "longitude", "source", "seconds", "energy"])
-    kept = kept.where(place_sums.c.start >= start, place_sums.c.start < end)
-    stored = _located(of_phones & (clips.c.time >= start) & (clips.c.time < end))
-    sources: dict[str, int] = {}
-    summed, single = (_columns(connection, query, sources) for query in (kept, stored))
-    single[-1] = single[-2] * 10 ** (single[-1] / 10)  # Those were levels.
-    heard = np.hstack([summed, single])
-    ids, latitudes, longitudes, source, seconds, energy = heard[:, np.isin(heard[0], list(phones))]
-    for size in (each for each in CELL_METRES if each >= min(metres, CELL_METRES[-1])):
-        edges = cells_of(latitudes, longitudes, size)
-        # By south and then by west.
-        _, first, cell = np.unique(edges[1] + 1j * edges[0], return_index=True, return_inverse=True)
-        if len(first) <= MOST_CELLS:
+    phones = connection.execute(chosen.order_by(sensors.c.id)).all()
+    numbers = {phone.id: number for number, phone in enumerate(phones)}
+    rows = [row for row in places_between(connection, start, end) if row[0] in numbers]
+    sizes = [each for each in CELL_METRES if each >= min(metres, CELL_METRES[-1])]
+    if not rows:
+        return sizes[0], {}
+    ids, names, packed = zip(*rows, strict=True)
+    places, counts = np.frombuffer(b"".join(packed), PLACE), [len(each) // PLACE.itemsize for each in packed]
+    sources, source = np.unique(names, return_inverse=True)
+    phone, seconds = np.repeat([numbers[each] for each in ids], counts), places["seconds"]
+
+    for size in sizes:
+        row, column, *_ = _grid(places["latitude"], places["longitude"], size)
+        keys, cell = np.unique(row * _COLUMNS + column, return_inverse=True)  # By south and then by west.
+        if len(keys) <= MOST_CELLS:
             break
-    cells, names = [PlaceSums() for _ in first], list(sources)
-    for at, number, time in _sums(cell, source, seconds):
-        cells[at].seconds += time
-        cells[at].sources[names[number]] = time
-    for at, sensor_id, time, own in _sums(cell, ids, seconds, energy):
-        cells[at].sensor_ids.add(sensor_id)
-        triggered, calibration = phones[sensor_id]
-        if not triggered:
-            cells[at].add_level(own, time, calibration)
-    return size, dict(zip(map(Bounds._make, edges[:, first].T.tolist()), cells, strict=True))
+    inside = np.empty(len(keys), int)
+    inside[cell] = np.arange(len(cell))
+    edges = cells_of(places["latitude"][inside], places["longitude"][inside], size)
+
+    gains = np.array([10 ** ((each.calibration or 0) / 10) for each in phones])
+    # Calibrated, uncalibrated, or chosen by loudness.
+    scales = np.array([2 if each.triggered else each.calibration is None for each in phones], int)[phone]
+    energies, times = (_sums(cell, scales, 3, own) for own in (places["energy"] * gains[phone], seconds))
+    levels = (map(mean_level, energies[:, scale].tolist(), times[:, scale].tolist()) for scale in (0, 1))
+
+    by_source = _sums(cell, np.repeat(source, counts), len(sources), seconds).round(4) * (sources != "")
+    longest = [name or None for name in np.where(by_source.any(1), sources[by_source.argmax(1)], "").tolist()]
+
+    pairs = np.sort(cell * len(phones) + phone)
+    in_cell, hearer = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], len(phones))
+    hearers = np.bincount(in_cell)
+    first = [phones[number].id for number in hearer[hearers.cumsum() - hearers].tolist()]
+
+    sounds = map(PlaceSound, times.sum(1).tolist(), *levels, longest, first, hearers.tolist())
+    return size, dict(zip(map(Bounds._make, edges.T.tolist()), sounds, strict=True))
 
 
-def _columns(connection: Connection, query: "Select[*tuple[Any, ...]]", sources: dict[str, int]) -> Floats:
-    """The six columns of `_located`, with each source as its number in `sources`, which grows."""
-    parts = [np.empty((6, 0))]
-    for rows in connection.execute(query).partitions(_ROWS_AT_ONCE):
-        ids, latitudes, longitudes, names, *values = zip(*rows, strict=True)
-        numbers = [sources.setdefault(name or "", len(sources)) for name in names]
-        parts.append(np.array([ids, latitudes, longitudes, numbers, *values], float))
-    return np.hstack(parts)
-
-
-def _sums(cell: Ints, key: Floats, *values: Floats) -> Iterator[tuple[Any, ...]]:
-    """Each cell and whole-numbered key that occur together, with the sums of their values."""
-    span = int(key.max(initial=0)) + 1
-    pairs, pair = np.unique(cell * span + key.astype(np.int64), return_inverse=True)
-    columns = *np.divmod(pairs, span), *(np.bincount(pair, each) for each in values)
-    return zip(*(each.tolist() for each in columns), strict=True)
-
-
-def keep_sums(connection: Connection, doomed: ColumnElement[bool]) -> None:
-    """Call it in the transaction that deletes these clips, so that they stay on the map."""
-    sums: dict[tuple[Any, ...], list[float]] = defaultdict(lambda: [0, 0, 0])
-    found = connection.execute(_located(doomed).add_columns(clips.c.time))
-    for sensor_id, latitude, longitude, source, seconds, laeq, time in found:
-        own = sums[sensor_id, quarter_of(time), latitude, longitude, source or ""]
-        own[:] = own[0] + 1, own[1] + seconds, own[2] + seconds * 10 ** (laeq / 10)
-    if sums:
-        adding = upsert(connection, place_sums)
-        added = {name: place_sums.c[name] + adding.excluded[name] for name in ("clips", "seconds", "energy")}
-        connection.execute(
-            adding.on_conflict_do_update(index_elements=list(place_sums.primary_key), set_=added),
-            [dict(zip(place_sums.c.keys(), (*key, *own), strict=True)) for key, own in sums.items()],
-        )
-
-
-def _located(chosen: ColumnElement[bool]) -> "Select[*tuple[Any, ...]]":
-    heard = clips.c.laeq.is_not(None), clips.c.verdict != ClipVerdict.SILENT
-    columns = clips.c["sensor_id", "latitude", "longitude", "source", "seconds", "laeq"]
-    return select(*columns).where(chosen, clips.c.latitude.is_not(None), *heard)
+def _sums(cell: Ints, kind: Ints, kinds: int, values: Floats) -> Floats:
+    """By cell and kind."""
+    return np.bincount(cell * kinds + kind, values, (cell.max() + 1) * kinds).astype(float).reshape(-1, kinds)

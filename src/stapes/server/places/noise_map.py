@@ -1,15 +1,15 @@
 """Fixed sensors and phones' cells over one span of time, and the same as GeoJSON."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, select
 
-from stapes.server.db.schema import quarter_sounds, quarters, sensors
-from stapes.server.places.cells import Bounds, PlaceSums, gather
+from stapes.server.db.rollups import mean_level
+from stapes.server.db.schema import AnyRow, sensors
+from stapes.server.places.cells import Bounds, PlaceSound, gather
 from stapes.server.places.geometry import Position
-from stapes.server.survey import totals
+from stapes.server.survey.spans import EVERYTHING, SpanSums, heard_between
 
 DEFAULT_METRES = 50
 FOREVER = 10**12
@@ -19,13 +19,13 @@ class Site(NamedTuple):
     id: int
     name: str
     position: Position
-    sound: PlaceSums
+    sound: PlaceSound
 
 
 @dataclass(frozen=True)
 class NoiseMap:
     sites: list[Site]
-    cells: dict[Bounds, PlaceSums]
+    cells: dict[Bounds, PlaceSound]
     metres: int
 
     def geojson(self) -> dict[str, Any]:
@@ -47,32 +47,25 @@ def noise_map(
     connection: Connection, start: int = 0, end: int = FOREVER, metres: int = DEFAULT_METRES
 ) -> NoiseMap:
     placed = sensors.c.latitude.is_not(None)
-    ids = select(sensors.c.id).where(placed)
-    heard = totals.heard_by(
-        connection,
-        quarters.c.sensor_id,
-        quarters.c.sensor_id.in_(ids),
-        quarters.c.start.between(start, end - 1),
-    )
-    sounds: dict[int, PlaceSums] = defaultdict(PlaceSums)
-    keys = quarter_sounds.c["sensor_id", "source"]
-    within = quarter_sounds.c.sensor_id.in_(ids), quarter_sounds.c.start.between(start, end - 1)
-    by_source = select(*keys, func.sum(quarter_sounds.c.seconds)).where(*within).group_by(*keys)
-    for summed in connection.execute(by_source):
-        sounds[summed.sensor_id].sources[summed.source] = summed[-1]
-    sites = []
-    for row in connection.execute(select(sensors).where(placed).order_by(sensors.c.name)):
-        sound = sounds[row.id]
-        if own := heard.get(row.id):
-            sound.seconds = own.all_seconds
-            if not row.triggered:
-                sound.add_level(own.energy, own.seconds, row.calibration)
-        sites.append(Site(row.id, row.name, Position(row.latitude, row.longitude), sound))
+    heard = heard_between(connection, select(sensors.c.id).where(placed), start, end)
+    listed = select(*sensors.c["id", "name", "latitude", "longitude", "triggered", "calibration"])
+    sites = [
+        Site(row.id, row.name, Position(row.latitude, row.longitude), _sound(row, heard.get(row.id, {})))
+        for row in connection.execute(listed.where(placed).order_by(sensors.c.name))
+    ]
     size, cells = gather(connection, start, end, metres)
     return NoiseMap(sites, cells, size)
 
 
-def _feature(shape: str, coordinates: Any, sound: PlaceSums, **properties: Any) -> dict[str, Any]:
+def _sound(sensor: AnyRow, sources: dict[str, SpanSums]) -> PlaceSound:
+    whole = sources.pop(EVERYTHING, SpanSums(0))
+    source = min(sources, key=lambda name: (-round(sources[name].seconds, 4), name), default=None)
+    level = None if sensor.triggered else mean_level(whole.energy, whole.sampled_seconds, sensor.calibration)
+    laeq, laeq_dbfs = (None, level) if sensor.calibration is None else (level, None)
+    return PlaceSound(whole.seconds, laeq, laeq_dbfs, source, sensor.id, 1)
+
+
+def _feature(shape: str, coordinates: Any, sound: PlaceSound, **properties: Any) -> dict[str, Any]:
     levels = {"laeq": sound.laeq, "laeq_dbfs": sound.laeq_dbfs}
     properties |= {name: None if level is None else round(level, 1) for name, level in levels.items()}
     properties |= {"source": sound.source, "seconds": round(sound.seconds, 1)}

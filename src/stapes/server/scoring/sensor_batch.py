@@ -22,6 +22,7 @@ from stapes.server.db.verdicts import ClipVerdict
 from stapes.server.fleet import rescoring
 from stapes.server.fleet.sensor import Sensor, save
 from stapes.server.ingest.set_aside import HARMFUL
+from stapes.server.places.place_sums import sum_places
 from stapes.server.scoring import alarms, inference, naming
 from stapes.server.scoring.corrected import apply_corrections
 from stapes.server.scoring.feeding import Fed, feed
@@ -116,6 +117,8 @@ class SensorBatch:
         if self.scored:
             save_findings(connection, self.scored)
             roll_up(connection, sensor.id, self.scored)
+        if sensor.kind == "phone":
+            sum_places(connection, sensor.id, self.scored)
         if self._surveyed:
             changed = resum(connection, sensor.id, ((clip.time, clip.seconds) for clip in self._surveyed))
             ended = [quarter_of(self._newest_before)] if self._newest_before else []

@@ -12,7 +12,6 @@ from stapes.server.db.database import Database
 from stapes.server.db.schema import clips, replays, set_aside
 from stapes.server.db.verdicts import ClipVerdict
 from stapes.server.ingest import tombstones
-from stapes.server.places.cells import keep_sums
 from stapes.server.storage.retention import DAY, DISPENSABLE, FACT, HOLDS_SOUND, old_replays, retention_of
 from stapes.server.storage.stored_facts import read_fact, write_fact
 
@@ -89,9 +88,7 @@ def _last_due(connection: Connection, after: int, cutoff: float, now: float) -> 
 
 
 def _delete(connection: Connection, due: ColumnElement[bool]) -> None:
-    doomed = _doomed(connection, due, true())
-    keep_sums(connection, doomed)
-    connection.execute(delete(clips).where(doomed))
+    connection.execute(delete(clips).where(_doomed(connection, due, true())))
 
 
 def _empty(connection: Connection, due: ColumnElement[bool]) -> None:

@@ -5,23 +5,23 @@ A quarter is summed anew from its clips whenever one of them changes, since a la
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from sqlalchemy import Connection, bindparam, delete, insert, select
 
 from stapes.codecs.container import is_triggered
-from stapes.server.db.schema import AnyRow, clips, quarter_sounds, quarters, unsigned
+from stapes.server.db.prepared import Prepared
+from stapes.server.db.schema import AnyRow, clips, quarter_sounds, quarters, span_sums, unsigned
 from stapes.server.db.verdicts import ClipVerdict
 from stapes.server.survey import percentiles
 from stapes.server.survey.sound_events import SoundEvent, loudest_runs
+from stapes.server.survey.spans import EVERYTHING, QUARTER, Changes, SpanSums
 from stapes.signal.rungs import MAX_CLIP_SECONDS
 from stapes.util.arrays import Floats
 
-QUARTER = 900
-
-_CLIPS = (
+_CLIPS = Prepared(
     select(
         *clips.c["id", "time", "seconds", "stream", "verdict", "laeq", "lafmax"],
         *clips.c["label", "unknown", "source", "pollution"],
@@ -39,9 +39,14 @@ _OWN = {
     table: (table.c.sensor_id == bindparam("sensor")) & (table.c.start == bindparam("begin"))
     for table in (quarters, quarter_sounds)
 }
-_SUMMED = select(quarters.c.clips).where(_OWN[quarters])
-_DELETING = [delete(table).where(own) for table, own in _OWN.items()]
-_ADDING = {table: insert(table) for table in _OWN}
+_SUMMED = Prepared(
+    select(*quarters.c["clips", "seconds", "energy", "triggered_seconds"]).where(_OWN[quarters])
+)
+_DELETING = Prepared(delete(quarters).where(_OWN[quarters]))
+_TAKING_SOUNDS = Prepared(
+    delete(quarter_sounds).where(_OWN[quarter_sounds]).returning(*quarter_sounds.c["source", "seconds"])
+)
+_ADDING = {table: Prepared(insert(table)) for table in _OWN}
 
 
 def quarter_of(time: float) -> int:
@@ -52,27 +57,40 @@ def resum(connection: Connection, sensor_id: int, changed: Iterable[tuple[float,
     """Sum the quarters that these clips touch, each given by its time and seconds. Gives their starts."""
     touched = (range(quarter_of(time), math.ceil(time + seconds), QUARTER) for time, seconds in changed)
     starts = sorted({start for some in touched for start in some})
+    changes = Changes()
     for start in starts:
         asked = {"sensor": sensor_id, "begin": start}
-        span = {"earliest": start - MAX_CLIP_SECONDS, "end": start + QUARTER}
-        found = connection.execute(_CLIPS, asked | span).all()
-        summed = connection.scalar(_SUMMED, asked) or 0
-        if not found or len(found) < summed:  # Its clips have been deleted, and the sums outlive them.
-            continue
-        for deleting in _DELETING if summed else ():
-            connection.execute(deleting, asked)
+        found = _CLIPS.all(connection, asked | {"earliest": start - MAX_CLIP_SECONDS, "end": start + QUARTER})
+        summed = _SUMMED.first(connection, asked)
+        if not found or (summed and len(found) < summed.clips):
+            continue  # Its clips have been deleted, and the sums outlive them.
+        before = {}
+        if summed:
+            _DELETING.run(connection, asked)
+            taken = _TAKING_SOUNDS.all(connection, asked)
+            before = _by_source(summed._asdict(), [row._asdict() for row in taken])
         place = {"sensor_id": sensor_id, "start": start}
         sums, sounds = _sums(start, [clip for clip in found if clip.verdict != ClipVerdict.SILENT])
-        connection.execute(_ADDING[quarters], {**place, **sums, "clips": len(found)})
-        if sounds:
-            connection.execute(_ADDING[quarter_sounds], [place | sound for sound in sounds])
+        _ADDING[quarters].run(connection, {**place, **sums, "clips": len(found)})
+        _ADDING[quarter_sounds].run(connection, *(place | sound for sound in sounds))
+        changes.add(start, before, _by_source(sums, sounds))
+    changes.save(connection, sensor_id)
     return starts
 
 
 def forget(connection: Connection, sensor_id: int) -> None:
     """All the sensor's clips have been taken back."""
-    for table in _OWN:
+    for table in (quarters, quarter_sounds, span_sums):
         connection.execute(delete(table).where(table.c.sensor_id == sensor_id))
+
+
+def _by_source(quarter: Mapping[str, Any], sounds: Iterable[Mapping[str, Any]]) -> dict[str, SpanSums]:
+    """What a quarter and its sounds add to a span."""
+    seconds: dict[str, float] = defaultdict(float)
+    for sound in sounds:
+        seconds[sound["source"]] += sound["seconds"]
+    whole = SpanSums(quarter["seconds"] + quarter["triggered_seconds"], quarter["seconds"], quarter["energy"])
+    return {source: SpanSums(own) for source, own in seconds.items()} | {EVERYTHING: whole}
 
 
 def shared_seconds(begins: Floats, ends: Floats) -> Floats:

@@ -40,7 +40,7 @@ from stapes.server.db.schema.received import (
     stream_text,
     unsigned,
 )
-from stapes.server.db.schema.sums import hour_labels, hours, place_sums, quarter_sounds, quarters
+from stapes.server.db.schema.sums import hour_labels, hours, place_sums, quarter_sounds, quarters, span_sums
 
 __all__ = [
     "REVISION",
@@ -78,6 +78,7 @@ __all__ = [
     "sessions",
     "set_aside",
     "signed",
+    "span_sums",
     "stream_text",
     "submissions",
     "tokens",

@@ -66,16 +66,25 @@ quarter_sounds = Table(
     Index("quarter_sounds_by_start", "start", "label", "seconds"),
 )
 
-# What phones heard at each place in a quarter hour, summed from clips that have since been deleted.
+# The quarters' sums over longer spans, by source: see `survey.spans`.
+span_sums = Table(
+    "span_sums",
+    metadata,
+    owner("sensor", primary_key=True),
+    Column("length", Integer, primary_key=True),
+    Column("start", BigInteger, primary_key=True),
+    Column("source", Text, primary_key=True),
+    *(needed(name, Double) for name in ("seconds", "sampled_seconds", "energy")),
+    sqlite_with_rowid=False,
+)
+
+# What a phone heard of a source in a quarter hour, and where: see `places.place_sums`.
 place_sums = Table(
     "place_sums",
     metadata,
     owner("sensor", primary_key=True),
     Column("start", BigInteger, primary_key=True),
-    Column("latitude", Double, primary_key=True),
-    Column("longitude", Double, primary_key=True),
     Column("source", Text, primary_key=True),
-    needed("clips", Integer),
-    needed("seconds", Double),
-    needed("energy", Double),
+    needed("places", LargeBinary),
+    Index("place_sums_by_start", "start"),
 )

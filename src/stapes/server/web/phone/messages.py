@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
-from sqlalchemy import ColumnElement, func, select, update
+from sqlalchemy import ColumnElement, func, select
 
 from stapes.codecs.container import Record
 from stapes.codecs.registry import packet_class
@@ -21,6 +21,7 @@ from stapes.server.db.verdicts import ClipVerdict
 from stapes.server.errors import ForbiddenError
 from stapes.server.ingest import store as ingest
 from stapes.server.ingest.validation import Admitted, Refused, described
+from stapes.server.places.place_sums import withdraw
 from stapes.server.web.phone import links
 from stapes.tasks.listen import report
 
@@ -105,8 +106,7 @@ def store(database: Database, link: AnyRow, message: Message) -> dict[str, int]:
 
 def withdraw_places(database: Database, withdrawal: Withdrawal) -> None:
     with database.write() as connection:
-        its = _own(withdrawal, withdrawal.sequences)
-        connection.execute(update(clips).where(its).values(latitude=None, longitude=None))
+        withdraw(connection, _own(withdrawal, withdrawal.sequences))
 
 
 def results(database: Database, message: Message) -> list[dict[str, Any]]:

@@ -1,4 +1,4 @@
-"""A-weighted levels, their sums by quarter hour, and each sensor's zone and limits.
+"""A-weighted levels, their sums by quarter hour and longer spans, and each sensor's zone and limits.
 
 The stored clips of places get their levels in the background, when the server next runs.
 """
@@ -27,7 +27,7 @@ def upgrade() -> None:
     op.add_column("sensors", sa.Column("triggered", sa.Boolean(), nullable=False, server_default=sa.false()))
     op.create_table(
         "quarters",
-        *_owned("quarters"),
+        *_owned("quarters", "start"),
         *(sa.Column(name, sa.Integer(), nullable=False) for name in ("clips", "estimated")),
         *(sa.Column(name, sa.Double(), nullable=False) for name in SECONDS),
         sa.Column("lafmax", sa.Double()),
@@ -38,11 +38,19 @@ def upgrade() -> None:
     op.create_index("quarters_by_start", "quarters", ["start"])
     op.create_table(
         "quarter_sounds",
-        *_owned("quarter_sounds", "source", "label"),
+        *_owned("quarter_sounds", "start", "source", "label"),
         *(sa.Column(name, sa.Text(), nullable=False) for name in ("source", "label")),
         *(sa.Column(name, sa.Double(), nullable=False) for name in ("seconds", "energy")),
     )
     op.create_index("quarter_sounds_by_start", "quarter_sounds", ["start", "label", "seconds"])
+    op.create_table(
+        "span_sums",
+        *_owned("span_sums", "length", "start", "source"),
+        sa.Column("length", sa.Integer(), nullable=False),
+        sa.Column("source", sa.Text(), nullable=False),
+        *(sa.Column(name, sa.Double(), nullable=False) for name in ("seconds", "sampled_seconds", "energy")),
+        sqlite_with_rowid=False,
+    )
     op.drop_index("hour_labels_by_hour", "hour_labels")
     op.execute(
         "UPDATE sensors SET state = 'listening'"
@@ -59,5 +67,5 @@ def _owned(table: str, *keys: str) -> list[sa.schema.SchemaItem]:
         sa.Column("sensor_id", ID, nullable=False),
         sa.Column("start", sa.BigInteger(), nullable=False),
         sa.ForeignKeyConstraint(["sensor_id"], ["sensors.id"], name=link, ondelete="CASCADE"),
-        sa.PrimaryKeyConstraint("sensor_id", "start", *keys, name=op.f(f"{table}_key")),
+        sa.PrimaryKeyConstraint("sensor_id", *keys, name=op.f(f"{table}_key")),
     ]

@@ -27,15 +27,12 @@ def upgrade() -> None:
         "place_sums",
         *_needed(ID, "sensor_id"),
         *_needed(sa.BigInteger(), "start"),
-        *_needed(sa.Double(), "latitude", "longitude"),
         *_needed(sa.Text(), "source"),
-        *_needed(sa.Integer(), "clips"),
-        *_needed(sa.Double(), "seconds", "energy"),
+        *_needed(sa.LargeBinary(), "places"),
         _link("place_sums", "sensor"),
-        sa.PrimaryKeyConstraint(
-            "sensor_id", "start", "latitude", "longitude", "source", name=op.f("place_sums_key")
-        ),
+        sa.PrimaryKeyConstraint("sensor_id", "start", "source", name=op.f("place_sums_key")),
     )
+    op.create_index("place_sums_by_start", "place_sums", ["start"])
     op.create_table(
         "air_readings",
         *_needed(ID, "sensor_id"),

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from stapes.server.places.cells import Bounds, PlaceSums
+from stapes.server.places.cells import Bounds, PlaceSound
 from stapes.server.web.dashboard.rendering import duration, number, sound, weighted
 from stapes.tasks.listen import SOURCES
 
@@ -43,7 +43,7 @@ _FULL_SCALE = Scale("dbfs", "Uncalibrated, in dBFS(A)", -70, 7)
 class Palette:
     colouring: Colouring
 
-    def style_of(self, heard: PlaceSums) -> str:
+    def style_of(self, heard: PlaceSound) -> str:
         if self.colouring == "source":
             return (
                 f"source-{heard.source if heard.source in SOURCES else 'other'}" if heard.source else _NOTHING
@@ -52,7 +52,7 @@ class Palette:
             return _SPL.style_of(heard.laeq)
         return _NOTHING if heard.laeq_dbfs is None else _FULL_SCALE.style_of(heard.laeq_dbfs)
 
-    def legends(self, sounds: Iterable[PlaceSums]) -> list[tuple[str, dict[str, str], bool]]:
+    def legends(self, sounds: Iterable[PlaceSound]) -> list[tuple[str, dict[str, str], bool]]:
         """Each has a title, its keys by style, and whether they form a ramp."""
         used = {self.style_of(each).split()[0] for each in sounds}
         legends = [(scale.title, scale.keys(), True) for scale in (_SPL, _FULL_SCALE) if scale.style in used]
@@ -65,7 +65,7 @@ class Palette:
         return legends
 
 
-def described(heard: PlaceSums) -> str:
+def described(heard: PlaceSound) -> str:
     if not heard.seconds:
         return "nothing heard"
     level = weighted(heard.laeq, 0) if heard.laeq is not None else ""
