@@ -27,9 +27,12 @@ from sqlalchemy import text
 import stapes
 from stapes.server.access.tokens import add_token
 from stapes.server.admin import manage
+from stapes.server.air import readings
+from stapes.server.air.tables import AirReading
 from stapes.server.db.clip_rows import SELECTION, one_batch
 from stapes.server.db.database import Database
 from stapes.server.db.schema import clips
+from stapes.server.fleet.sensor import get_sensor
 from stapes.server.places.place_sums import sum_places
 from stapes.server.scoring.model_store import store_model
 from stapes.server.survey.spans import LENGTHS
@@ -96,15 +99,6 @@ UPDATE sensors SET group_name = 'pumps' WHERE id <= :pumps;
 UPDATE sensors SET latitude = 48.8 + id * 1e-4, longitude = 2.3 + id % 30 * 3e-3 WHERE id >= :streets
 """
 
-AIR = """;
-WITH RECURSIVE counting(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM counting WHERE n < :span / 600),
-  measured(quantity) AS (VALUES ('no2'), ('pm10'), ('o3'), ('temperature')),
-  stations(station) AS (VALUES ('north'), ('south'))
-INSERT INTO air_readings (sensor_id, quantity, time, station, value)
-SELECT 1, quantity, CAST(:now - :span + 600 * n AS INTEGER), station, 10 + n * 7919 % 1009 / 50.0
-FROM measured, counting, stations
-"""
-
 PHONES = """;
 UPDATE sensors SET kind = 'phone', latitude = NULL, longitude = NULL;
 
@@ -134,6 +128,16 @@ FROM parts CROSS JOIN lengths GROUP BY 1, 2, 3, 4
 """
 
 
+def add_air(database, span):
+    with database.read() as connection:
+        sensor = get_sensor(connection, 1)
+    start = int(time.time()) - span
+    series = [(start + 600 * n, 10 + n * 7919 % 1009 / 50) for n in range(span // 600 + 1)]
+    measured = [AirReading(name, *each) for name in ("no2", "pm10", "o3", "temperature") for each in series]
+    for station in ("north", "south"):
+        readings.store(database, sensor, station, None, measured)
+
+
 def fill(database, archive, more, **shape):
     with database.write() as connection:
         connection.exec_driver_sql("PRAGMA cache_size = -200000")
@@ -152,6 +156,8 @@ def fill(database, archive, more, **shape):
                 clip.before = None  # So that it counts as new.
             sum_places(connection, sensor_id, found)
         token = add_token(connection, "benchmark", "admin")
+    if shape.get("with_air"):
+        add_air(database, shape["span"])
     database.close()  # The pages get connections of their own, with the usual cache.
     return token
 
@@ -197,16 +203,9 @@ def main():
         /sensors/1/labels /sensors/1/air /map?span=all /report?period=month
         /api/v1/sensors/1/clips /api/v1/sensors/1/hours /api/v1/sensors/1/air/comparison
     """
-    year = {"sensors": 1, "pumps": 1, "streets": 1, "span": 365 * DAY}
-    visit(
-        "One sensor, one year",
-        paths.split(),
-        ["sensor list", "noise", "export"],
-        archive,
-        AIR,
-        **year,
-        **stored,
-    )
+    year = {"sensors": 1, "pumps": 1, "streets": 1, "span": 365 * DAY, "with_air": True}
+    commands = ["sensor list", "noise", "export"]
+    visit("One sensor, one year", paths.split(), commands, archive, **year, **stored)
 
     walks = {"sensors": 50, "pumps": 0, "streets": 1, "span": DAY}
     visit("50 phones, one day", ["/map", "/api/v1/map.geojson"], [], archive, PHONES, **walks, **stored)

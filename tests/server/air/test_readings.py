@@ -1,4 +1,5 @@
 import json
+from collections import defaultdict
 
 import numpy as np
 import pytest
@@ -9,7 +10,10 @@ from support.viewing import client_of, form_of, logged_in, problem, submit, word
 
 from stapes.cli.main import run
 from stapes.errors import SettingError
+from stapes.server.air import readings
+from stapes.server.air.hourly import hours_of
 from stapes.server.air.readings import import_file
+from stapes.server.air.tables import AirReading
 from stapes.server.db import schema
 
 DAY_FILE = (
@@ -53,6 +57,29 @@ def test_a_revised_file_replaces_its_readings_and_another_station_adds_its_own(d
         )
 
     assert [imported(10), imported(20), imported(40, "roof")] == [(1, 0, 10), (0, 1, 20), (1, 0, 30)]
+
+
+def test_readings_that_come_in_any_order_and_again_give_the_means_of_their_latest_values(each_database):
+    random, sensor = np.random.default_rng(0), Street(each_database, zone="Asia/Kathmandu").row
+    start, latest = at("2025-05-01 00:00", "Asia/Kathmandu"), {}
+    for station in "ababa":
+        times = (start + 300 * random.choice(np.arange(-200, 1_000), 300, replace=False)).tolist()
+        sent = {(station, time): float(random.integers(3)) for time in times}
+        given = [AirReading("no2", time, value) for (_, time), value in sent.items()]
+        stored = readings.store(each_database, sensor, station, None, given)
+        changed = sum(latest.get(key, value) != value for key, value in sent.items())
+        assert (stored.new, stored.changed) == (len(sent.keys() - latest.keys()), changed)
+        latest |= sent
+
+    by_hour = defaultdict(lambda: defaultdict(list))
+    for (station, time), value in latest.items():
+        by_hour[(time - start) // 3_600][station].append(value)
+    expected = [np.mean([np.mean(own) for own in by_hour[hour].values()]) for hour in range(60)]
+    of_a = [time for station, time in latest if station == "a"]
+    with each_database.read() as connection:
+        assert hours_of(connection, sensor, start, start + 60 * 3_600).air["no2"] == pytest.approx(expected)
+        assert readings.stations_of(connection, sensor.id)[0] == ("a", "no2", len(of_a), min(of_a), max(of_a))
+    assert readings.forget(each_database, sensor.id, "a") == len(of_a)
 
 
 def test_the_api_takes_readings_in_any_unit_and_deletes_them(database):

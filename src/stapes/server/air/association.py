@@ -41,6 +41,12 @@ def weekly_means(values: Floats, of_week: Ints) -> Floats:
     return means
 
 
+def least_squares(inputs: Floats, targets: Floats) -> Floats:
+    """The inputs' weights. Both have a column for each hour, and the hours far outnumber the inputs."""
+    weights: Floats = np.linalg.lstsq(inputs @ inputs.T, inputs @ targets.T, rcond=1e-12)[0]
+    return weights
+
+
 def correlation(first: Floats, second: Floats, of_week: Ints, confidence: float = 0.95) -> Estimate | None:
     """None if they share too few hours, or if one of them does not vary."""
     shared = np.isfinite(first) & np.isfinite(second)
@@ -49,12 +55,12 @@ def correlation(first: Floats, second: Floats, of_week: Ints, confidence: float 
         return None
     week = of_week[at]
     knots = np.linspace(at[0], at[-1], 2 + (at[-1] - at[0]) // _DRIFT_HOURS)
-    ramps = [np.clip(at, knots[index], knots[index + 1]) / WEEK for index in range(len(knots) - 1)]
-    columns = np.column_stack(
-        [each - weekly_means(each, week)[week] for each in (first[at], second[at], *ramps)]
-    )
-    pair, drifts = columns[:, :2], columns[:, 2:]
-    rest = pair - drifts @ np.linalg.lstsq(drifts, pair, rcond=1e-9)[0]
+    ramps = np.clip(at, knots[:-1, None], knots[1:, None]) / WEEK
+    rows, counts = np.vstack([first[at], second[at], ramps]), np.maximum(np.bincount(week), 1)
+    for row in rows:
+        row -= (np.bincount(week, row) / counts)[week]
+    pair, drifts = rows[:2], rows[2:]
+    rest = (pair - least_squares(drifts, pair).T @ drifts).T
     if (rest.std(0) < 1e-9).any():
         return None
     # Both vary more by day than by night, which would let a few hours of each day decide.
@@ -64,7 +70,8 @@ def correlation(first: Floats, second: Floats, of_week: Ints, confidence: float 
 
     series = np.zeros((3, at[-1] - at[0] + 1))
     series[:, at - at[0]] = *rest.T, np.ones(len(at))
-    own, other, pairs = np.fft.irfft(np.abs(np.fft.rfft(series, 2 * series.shape[1])) ** 2)
+    length = 2_048 * (series.shape[1] // 1_024 + 1)  # At least twice as long, and quick to transform.
+    own, other, pairs = np.fft.irfft(np.abs(np.fft.rfft(series, length)) ** 2)
     variance = np.sum((own * other)[pairs > 0.5] / pairs[pairs > 0.5])
     freedom = len(at) - len(np.unique(week)) - len(ramps)
     effective = max(1 / max(variance, 1 / freedom) + 1, _LEAST_EFFECTIVE)

@@ -10,8 +10,9 @@ from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from stapes.server.air.association import WEEK, Estimate, compressed, expanded, weekly_means
+from stapes.server.air.association import WEEK, Estimate, compressed, expanded, least_squares, weekly_means
 from stapes.util.arrays import Floats, Ints
 
 AHEAD = 3
@@ -44,20 +45,25 @@ def forecast_gain(
         return None
     errors, truth, air = np.full((2, len(air)), np.nan), _ahead(air), compressed(air)
     for days in np.array_split(held_out, min(len(held_out), _MOST_FITS)):
-        cut = int(np.searchsorted(day, days[0]))
-        own, *heard = (each - _cycle(each[:cut], of_week[:cut])[of_week] for each in (air, *sounds))
-        usual = compressed(_ahead(expanded(air - own)))
-        target = compressed(truth) - usual
-        past = [np.ones(len(air)), *(_earlier(own, lag) for lag in range(3))]
-        past.append(np.mean([_earlier(own, lag) for lag in range(24)], 0))
-        rows = usable & np.isfinite(target)
-        training, testing = rows & (np.arange(len(air)) < cut - AHEAD), rows & np.isin(day, days)
-        if training.sum() >= _LEAST_ROWS:
-            for model, more in enumerate(([], [_earlier(each, lag) for each in heard for lag in range(2)])):
-                known = np.column_stack(past + more)
-                weights = np.linalg.lstsq(known[training], target[training], rcond=1e-9)[0]
-                told = np.clip(usual[testing] + known[testing] @ weights, -2, np.nanmax(air[:cut]) + 1)
-                errors[model, testing] = np.abs(expanded(told) - truth[testing])
+        cut, end = np.searchsorted(day, [days[0], days[-1] + 1]).tolist()
+        known = slice(end + AHEAD)  # Later hours play no part in this fit.
+        own, *heard = (
+            each[known] - _cycle(each[:cut], of_week[:cut])[of_week[known]] for each in (air, *sounds)
+        )
+        usual = compressed(_ahead(expanded(air[known] - own)))
+        target = compressed(truth[known]) - usual
+        rows = np.flatnonzero(usable[:end] & np.isfinite(target[:end]))
+        training, testing = rows[rows < cut - AHEAD], rows[rows >= cut]
+        if len(training) < _LEAST_ROWS:
+            continue
+        latest = _latest(own, 24)
+        past = [np.ones(len(own)), *latest[:3], latest.mean(0)]
+        inputs = np.array(past + [lagged for each in heard for lagged in _latest(each, 2)])
+        learned = inputs[:, training]
+        for model, used in enumerate((len(past), len(inputs))):
+            weights = least_squares(learned[:used], target[training])
+            told = np.clip(usual[testing] + weights @ inputs[:used, testing], -2, np.nanmax(air[:cut]) + 1)
+            errors[model, testing] = np.abs(expanded(told) - truth[testing])
     tested = np.isfinite(errors[0])
     _, day_index = np.unique(day[tested], return_inverse=True)
     without, with_sound = (np.bincount(day_index, each[tested]) for each in errors)
@@ -83,9 +89,10 @@ def _ahead(values: Floats) -> Floats:
     return means
 
 
-def _earlier(departures: Floats, lag: int) -> Floats:
-    """A missing hour counts as a usual one."""
-    return np.nan_to_num(np.append(np.zeros(lag), departures)[: len(departures)])
+def _latest(departures: Floats, hours: int) -> Floats:
+    """A row for each lag, from none. A missing hour counts as a usual one."""
+    padded = np.append(np.zeros(hours - 1), np.where(np.isnan(departures), 0, departures))
+    return sliding_window_view(padded, len(departures))[::-1]
 
 
 def _mean_of(daily: Floats, confidence: float) -> Estimate:

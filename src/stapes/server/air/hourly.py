@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from datetime import datetime
 
 import numpy as np
-from sqlalchemy import BigInteger, Connection, func, literal_column, select
+from sqlalchemy import Connection, func, select
 
 from stapes.server.air.quantities import QUANTITIES
+from stapes.server.air.readings import readings_between
 from stapes.server.db.rollups import HOUR, hour_of
 from stapes.server.db.schema import air_readings, quarters
 from stapes.server.fleet.sensor import Sensor
@@ -37,36 +38,27 @@ def hours_of(connection: Connection, sensor: Sensor, start: float, end: float) -
     sound = {name: np.full(len(starts), np.nan) for name in ("laeq", "share")}
     own = quarters.c.sensor_id == sensor.id, quarters.c.start.between(first, last)
     for hour, heard in totals.heard_by(connection, totals.hour_from(first), *own).items():
-        if heard.laeq is not None and not sensor.triggered:
-            sound["laeq"][(hour - first) // HOUR] = heard.laeq + (sensor.calibration or 0)
-        if heard.share is not None:
-            sound["share"][(hour - first) // HOUR] = heard.share
+        sound["laeq"][(hour - first) // HOUR] = None if sensor.triggered else heard.laeq
+        sound["share"][(hour - first) // HOUR] = heard.share
+    sound["laeq"] += sensor.calibration or 0
 
-    air = {name: np.full(len(starts), np.nan) for name in QUANTITIES}
-    # Written out, since PostgreSQL cannot group by an expression with parameters.
-    place = literal_column(f"(air_readings.time - {first:d}) / {HOUR}", BigInteger)
-    keys = air_readings.c.quantity, place, air_readings.c.station
-    means = select(keys[0], place.label("place"), func.avg(air_readings.c.value).label("mean")).group_by(
-        *keys
-    )
-    by_station = means.where(
-        air_readings.c.sensor_id == sensor.id,
-        air_readings.c.quantity.in_(QUANTITIES),
-        air_readings.c.time.between(first, last),
-    ).subquery()
-    both = by_station.c["quantity", "place"]
-    for row in connection.execute(select(*both, func.avg(by_station.c.mean)).group_by(*both)):
-        air[row.quantity][row.place] = row[-1]
-    return Hours(
-        starts, of_week, sound, {name: each for name, each in air.items() if np.isfinite(each).any()}
-    )
+    # Each station counts once, however often it reads.
+    sums, stations = ({name: np.zeros(len(starts)) for name in QUANTITIES} for _ in range(2))
+    for name, times, values in readings_between(connection, sensor.id, first, last):
+        counts, own_sums = (
+            np.bincount((times - first) // HOUR, each, len(starts)) for each in (None, values)
+        )
+        sums[name] += own_sums / np.maximum(counts, 1)
+        stations[name] += counts > 0
+    air = {name: sums[name] / np.where(each, each, np.nan) for name, each in stations.items() if each.any()}
+    return Hours(starts, of_week, sound, air)
 
 
 def latest_end(connection: Connection, sensor_id: int) -> int | None:
     """The end of the last hour with sound in the span of the readings, or else of the last with readings."""
     own = air_readings.c.sensor_id == sensor_id
     first, last = connection.execute(
-        select(func.min(air_readings.c.time), func.max(air_readings.c.time)).where(own)
+        select(func.min(air_readings.c.first), func.max(air_readings.c.last)).where(own)
     ).one()
     if last is None:
         return None

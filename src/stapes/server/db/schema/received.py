@@ -117,15 +117,16 @@ corrections = Table(
     Index("corrections_by_sensor", "sensor_id", "clip_id"),
 )
 
-# Air and weather near a sensor, each in the unit of its `air.quantities.Quantity`.
+# Air and weather near a sensor: a station's readings of one quantity in one day of UTC.
 air_readings = Table(
     "air_readings",
     metadata,
     owner("sensor", primary_key=True),
+    Column("day", BigInteger, primary_key=True),  # When it begins.
     Column("quantity", Text, primary_key=True),
-    Column("time", BigInteger, primary_key=True),  # Of an hour's mean, the middle of that hour.
     Column("station", Text, primary_key=True),
-    needed("value", Double),
+    *(needed(name, BigInteger) for name in ("readings", "first", "last")),  # How many, and their times.
+    needed("packed", LargeBinary),  # See `air.readings.READING`.
 )
 
 

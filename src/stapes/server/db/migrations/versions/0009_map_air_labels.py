@@ -36,12 +36,12 @@ def upgrade() -> None:
     op.create_table(
         "air_readings",
         *_needed(ID, "sensor_id"),
-        *_needed(sa.Text(), "quantity"),
-        *_needed(sa.BigInteger(), "time"),
-        *_needed(sa.Text(), "station"),
-        *_needed(sa.Double(), "value"),
+        *_needed(sa.BigInteger(), "day"),
+        *_needed(sa.Text(), "quantity", "station"),
+        *_needed(sa.BigInteger(), "readings", "first", "last"),
+        *_needed(sa.LargeBinary(), "packed"),
         _link("air_readings", "sensor"),
-        sa.PrimaryKeyConstraint("sensor_id", "quantity", "time", "station", name=op.f("air_readings_key")),
+        sa.PrimaryKeyConstraint("sensor_id", "day", "quantity", "station", name=op.f("air_readings_key")),
     )
     op.create_table(
         "corrections",
