@@ -1,10 +1,12 @@
+from collections import UserList
+
 import numpy as np
 import pytest
 
 import stapes
 from stapes import Bearing, Machine
 from stapes.signal.reading import read_whole
-from stapes.tasks.diagnose import diagnose
+from stapes.tasks.diagnose import HealthyClips, diagnose
 
 RATE = 16_000
 BEARING = Bearing(9, 7.94, 39.04)
@@ -34,7 +36,7 @@ def healthy(**sound):
 
 
 def part(recent, before=None, machine=MOTOR):
-    found = diagnose(machine, recent, before or healthy())
+    found = diagnose(machine, recent, HealthyClips(before or healthy()))
     return found and found.part
 
 
@@ -72,7 +74,7 @@ def test_a_line_that_the_healthy_machine_had_names_none():
 
 
 def test_the_evidence_gives_the_rate_that_was_heard_and_the_one_expected():
-    found = diagnose(MOTOR, [clip(105), clip(), clip(105)], healthy())
+    found = diagnose(MOTOR, [clip(105), clip(), clip(105)], HealthyClips(healthy()))
     assert str(found).startswith("outer race: impacts 105 times a second, with harmonics, stand ")
     assert found.evidence.endswith("this fault gives 107 at 1797 rpm (in 2 of the last 3 clips)")
 
@@ -81,7 +83,21 @@ def test_clips_that_disagree_or_seldom_name_a_part_name_none():
     outer, inner = clip(RATES["outer race"]), clip(RATES["inner race"], SHAFT)
     assert part([outer, inner, outer, inner]) is None
     assert part([outer, *healthy()]) is None
-    assert diagnose(MOTOR, [], healthy()) is diagnose(MOTOR, [outer], []) is None
+    assert diagnose(MOTOR, [], HealthyClips(healthy())) is diagnose(MOTOR, [outer], HealthyClips([])) is None
+
+
+def test_the_healthy_clips_are_read_once_and_only_when_a_line_fits_a_part():
+    class Counted(UserList):
+        reads = 0
+
+        def __iter__(self):
+            Counted.reads += 1
+            return iter(self.data)
+
+    before = HealthyClips(Counted(healthy()))
+    assert (diagnose(MOTOR, [clip()], before), Counted.reads) == (None, 0)
+    parts = [diagnose(MOTOR, [clip(RATES["outer race"], seed=seed)], before).part for seed in (6, 7)]
+    assert (parts, Counted.reads) == (["outer race"] * 2, 1)
 
 
 @pytest.mark.parametrize(

@@ -180,7 +180,7 @@ class Model:
             changes = find_changes(nearest, clip, scores, threshold(nearest.held_out, self.false_alarms))
             explanation = "; ".join(map(str, changes))
         verdict = Verdict(**vars(judged), explanation=explanation, changes=changes)
-        if machine and judged.anomaly and (found := diagnose(machine, [clip], nearest.healthy)):
+        if machine and judged.anomaly and (found := diagnose(machine, [clip], nearest.for_diagnosis)):
             return replace(verdict, diagnosis=found.part, evidence=found.evidence)
         return verdict
 

@@ -10,7 +10,7 @@ from stapes.signal.rungs import Digest
 from stapes.signal.statistics.transients import BANDS_PER_GROUP
 from stapes.util.arrays import Floats
 
-_MAD = 1.4826  # A normal distribution's standard deviation, in median absolute deviations.
+MAD = 1.4826  # A normal distribution's standard deviation, in median absolute deviations.
 _NOISE_CREST_DB = 3.5  # The loudest moments of plain noise stand up to this far above its mean.
 
 
@@ -50,7 +50,7 @@ def median(rows: Floats) -> Floats:
 
 def scatter(rows: Floats) -> Floats:
     """Each column's standard deviation, unmoved by a few odd rows."""
-    return _MAD * median(np.abs(rows - median(rows)))
+    return MAD * median(np.abs(rows - median(rows)))
 
 
 def crest(groups: Floats) -> Floats:

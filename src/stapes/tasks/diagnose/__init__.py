@@ -1,7 +1,7 @@
 """Naming the faulty part from speed and geometry. docs/methods/diagnosis.md has the method."""
 
 from stapes.tasks.diagnose.diagnosis import diagnose
-from stapes.tasks.diagnose.evidence import Diagnosis
+from stapes.tasks.diagnose.evidence import Diagnosis, HealthyClips
 from stapes.tasks.diagnose.machine import Bearing, Machine
 
-__all__ = ["Bearing", "Diagnosis", "Machine", "diagnose"]
+__all__ = ["Bearing", "Diagnosis", "HealthyClips", "Machine", "diagnose"]

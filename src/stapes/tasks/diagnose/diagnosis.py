@@ -1,21 +1,19 @@
 """From recent clips to the part that they agree on."""
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 
 from stapes.signal.rungs import Digest
-from stapes.tasks.diagnose.evidence import Diagnosis
+from stapes.tasks.diagnose.evidence import Diagnosis, HealthyClips
 from stapes.tasks.diagnose.impacts import knocking_part
 from stapes.tasks.diagnose.machine import Machine
 from stapes.tasks.diagnose.tones import humming_part
 
-_HEALTHY_CLIPS = 40  # Of more, about so many are consulted, evenly spread.
 _LEAST_SHARE = 0.25  # Of the recent clips: a fault may come and go.
 _MAJORITY = 2 / 3  # Of the clips that name any part.
 
 
-def diagnose(machine: Machine, recent: Sequence[Digest], healthy: Sequence[Digest]) -> Diagnosis | None:
+def diagnose(machine: Machine, recent: Sequence[Digest], healthy: HealthyClips) -> Diagnosis | None:
     """The faulty part, with the evidence of the last clip that shows it.
 
     `recent` are one or more clips of the running machine, in time order. The result is None where the
@@ -23,9 +21,8 @@ def diagnose(machine: Machine, recent: Sequence[Digest], healthy: Sequence[Diges
     """
     if not healthy:
         return None
-    healthy = list(healthy[:: math.ceil(len(healthy) / _HEALTHY_CLIPS)])
-    impacts = [clip.impacts for clip in healthy]
-    found = [knocking_part(machine, clip.impacts, impacts) for clip in recent]
+    recent = list(recent)
+    found = [knocking_part(machine, clip.impacts, healthy) for clip in recent]
     # A knocking bearing shakes the whole machine, so tones count only where nothing knocks.
     if not any(found):
         found = [humming_part(machine, clip, healthy) for clip in recent]

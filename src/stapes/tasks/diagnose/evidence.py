@@ -3,12 +3,19 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
-from stapes.signal.rungs import Lines
+import numpy as np
+
+from stapes.signal.digest_batch import DigestBatch, LineBatch
+from stapes.signal.rungs import Digest
+from stapes.util.arrays import Floats
 
 SPEED_TOLERANCE = 0.04
 """How far load and slip together may move a line from where the given speed puts it."""
 
+_HEALTHY_CLIPS = 40  # Of more, about so many are consulted, evenly spread.
 _HEALTHY_QUANTILE = 0.9
 
 
@@ -23,22 +30,44 @@ class Diagnosis:
         return f"{self.part}: {self.evidence}"
 
 
-def usual_most(values: Sequence[float]) -> float:
+class _Consulted(NamedTuple):
+    steady: Floats
+    tones: LineBatch
+    impacts: LineBatch
+
+
+class HealthyClips:
+    """What a diagnosis compares with. Keep it: the clips are read once, when a line first fits a part."""
+
+    def __init__(self, clips: Sequence[Digest]) -> None:
+        self._clips = clips[:: math.ceil(len(clips) / _HEALTHY_CLIPS) or 1]
+
+    def __len__(self) -> int:
+        return len(self._clips)
+
+    @cached_property
+    def consulted(self) -> _Consulted:
+        clips = DigestBatch.of(self._clips)
+        return _Consulted(clips.steady.copy(), clips.tones, clips.impacts)
+
+    @cached_property
+    def typical(self) -> Floats:
+        """Their median steady spectrum."""
+        typical: Floats = np.median(self.consulted.steady, axis=0)
+        return typical
+
+
+def usual_most(values: Floats) -> float:
     """What nine in ten healthy clips stay within."""
-    return float(sorted(values)[math.ceil(_HEALTHY_QUANTILE * len(values)) - 1])
+    return float(np.sort(values)[math.ceil(_HEALTHY_QUANTILE * len(values)) - 1])
 
 
-def healthy_prominence(healthy: Sequence[Lines], hertz: float, within_hz: float) -> float:
+def healthy_prominence(healthy: LineBatch, hertz: float, within_hz: float) -> float:
     """How prominent a line near this place was or may have been. It is 0 where no healthy clip tells."""
-    known = [lines for lines in healthy if math.isfinite(lines.rest_below)]
-    if not known:
-        return 0.0
-    return usual_most([_prominence_near(lines, hertz, within_hz) for lines in known])
-
-
-def _prominence_near(lines: Lines, hertz: float, within_hz: float) -> float:
-    reaches = [1] * len(lines.hertz) if lines.reach is None else lines.reach.tolist()
-    for rate, db, reach in zip(lines.hertz.tolist(), lines.prominence.tolist(), reaches, strict=True):
-        if abs(min(max(round(hertz / rate), 1), reach) * rate - hertz) <= within_hz:
-            return float(db)
-    return lines.rest_below
+    rates = healthy.hertz
+    if healthy.reach is not None:
+        rates = rates * np.rint(hertz / np.maximum(rates, 1.0)).clip(1.0, healthy.reach)
+    near = healthy.listed & (np.abs(rates - hertz) <= within_hz)
+    strongest = healthy.prominence.max(axis=1, where=near, initial=-1.0)
+    known = np.where(strongest < 0, healthy.rest_below, strongest)[np.isfinite(healthy.rest_below)]
+    return usual_most(known) if len(known) else 0.0

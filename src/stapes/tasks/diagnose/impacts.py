@@ -1,13 +1,12 @@
 """Flaws that knock: a bearing's races, balls and cage, and a gear's tooth."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from stapes.signal.rungs import Lines
 from stapes.signal.statistics.impacts import ENVELOPE_RATE, mirrored
-from stapes.tasks.diagnose.evidence import SPEED_TOLERANCE, Diagnosis, healthy_prominence
+from stapes.tasks.diagnose.evidence import SPEED_TOLERANCE, Diagnosis, HealthyClips, healthy_prominence
 from stapes.tasks.diagnose.machine import Machine
 
 _SLIP = 0.02  # All that is left to allow for, where the clip itself shows the shaft's speed.
@@ -171,12 +170,13 @@ def _is_mains(hertz: float) -> bool:
     return any(_off(hertz, beat) <= _MEASURING_ERROR for beat in _MAINS_BEATS_HZ)
 
 
-def knocking_part(machine: Machine, impacts: Lines, healthy: Sequence[Lines]) -> Diagnosis | None:
+def knocking_part(machine: Machine, impacts: Lines, healthy: HealthyClips) -> Diagnosis | None:
     """The part whose rate stands out in one clip, and did not while the machine was healthy."""
     envelope = _Envelope(machine, impacts)
 
     def is_new(line: _Line) -> bool:
-        return line.db - healthy_prominence(healthy, line.hertz, SPEED_TOLERANCE * line.hertz) >= _GROWTH_DB
+        before = healthy_prominence(healthy.consulted.impacts, line.hertz, SPEED_TOLERANCE * line.hertz)
+        return line.db - before >= _GROWTH_DB
 
     found = [(part, line) for line in envelope.lines if (part := envelope.part_of(line))]
     # A ball that strikes one race harder than the other repeats itself only at every second knock.

@@ -9,17 +9,20 @@ ENOUGH = 8.0
 LOOK_SECONDS = 40.0
 """Clips that are closer together than this hear the same passing noise, and count as parts of one."""
 LASTING_SECONDS = ENOUGH * LOOK_SECONDS
+RECENT_CLIPS = 24
+REVIEW_EVERY = 12
 REVIEWED_CLIPS = 16
+FEW_CLIPS = 4
+PATIENCE_CLIPS = 48
 
 _MOST = 1.5 * ENOUGH
 _CALM_WEIGHT = 0.75
 _FORGETTING = 0.015  # So a clear fault in one clip of 50 still adds up.
-_FEWEST_CLIPS = 4
 _CLEAR_EXCESS = 2.0
 _LEAST_WEIGHT = 0.45
 
 
-class Sample(Struct, array_like=True, frozen=True):
+class Sample(Struct, array_like=True, frozen=True, gc=False):
     """A clip of the running machine."""
 
     packet: bytes
@@ -31,7 +34,7 @@ class Sample(Struct, array_like=True, frozen=True):
 
 
 def flagged_share(clips: Sequence[Sample]) -> float:
-    return sum(clip.excess > 0 for clip in clips) / len(clips)
+    return len([clip for clip in clips if clip.excess > 0]) / len(clips)
 
 
 class Evidence(Struct, omit_defaults=True):
@@ -105,5 +108,5 @@ class Evidence(Struct, omit_defaults=True):
     def worst_flags(self) -> list[Sample]:
         """Some of the others were flagged by chance."""
         ranked = sorted(clip.excess for clip in self.flags)
-        least = max(ranked[len(ranked) // 4], ranked[-min(len(ranked), _FEWEST_CLIPS)] / 4)
+        least = max(ranked[len(ranked) // 4], ranked[-min(len(ranked), FEW_CLIPS)] / 4)
         return [clip for clip in self.flags if clip.excess >= least]

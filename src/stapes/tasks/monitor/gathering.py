@@ -13,7 +13,7 @@ from stapes.codecs.registry import decoder_for, packet_class
 from stapes.nn.training import Training
 from stapes.signal.rungs import DEAD_DB, Digest
 from stapes.tasks.detect.conditions import SILENT, Conditions
-from stapes.tasks.detect.digests import DIGESTS, Decoded, common_size, decode_digest, digest_packet
+from stapes.tasks.detect.digests import DIGESTS, common_size, decode_digest, decode_digests, digest_packet
 from stapes.tasks.detect.learning import codec_of, learn_model
 from stapes.tasks.detect.model import Judgement, Model
 from stapes.tasks.detect.nearest.detector import FEWEST_CLIPS, NearestDetector
@@ -40,7 +40,7 @@ class Gathering:
 
     def __init__(self, state: State) -> None:
         self._state = state
-        self._clips = [decode_digest(packet) for packet in state.gathered]
+        self._clips = list(decode_digests(state.gathered))
 
     def offer(self, packet: bytes, wanted: int, weights: Archive | None) -> Reading:
         """Take the clip if it is of the running machine. The reading of the last one has the model."""
@@ -113,7 +113,7 @@ def change_while_learning(model: Model) -> str:
     first = clips[: max(FEWEST_CLIPS, len(model.healthy) // 2)]
     start = Model(DIGESTS, first, model.conditions, default_rate(len(first)), model.clip_seconds)
     size, last = start.largest_size, clips[-min(len(model.added) or len(clips) // 5, REVIEWED_CLIPS) :]
-    found = review(Anchor(start, size), lambda state: None, list(Decoded(last, size)), unrest=0)
+    found = review(Anchor(start, size), lambda state: None, decode_digests(last, size), unrest=0)
     return damage_text(found) if found.is_damage else ""
 
 

@@ -109,8 +109,6 @@ class Monitor:
                 readings.append(self._stamped(self._learn_from(given[done])))
             else:
                 readings += self._track(self._tracker, given[done : done + _BATCH])
-        if self._tracker:
-            self._tracker.baseline.rest()
         return readings
 
     def mark_normal(self, revision: int | None = None) -> Mark:
@@ -123,8 +121,8 @@ class Monitor:
         if tracker.baseline.model.network is not None:
             name = tracker.baseline.model.detector_name
             raise ModelError(f"a {name} detector cannot be trained here: learn a new model and attach it")
-        tracker.machine = self.machine
-        return tracker.mark_normal(alarm)
+        tracker.alarms.machine = self.machine
+        return tracker.alarms.mark_normal(alarm)
 
     def unmark(self, mark_id: int) -> None:
         if self._tracker is None or mark_id not in [mark.id for mark in self._tracker.baseline.model.marks]:
@@ -179,7 +177,7 @@ class Monitor:
     def _track(self, tracker: Tracker, clips: Sequence[Clip]) -> list[Reading]:
         """Up to the clip that brings a new model."""
         baseline, readings = tracker.baseline, []
-        model, tracker.machine = baseline.model, self.machine
+        model, tracker.alarms.machine = baseline.model, self.machine
         for clip, heard in zip(clips, hear(baseline, [clip.packet for clip in clips]), strict=True):
             if isinstance(heard, Heard):
                 reading = self._take(tracker, clip, heard)

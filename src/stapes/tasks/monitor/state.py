@@ -29,9 +29,8 @@ class State(Struct, omit_defaults=True):
     """Running clips that the model has judged."""
     recent: list[Sample] = []
     followed: dict[int, bytes] = {}
-    """By operating state, as little-endian float16: how far its healthy sound has moved from the anchor."""
-    deviations: dict[int, bytes] = {}
-    """Likewise: the standard deviations of its groups."""
+    """By operating state, as little-endian float16: how far its healthy sound has moved from the anchor,
+    and then the standard deviations of its groups."""
     drift: Signature | None = None
     """A change in the recent clips as a whole."""
     stepped: int = 0
@@ -51,6 +50,10 @@ class State(Struct, omit_defaults=True):
     settled: tuple[float, float] | None = None
     """From when to when the latest ended alarm lasted."""
     revision: int = 0
+
+    @property
+    def now(self) -> float:
+        return self.time or 0.0
 
     def next_revision(self) -> int:
         self.revision += 1

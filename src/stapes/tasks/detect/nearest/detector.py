@@ -21,6 +21,7 @@ from stapes.tasks.detect.nearest.calibration import Calibration, Scale, combined
 from stapes.tasks.detect.nearest.views import VIEWS, LinesView, SpectrumView
 from stapes.tasks.detect.operating_states import OperatingStates
 from stapes.tasks.detect.threshold import threshold
+from stapes.tasks.diagnose import HealthyClips
 from stapes.util.arrays import Floats
 
 FEWEST_CLIPS = 5
@@ -62,6 +63,7 @@ class NearestDetector(Detector[Digest]):
         Only the references have a say in the views' measures.
         """
         self.healthy, self.calibration, self.held_out = healthy, calibration, calibration.held_out
+        self.for_diagnosis = HealthyClips(healthy)
         clips = list(healthy)
         spans = list(pairwise(accumulate([0, len(calibration.references), widened, *states])))
         references, later, *further = (clips[first:end] for first, end in spans)

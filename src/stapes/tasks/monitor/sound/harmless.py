@@ -20,6 +20,7 @@ SLIP = 0.06
 """Load and mains move a motor's speed by less than this. A larger change is another operating state."""
 
 _SPEEDS = np.exp(np.unique(np.concatenate([np.arange(-12, 13) * 0.005, np.arange(-25, 26) * 0.01]).round(3)))
+_SAME_SPEED = int(_SPEEDS.searchsorted(1))
 # A change of speed must shrink the misfit to this share, since a free parameter always shrinks it a little.
 _HANDICAPS = np.select([_SPEEDS == 1, np.abs(np.log(_SPEEDS)) <= SLIP], [1.0, 0.85], 0.3)
 _PEAK_ERROR = 0.25  # Of the spectrum's curvature.
@@ -45,23 +46,29 @@ def fit_gain_and_speed(heard: Floats, reference: Floats, weights: Floats, precis
     """The arrays are rows of `spectra`. The smallest digests are too coarse to show a speed."""
     bands = bands_of(reference)
     below, share = _warps(bands)
-    changes = heard - (reference[below] * (1 - share) + reference[below + 1] * share)
+    # Speeds by values: the reference as it would be at each.
+    warped = (reference[1:] - reference[:-1]).take(below)
+    warped *= share
+    warped += reference.take(below)
+    changes = heard - warped
     weights = weights / weights.sum()
-    # Only the steady spectrum is fine enough to show a speed.
-    steady, shares = changes[:, :bands], weights[:bands] / weights[:bands].sum()
-    misfits = steady**2 @ shares - (steady @ shares) ** 2
-    best = int(np.argmin((misfits + 1e-3) / _HANDICAPS))
-    best = best if precision <= _COARSEST_DB else int(np.searchsorted(_SPEEDS, 1))
+    best = _SAME_SPEED
+    if precision <= _COARSEST_DB:
+        shares = weights / weights[:bands].sum()
+        shares[bands:] = 0  # Only the steady spectrum is fine enough to show a speed.
+        misfits = np.square(changes, out=warped).dot(shares) - changes.dot(shares) ** 2
+        best = int(((misfits + 1e-3) / _HANDICAPS).argmin())
     change = changes[best]
-    order = np.argsort(change)
-    middle = float(change[order[np.searchsorted(np.cumsum(weights[order]), 0.5)]])
+    order = change.argsort()
+    middle = change.item(order[weights[order].cumsum().searchsorted(0.5)])
     gain = min(max(middle, -MOST_GAIN_DB), MOST_GAIN_DB)
     rest = change - gain
-    if _SPEEDS[best] != 1:  # Where a tone lies within its band is not known, so peaks move inexactly.
+    if best != _SAME_SPEED:  # Where a tone lies within its band is not known, so peaks move inexactly.
         steady = heard[:bands] - change[:bands]
-        error = _PEAK_ERROR * np.abs(np.diff(steady, 2, prepend=steady[0], append=steady[-1]))
-        rest[:bands] -= np.clip(rest[:bands], -error, error)
-    return Fit(gain, float(_SPEEDS[best]), rest)
+        edged = np.concatenate([steady[:1], steady, steady[-1:]])
+        error = _PEAK_ERROR * np.abs(edged[2:] + edged[:-2] - 2 * steady)
+        rest[:bands] -= rest[:bands].clip(-error, error)
+    return Fit(gain, _SPEEDS.item(best), rest)
 
 
 def microphone_response(fit: Fit, weights: Floats) -> Floats | None:
@@ -73,8 +80,10 @@ def microphone_response(fit: Fit, weights: Floats) -> Floats | None:
     weighted = basis.T * np.sqrt(weights)
     response: Floats = basis @ np.linalg.solve(weighted @ basis, weighted @ fit.rest)
     sizes = np.abs(response + fit.gain)
-    is_small = sizes.max() <= _MOST_RESPONSE_DB and np.ptp(response) <= _WIDEST_RESPONSE_DB
-    return response if is_small and 2 * np.sum(sizes >= _LEAST_SENSITIVITY_DB) > len(sizes) else None
+    is_small = sizes.max() <= _MOST_RESPONSE_DB and response.max() - response.min() <= _WIDEST_RESPONSE_DB
+    return (
+        response if is_small and 2 * np.count_nonzero(sizes >= _LEAST_SENSITIVITY_DB) > len(sizes) else None
+    )
 
 
 def undone(clip: Digest, fit: Fit, response: Floats | None) -> Digest:

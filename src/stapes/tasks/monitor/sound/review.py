@@ -1,15 +1,16 @@
 """What some clips have in common, and whether that is damage or a harmless change."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from stapes.signal.rungs import Digest
-from stapes.tasks.detect.spectra import bands_of, crest, grouped, median, scatter, spectra
+from stapes.signal.digest_batch import DigestBatch
+from stapes.tasks.detect.spectra import bands_of, crest, grouped, median, spectra
 from stapes.tasks.monitor.sound.anchor import Anchor, total_db
+from stapes.tasks.monitor.sound.doubt import Doubt
 from stapes.tasks.monitor.sound.harmless import Fit, fit_gain_and_speed, microphone_response
 from stapes.tasks.monitor.sound.lines import NewLine
 from stapes.util.arrays import Floats
@@ -28,26 +29,18 @@ CORROBORATED = 0.5
 HARMLESS = 0.35
 """Below this share, the baseline may take the clips in."""
 
-_DRIFT_DEVIATIONS = 0.3
-_STANDARD_ERRORS = 2.0
-_LEAST_DOUBT_DB = 0.25
-_ERRATIC_DEVIATIONS = 2.5
-_FITFUL_DB = 4.0
-_USUAL_SCATTER_RATIO = 1.5
 _FILTER_LEAVES = 0.6
 _SLIGHTEST_DB = 0.8
-_CLICKING_DB = 3.0
-_FADING_GROUPS = 4
+_FADING_MEAN = np.full(4, 1 / 4)
 _EXCUSED_GAIN_DB = 3.5
 _NARROW_RATIO = 6.0
-_TRIMMED_DEVIATION = 1.55  # A normal distribution's standard deviation, in such means.
 _MOVED_SHARE = 0.5
 _ERRATIC_SHARE = 0.6
 _EARLY_GROWTH = 0.25
 _NOISY_DB = 0.75
 
 
-@dataclass
+@dataclass(slots=True)
 class Review:
     state: int
     """The operating state that most of the clips are nearest to. Only those clips are reviewed."""
@@ -55,72 +48,63 @@ class Review:
     """They, by their index: first those most like the others."""
     heard: Floats
     """Their median, as a row of `spectra`."""
+    groups: Floats
     from_anchor: Floats
-    """Its groups' change in dB."""
+    """Its groups, and their change in dB."""
     deviations: Floats
     """Their groups' standard deviations."""
     fit: Fit
     """Of `heard` to the anchor."""
-    damage: float = 0.0
+    damage: float
     """From 1 on, the change is damage."""
-    step: float = 0.0
+    step: float
     """The same, for the step alone."""
-    change: Floats = field(default_factory=lambda: np.zeros(0))
+    change: Floats
     """Each group's change in dB, less what harmless causes explain."""
-    sure: Floats = field(default_factory=lambda: np.zeros(0))
+    sure: Floats
     """The part of it that is beyond doubt."""
-    from_recent: Floats | None = None
+    from_recent: Floats | None
     """Each group's change in dB from recent healthy sound, if that was consulted."""
-    response: Floats | None = None
+    response: Floats | None
     """A filter that explains what the fit leaves."""
-    is_explained: bool = False
+    is_explained: bool
     """Whether gain, speed and a filter explain all change from the anchor."""
-    is_running_in: bool = False
-    is_marked: bool = False
+    is_running_in: bool
+    is_marked: bool
     """Whether the state is a marked sound, and none of the baseline's own."""
-    is_erratic: bool = False
+    is_erratic: bool
     """Whether sound was added that differs from clip to clip, as voices and traffic do."""
-    tones: list[NewLine] = field(default_factory=list)
-    impacts: list[NewLine] = field(default_factory=list)
+    tones: list[NewLine]
+    impacts: list[NewLine]
 
     @property
     def is_harmless(self) -> bool:
         return not self.is_damage and (self.damage < HARMLESS or self.is_running_in)
 
-    @cached_property
+    @property
     def is_damage(self) -> bool:
         return self.damage >= 1 or bool(self.tones or self.impacts)
 
 
-class _Doubt:
-    """How far the median of some clips may lie from a reference with nothing changed."""
+class _Test(NamedTuple):
+    share: float
+    """Of the test's limit."""
+    change: Floats
+    sure: Floats
 
-    def __init__(self, rows: Floats, deviations: Floats, precision: float, excuse_erratic: bool) -> None:
-        # Of a few clips, half may be alike by chance. So all count but the oddest eighth.
-        apart = np.sort(np.abs(rows - median(rows)), axis=0)[: len(rows) - len(rows) // 8]
-        self.spread = spread = np.maximum(scatter(rows), _TRIMMED_DEVIATION * apart.mean(axis=0))
-        self.weights = 1 / (np.maximum(deviations, spread) ** 2 + 1)
-        share = _DRIFT_DEVIATIONS + _STANDARD_ERRORS / np.sqrt(len(rows))
-        self.below = share * deviations + max(_LEAST_DOUBT_DB, precision / 2)
-        usual = (_USUAL_SCATTER_RATIO * deviations) ** 2 + precision**2
-        # Another source can only add sound, so only a rise is excused by it.
-        extra = np.sqrt(np.maximum(spread**2 - usual, 0))
-        self.above = self.below + _ERRATIC_DEVIATIONS * extra * excuse_erratic
-        # Where it drowns all else, its scatter is the same however far it stands above a quiet room.
-        # Many reviews of a few clips each will once find it too low, so half of it will do in other bands.
-        is_fitful = (extra >= _FITFUL_DB / 2) & (extra.max() >= _FITFUL_DB)
-        is_drowned = np.convolve(is_fitful, [1, 1, 1], "same") > 0
-        self.erratic = np.where(is_drowned, np.inf, _ERRATIC_DEVIATIONS * extra)
 
-    def beyond(self, change: Floats) -> Floats:
-        excess: Floats = np.maximum(change - self.above, 0) + np.minimum(change + self.below, 0)
-        return excess
+class _Step(NamedTuple):
+    size: float
+    """Of the part that is beyond doubt."""
+    rest: Floats
+    """What gain, speed and the filter leave."""
+    response: Floats | None
 
 
 def review(
     anchor: Anchor,
     moved_in: Callable[[int], Floats | None],
-    clips: Sequence[Digest],
+    clips: DigestBatch,
     unrest: float,
     excuse_erratic: bool = True,
     has_settled: bool = False,
@@ -129,79 +113,107 @@ def review(
     rows = spectra(clips, states.bands)
     nearest = states.nearest(rows)
     state = int(np.bincount(nearest).argmax())
-    members = np.flatnonzero(nearest == state)
-    rows, first = rows[members], states.centres[state]
-    heard = median(rows)
-    members = members[np.argsort(np.sum((rows - heard) ** 2, axis=1), kind="stable")]
-    fine = _Doubt(rows, states.deviations[state], states.precision, excuse_erratic)
-    coarse = _Doubt(grouped(rows), states.group_deviations[state], states.precision / 2, excuse_erratic)
+    (members,) = (nearest == state).nonzero()
+    rows, first = rows.take(members, axis=0), states.centres[state]
+    heard, weights, deviations, fine, coarse = anchor.scatters[state].summary(rows, excuse_erratic)
+    apart = rows - heard
+    members = members[np.vecdot(apart, apart).argsort(kind="stable")]
 
-    fit = fit_gain_and_speed(heard, first, fine.weights, states.precision)
-    rest, response = _unfiltered(fit, fine)
-    found = Review(state, members.tolist(), heard, grouped(heard - first), coarse.spread, fit)
-    found.response = response
-    found.is_marked = state >= anchor.first_mark
-    added = grouped(rest) - coarse.below
-    if excuse_erratic and np.sum(noisy := added > _NOISY_DB) >= 2:
-        found.is_erratic = bool(np.mean(coarse.erratic[noisy] > _ERRATIC_SHARE * added[noisy]) > 0.5)
-    if found.is_erratic:  # The scatter of a few clips is itself uncertain.
+    fit = fit_gain_and_speed(heard, first, weights, states.precision)
+    step, rest, response = _unfiltered(fit, weights, fine)
+    groups, unexplained = grouped(heard), grouped(rest)
+    from_anchor = groups - states.group_centres[state]
+    if is_erratic := excuse_erratic and _is_erratic(unexplained, coarse):
+        # The scatter of a few clips is itself uncertain.
         # Such noise also passes in part for gain, against which the other bands would seem to have fallen.
         moved = moved_in(state)
         gain = max(0.0, fit.gain - (0 if moved is None else float(median(moved))))
-        for doubt in (fine, coarse):
-            doubt.above, doubt.below = doubt.above + doubt.erratic, doubt.below + gain
+        fine, coarse = fine.under_noise(gain), coarse.under_noise(gain)
+        step = _size(fine.beyond(rest))
+    is_explained = step < STEP_DB / 2
 
     # A step is measured from healthy sound as it has been lately, unless it is back near the anchor.
-    step, stepped = _size(fine.beyond(rest)), rest
-    found.is_explained = step < STEP_DB / 2
+    stepped, from_recent = unexplained, None
     if (step > HARMLESS * STEP_DB or response is not None) and (moved := moved_in(state)) is not None:
-        later = fit_gain_and_speed(heard, first + moved, fine.weights, states.precision)
-        from_moved, _ = _unfiltered(later, fine)
+        later = _unfiltered(
+            fit_gain_and_speed(heard, first + moved, weights, states.precision), weights, fine
+        )
         # An earlier gain and a fault that is smooth may together look like a filter from the anchor.
-        if (size := _size(fine.beyond(from_moved))) < step or response is not None:
-            step, stepped = size, from_moved
-        found.from_recent = grouped(heard - first - moved)
-    step = max(0, min(step, _size(stepped) - _SLIGHTEST_DB))  # However steady the machine is.
+        if later.size < step or response is not None:
+            step, rest, stepped = later.size, later.rest, grouped(later.rest)
+        from_recent = from_anchor - grouped(moved)
+    step = step and max(0, min(step, _size(rest) - _SLIGHTEST_DB))  # However steady the machine is.
+
     # Running in quietens most bands. That is no loss of gain, against which the others would have risen.
-    risen = grouped(rest + fit.gain - min(max(fit.gain, 0), _EXCUSED_GAIN_DB))
+    risen = unexplained + (fit.gain - min(max(fit.gain, 0), _EXCUSED_GAIN_DB))
     grown = coarse.beyond(risen)
-    faded = _faded(grouped(heard), states.group_centres[state], coarse)
-    sunk = np.minimum(coarse.beyond(grouped(rest)), 0) * has_settled
     # A machine that was still getting quieter in its baseline goes on so for a while, at times in steps.
-    is_quieter = total_db(heard[: states.bands]) < total_db(first[: states.bands])
+    is_quieter = total_db(heard[: states.bands]) < anchor.totals[state]
     leeway = unrest * is_quieter
-    found.is_running_in = leeway > STEP_DB / 4
-    tests = [
-        (step / (STEP_DB + 2 * leeway), grouped(stepped), coarse.beyond(grouped(stepped))),
-        (_growth(grown, is_quieter) / (GROWTH_DB + leeway), risen, np.maximum(grown, 0)),
-        (_fall(faded) / FADING_DB, grouped(rest), faded),
-        (_fall(sunk) / SINKING_DB, grouped(rest), sunk),
-    ]
-    found.step = tests[0][0]
-    found.damage, found.change, found.sure = max(tests, key=lambda test: test[0])
-    reviewed = [clips[index] for index in found.members]
-    tones, impacts = anchor.lines(clips[-1])
-    found.tones = tones.new_in(reviewed, fit.speed)
-    # A bearing's first flaw rings a band and knocks, each too faintly to count alone.
-    rings = _growth(grown * (np.arange(len(grown)) < len(grown) / 2)) >= _EARLY_GROWTH * GROWTH_DB
-    found.impacts = impacts.new_in(reviewed, fit.speed, faint=rings)
-    return found
+    tests = [_Test(step / (STEP_DB + 2 * leeway), stepped, coarse.beyond(stepped))]
+    rings = False
+    if np.count_nonzero(grown):
+        tests.append(_Test(_growth(grown, is_quieter) / (GROWTH_DB + leeway), risen, np.maximum(grown, 0.0)))
+        # A bearing's first flaw rings a band and knocks, each too faintly to count alone.
+        rings = _growth(_of_steady(grown)) >= _EARLY_GROWTH * GROWTH_DB
+    if np.count_nonzero(clicks := anchor.clicks[state]):
+        faded = _faded(groups, from_anchor, clicks, coarse)
+        tests.append(_Test(_fall(faded) / FADING_DB, unexplained, faded))
+    if has_settled:
+        sunk = np.minimum(unexplained - coarse.lowest, 0.0)
+        tests.append(_Test(_fall(sunk) / SINKING_DB, unexplained, sunk))
+    worst = max(tests, key=lambda test: test.share)
+
+    tones, impacts = anchor.lines(clips.impacts.folded.item(-1))
+    return Review(
+        state=state,
+        members=members.tolist(),
+        heard=heard,
+        groups=groups,
+        from_anchor=from_anchor,
+        deviations=deviations,
+        fit=fit,
+        damage=worst.share,
+        step=tests[0].share,
+        change=worst.change,
+        sure=worst.sure,
+        from_recent=from_recent,
+        response=response,
+        is_explained=is_explained,
+        is_running_in=leeway > STEP_DB / 4,
+        is_marked=state >= anchor.first_mark,
+        is_erratic=is_erratic,
+        tones=tones.new_in(clips.tones, members, fit.speed),
+        impacts=impacts.new_in(clips.impacts, members, fit.speed, faint=rings),
+    )
 
 
-def _unfiltered(fit: Fit, doubt: _Doubt) -> tuple[Floats, Floats | None]:
+def _unfiltered(fit: Fit, weights: Floats, doubt: Doubt) -> _Step:
     """A filter is taken off only if it explains nearly all. Half of any fault would pass for one."""
     size = _size(doubt.beyond(fit.rest))
-    if size > STEP_DB / 4 and (response := microphone_response(fit, doubt.weights)) is not None:
-        left = _size(doubt.beyond(fit.rest - response))
+    if size > STEP_DB / 4 and (response := microphone_response(fit, weights)) is not None:
+        left = _size(doubt.beyond(rest := fit.rest - response))
         if left < min(_FILTER_LEAVES * size, 0.9 * CORROBORATED * STEP_DB):
-            return fit.rest - response, response
-    return fit.rest, None
+            return _Step(left, rest, response)
+    return _Step(size, fit.rest, None)
+
+
+def _is_erratic(change: Floats, doubt: Doubt) -> bool:
+    """Whether the extra scatter accounts for most of the groups that have risen."""
+    added = change + doubt.lowest
+    noisy = added > _NOISY_DB
+    if (count := np.count_nonzero(noisy)) < 2:
+        return False
+    return bool(2 * np.count_nonzero(noisy & (doubt.erratic() > _ERRATIC_SHARE * added)) > count)
 
 
 def _size(change: Floats) -> float:
     """The root mean square over the spectrum that changed more, or a share of a narrow rise."""
-    steady, transient = change[: bands_of(change)], change[bands_of(change) :]
-    broad = math.sqrt(max(steady @ steady / len(steady), transient @ transient / len(transient)))
+    if not np.count_nonzero(change):
+        return 0.0
+    bands = bands_of(change)
+    steady, transient = change[:bands], change[bands:]
+    broad = math.sqrt(max(steady.dot(steady) / bands, transient.dot(transient) / len(transient)))
     return max(broad, float((steady[1:] + steady[:-1]).max()) / 2 / _NARROW_RATIO)
 
 
@@ -210,18 +222,26 @@ def _growth(groups: Floats, is_quieter: bool = False) -> float:
 
     What one band gains while another loses it has in part only moved, and wholly if the machine is quieter.
     """
-    both = groups.reshape(2, -1)
-    pairs = (both[:, 1:] + both[:, :-1]) / 2
-    return float(pairs.max() + (1 if is_quieter else _MOVED_SHARE) * min(pairs[0].min(), 0))
+    half, sums = len(groups) // 2, (groups[1:] + groups[:-1]).tolist()
+    steady, transient = sums[: half - 1], sums[half:]
+    return float(max(steady + transient) + (1 if is_quieter else _MOVED_SHARE) * min(*steady, 0)) / 2
+
+
+def _of_steady(groups: Floats) -> Floats:
+    steady = groups.copy()
+    steady[len(groups) // 2 :] = 0
+    return steady
 
 
 def _fall(groups: Floats) -> float:
-    return float(-np.convolve(groups, np.ones(_FADING_GROUPS) / _FADING_GROUPS).min())
+    if not np.count_nonzero(groups):
+        return 0.0
+    return float(-np.convolve(groups, _FADING_MEAN).min())
 
 
-def _faded(heard: Floats, first: Floats, doubt: _Doubt) -> Floats:
+def _faded(heard: Floats, from_anchor: Floats, clicks: Floats, doubt: Doubt) -> Floats:
     """By how much the clicks have sunk toward the steady sound. A louder background alone is no loss."""
-    half = len(first) // 2
-    lost = np.maximum(crest(heard) - crest(first), (heard - first)[half:])
-    sunk = np.minimum(lost + doubt.below[half:], 0) * (crest(first) > _CLICKING_DB)
-    return np.concatenate([np.zeros(half), sunk])
+    half, faded = len(clicks), np.zeros(len(heard))
+    lost = np.maximum(crest(heard) - clicks, from_anchor[half:])
+    np.minimum(lost - doubt.lowest[half:], 0.0, out=faded[half:], where=clicks > 0)
+    return faded

@@ -6,14 +6,13 @@ import numpy as np
 from msgspec import Struct
 
 from stapes.signal.rungs import Digest
-from stapes.tasks.detect.spectra import grouped
 from stapes.tasks.monitor.sound.lines import Part, is_near
 from stapes.tasks.monitor.sound.review import CORROBORATED, GROWTH_DB, Review
-from stapes.tasks.monitor.sound.wording import damage_text
 from stapes.util.arrays import Floats
 
 _SAME_KIND_RATIO = 1.5
 _MOST_LINES = 12
+_HARMONICS = [*range(1, 9), *(1 / harmonic for harmonic in range(2, 9))]
 
 
 class Signature(Struct, omit_defaults=True, frozen=True):
@@ -26,25 +25,25 @@ class Signature(Struct, omit_defaults=True, frozen=True):
     impacts: tuple[float, ...] = ()
 
     @classmethod
-    def of(cls, found: Review) -> Self:
+    def of(cls, found: Review, text: str = "") -> Self:
         # A change that shows only in lines leaves too little in the spectra to know a clip by.
         sure = found.sure.astype("<f2")
         groups = sure.tobytes() if found.damage >= CORROBORATED else b""
-        midpoint = float(sure @ (grouped(found.heard) - found.change / 2))
+        midpoint = float(sure @ (found.groups - found.change / 2))
         tones, impacts = (tuple(line.hertz for line in lines) for lines in (found.tones, found.impacts))
-        return cls(damage_text(found), groups, midpoint, tones, impacts)
+        return cls(text, groups, midpoint, tones, impacts)
 
     @property
     def is_blank(self) -> bool:
         return not (self.groups or self.tones or self.impacts)
 
     def is_in(self, clip: Digest, groups: Floats) -> bool:
-        if len(self.groups) == 2 * len(groups) and self._change() @ groups > self.midpoint:
+        if len(self.groups) == 2 * len(groups) and self._change().dot(groups) > self.midpoint:
             return True
         return any(
-            is_near(part, np.array(own), getattr(clip, part).hertz).any()
+            is_near(part, hertz, getattr(clip, part).hertz.tolist())
             for part, own in self._lines()
-            if own
+            for hertz in own
         )
 
     def novelty(self, known: "Signature") -> float:
@@ -90,6 +89,4 @@ class Signature(Struct, omit_defaults=True, frozen=True):
 
 def _is_related(part: Part, hertz: float, others: tuple[float, ...]) -> bool:
     """A small digest holds now one harmonic of a series, and now another."""
-    harmonics = np.arange(1, 9)
-    series = np.outer(np.concatenate([harmonics, 1 / harmonics]), others).ravel()
-    return bool(is_near(part, np.array([hertz]), series).any())
+    return is_near(part, hertz, (ratio * other for ratio in _HARMONICS for other in others))

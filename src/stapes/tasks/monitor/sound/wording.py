@@ -5,7 +5,7 @@ import numpy as np
 from stapes.signal.statistics.digest import DIGEST_GRID
 from stapes.signal.statistics.transients import BANDS_PER_GROUP
 from stapes.tasks.detect.nearest.explanation import decibels_text, hertz_text, most_changed_run, span_text
-from stapes.tasks.detect.spectra import crest, grouped
+from stapes.tasks.detect.spectra import crest
 from stapes.tasks.monitor.sound.harmless import SIZEABLE_DB, SIZEABLE_SPEED, SLIP
 from stapes.tasks.monitor.sound.review import CORROBORATED, Review
 
@@ -35,7 +35,7 @@ def _spectrum_text(found: Review) -> str:
     references = [each for each in (found.from_anchor, found.from_recent) if each is not None]
     change = max(references, key=lambda each: np.sum(each.reshape(2, -1)[:, first:end] * sure[:, first:end]))
     steady, transient = change.reshape(2, -1)[:, first:end].mean(axis=1)
-    now = grouped(found.heard)
+    now = found.groups
     has_clicks = max(crest(each)[first:end].mean() for each in (now, now - change)) > 1
     if has_clicks and abs(transient) > abs(steady) + 1:
         what = f"clicks {decibels_text(transient)} {'stronger' if transient > 0 else 'weaker'}"
