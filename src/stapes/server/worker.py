@@ -1,5 +1,6 @@
 """The scoring process. Apart from the web server, it has its own core and cannot stall ingest."""
 
+import gc
 import logging
 import os
 import sys
@@ -30,10 +31,11 @@ log = logging.getLogger("stapes.server.worker")
 COMMAND = module_command("stapes.server.worker")
 _MOST_SUSPECTS = 1_000
 _POLL_SECONDS = 0.2
-_ROUND_SECONDS = 0.1
+_ROUND_SECONDS = 0.25
 _SWEEP_SECONDS = 5
 _TIDY_SECONDS = 600
 _RETRY_SECONDS = 2
+_YOUNG_OBJECTS = 50_000  # More than a group makes, so that its objects are freed before the collector looks.
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}  # Its matrices are small.
 
 
@@ -72,6 +74,8 @@ def _work(database: Database, marker: CurrentClipMarker, culprit: int) -> None:
         quarantine(database, culprit)
     scorer, sweep_at, tidy_at = Scorer(database, marker), 0.0, 0.0
     pruner = Pruner(database)
+    gc.freeze()
+    gc.set_threshold(_YOUNG_OBJECTS)
     while True:
         began = time.monotonic()
         try:

@@ -113,7 +113,7 @@ def test_a_location_goes_with_its_clips(database):
 def test_ingest_does_not_wait_for_a_sensor_that_is_being_scored(each_database):
     machine = Machine(each_database)
     with each_database.read() as scoring:
-        assert try_to_claim(scoring, machine.id)
+        assert try_to_claim(scoring, [machine.id])
         assert counts(machine, batch([*healthy(0, 2), b"\x00"])) == (2, 0, 1)
 
 

@@ -15,6 +15,7 @@ from stapes.server.db.clip_rows import MOST_CLIPS
 from stapes.server.scoring import monitors
 from stapes.server.scoring.scheduler import Scorer
 from stapes.server.scoring.sensor_batch import SensorBatch
+from stapes.server.scoring.sensor_group import SensorGroup
 
 
 def watching(database, *name):
@@ -152,15 +153,15 @@ def test_a_clip_that_commits_after_a_later_one_is_scored(each_database):
 
 @pytest.mark.slow
 def test_a_sensor_that_another_scorer_has_is_scored_once(each_database, monkeypatch):
-    machine, score_pending = watching(each_database), SensorBatch.score_pending
+    machine, score_pending = watching(each_database), SensorGroup.score_pending
     machine.play(faulty(8), score=False)
 
-    def with_a_rival(batch):
-        score_pending(batch)
+    def with_a_rival(group):
+        score_pending(group)
         monkeypatch.undo()
         Scorer(each_database).drain()
 
-    monkeypatch.setattr(SensorBatch, "score_pending", with_a_rival)
+    monkeypatch.setattr(SensorGroup, "score_pending", with_a_rival)
     machine.scorer.drain()
     assert told(each_database) == ["alarm"]
     assert sum(hour.clips for hour in rows(each_database, schema.hours)) == 58

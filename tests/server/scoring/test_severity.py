@@ -10,8 +10,9 @@ from support.viewing import client_of, names
 from stapes.server.admin import actions
 from stapes.server.db import schema
 from stapes.server.fleet.export import csv_of
+from stapes.server.fleet.sensor import changing
 from stapes.server.scoring.scheduler import Scorer
-from stapes.tasks.monitor import Monitor
+from stapes.tasks.monitor import Monitor, feed_all
 
 GEOMETRY = {"rpm": 1470, "bearing": "9,7.94,39.04"}
 
@@ -103,23 +104,26 @@ def test_every_list_is_by_severity_and_a_notice_calls_nobody(database):
 
 
 def test_a_clip_that_breaks_the_monitor_is_refused_alone(database, monkeypatch):
-    machine, packets, whole = Machine(database), plant.packets(10, wear=1), Monitor.feed
+    machine, other, packets = Machine(database), Machine(database, "other"), plant.packets(10, wear=1)
     machine.play(plant.baseline())
+    other.play(plant.baseline())
 
-    def frail(monitor, clips):
-        readings = whole(monitor, clips)
-        return 1 / 0 if packets[3] in [clip.packet for clip in clips] else readings
+    def frail(feeds):
+        is_broken = [packets[3] in [clip.packet for clip in clips] for _, clips in feeds]
+        results = zip(feed_all(feeds), is_broken, strict=True)
+        return [ZeroDivisionError() if fails else readings for readings, fails in results]
 
-    monkeypatch.setattr(Monitor, "feed", frail)
+    monkeypatch.setattr("stapes.server.scoring.feeding.feed_all", frail)
+    other.play(packets[4:], score=False)
     machine.play(packets)
     assert [clip.sequence for clip in machine.clips[50:] if clip.score is None] == [53]
-    assert machine.alarms[0].clips == 9
+    assert machine.alarms[0].clips == 9 and all(clip.score is not None for clip in other.clips[50:])
 
 
 def test_a_monitor_that_cannot_be_opened_does_not_pass_for_healthy(database):
     machine = Machine(database)
     machine.play(plant.baseline())
-    with database.write() as connection:
+    with changing(database, machine.id) as (connection, _):
         connection.execute(schema.monitors.update().values(state=b"damaged"))
     machine.play(plant.packets(3))
     assert machine.state == "no_data" and "damaged" in machine.row.detail
@@ -131,7 +135,7 @@ def test_a_monitor_that_cannot_be_opened_does_not_pass_for_healthy(database):
 def test_an_alarm_that_is_taken_over_as_a_danger_is_told(database):
     machine = Machine(database)
     machine.play(plant.baseline() + plant.packets(4, wear=8))
-    with database.write() as connection:  # As the upgrade from schema 0001 leaves it.
+    with changing(database, machine.id) as (connection, _):  # As the upgrade from schema 0001 leaves it.
         connection.execute(schema.monitors.delete())
         connection.execute(schema.alarms.update().values(severity="warning", danger_at=None))
     machine.play(plant.packets(1, seed=2, wear=8))

@@ -27,7 +27,7 @@ from stapes.server.scoring.model_store import (
     store_model,
     store_revised,
 )
-from stapes.server.scoring.monitors import MonitorCache, drop_monitor
+from stapes.server.scoring.monitors import MonitorCache, drop_monitor, save_monitors
 from stapes.tasks.detect.model import Mark, Model
 from stapes.tasks.monitor import Monitor
 
@@ -196,9 +196,10 @@ def _acting(database: Database, sensor_id: int) -> Iterator[tuple[Connection, Se
     marks_of(cache, sensor_id)
     with database.write() as connection:
         sensor = get_sensor(connection, sensor_id, lock=True)
-        opened = MonitorCache(cache).take(connection, sensor)
+        monitors = MonitorCache(cache)
+        opened = monitors.take(connection, sensor, monitors.unknown_states(connection, [sensor]))
         yield connection, sensor, opened.monitor
-        opened.save(connection, sensor)
+        save_monitors(connection, [(sensor, opened)])
         save(connection, sensor)
         delete_revisions(connection, sensor_id, sensor.model_id)
 

@@ -3,6 +3,7 @@
 import time
 from typing import Any, Literal
 
+from msgspec.structs import asdict
 from sqlalchemy import Connection, delete, func, select, update
 
 from stapes.errors import SettingError
@@ -76,8 +77,9 @@ def configure(database: Database, sensor_id: int, **settings: Any) -> None:
             checked = dict.fromkeys(_OF_A_MACHINE) | checked
         if changes := _changes(sensor, checked):
             logbook.write(connection, sensor_id, "changed", f"changed {changes}")
-        vars(sensor).update(checked)
-        _check_together(vars(sensor))
+        for name, value in checked.items():
+            setattr(sensor, name, value)
+        _check_together(asdict(sensor))
         if sensor.task != task:
             if sensor.task == "classify" and sensor.alarm_id is not None:
                 raise ConflictError("its alarm could never end: mark it as normal or learn again first")

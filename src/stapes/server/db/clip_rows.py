@@ -1,15 +1,17 @@
 """Clips as scoring reads them, and what it writes back."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from copy import copy
 from itertools import starmap
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, case, func, select, update
+from msgspec import Struct
+from msgspec.structs import astuple
+from sqlalchemy import Connection, case, func, select
 
 from stapes.codecs.container import Record
-from stapes.server.db.prepared import Prepared
 from stapes.server.db.schema import AnyRow, clips, contacts, unsigned
+from stapes.server.db.sets import update_all
 from stapes.server.db.verdicts import ClipVerdict
 from stapes.server.errors import NotFoundError
 from stapes.tasks.monitor import Severity
@@ -22,8 +24,7 @@ MOST_SECONDS = 120
 _SMALL_BYTES = 2_048
 
 
-@dataclass(slots=True)
-class Finding:
+class Finding(Struct):
     """The columns of `schema.clips` that scoring fills."""
 
     verdict: ClipVerdict | None = None
@@ -47,8 +48,7 @@ class Finding:
     classifier_id: int | None = None
 
 
-@dataclass(slots=True)
-class StoredClip:
+class StoredClip(Struct):
     id: int
     time: float
     dated: bool
@@ -62,23 +62,23 @@ class StoredClip:
     found: Finding
 
 
-_FOUND = [each.name for each in fields(Finding)]
+_FOUND = Finding.__struct_fields__
 SELECTION = select(
     *clips.c["id", "time", "sensor_time", "received_at", "seconds", "codec"],
     case((clips.c.bytes <= _SMALL_BYTES, clips.c.packet)),
     *(clips.c[name] for name in _FOUND),
 ).limit(MOST_CLIPS)
 RECORD = clips.c["packet", "stream", "sequence", "sensor_time", "start", "seconds"]
-_SAVE = Prepared(update(clips).where(clips.c.id == bindparam("clip")))
 
 
 def one_batch(connection: Connection, rows: Iterable[AnyRow]) -> list[StoredClip]:
     """As many rows of `SELECTION` as one batch takes."""
     taken, work = [], 0.0
-    for clip_id, time, sensor_time, received_at, seconds, codec, packet, verdict, *found in rows:
-        before = None if verdict is None else Finding(ClipVerdict(verdict), *found)
+    for row in rows:
+        clip_id, time, sensor_time, received_at, seconds, codec, packet, verdict = row[:8]
+        before = None if verdict is None else Finding(ClipVerdict(verdict), *row[8 : 7 + len(_FOUND)])
         packet = packet or packets_of(connection, [clip_id])[0]
-        finding = replace(before) if before else Finding()
+        finding = copy(before) if before else Finding()
         taken.append(
             StoredClip(
                 clip_id, time, time == sensor_time, received_at, seconds, codec, packet, before, finding
@@ -127,8 +127,7 @@ def missing_clip(connection: Connection, clip_id: int) -> NotFoundError:
 
 
 def save_findings(connection: Connection, scored: Sequence[StoredClip]) -> None:
-    rows = [
-        {"clip": clip.id, "pending": False, **{name: getattr(clip.found, name) for name in _FOUND}}
-        for clip in scored
-    ]
-    _SAVE.run(connection, *rows)
+    found = dict(zip(_FOUND, zip(*[astuple(clip.found) for clip in scored], strict=True), strict=False))
+    update_all(
+        connection, clips, {"id": [clip.id for clip in scored], "pending": [False] * len(scored), **found}
+    )

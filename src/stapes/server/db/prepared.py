@@ -6,7 +6,6 @@
 from collections import namedtuple
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial
-from operator import itemgetter
 from typing import Any, cast
 
 from sqlalchemy import ClauseElement, Connection, Dialect
@@ -75,7 +74,6 @@ class _Compiled:
             for name, value in compiled.params.items()
             if name not in given and not compiled.binds[name].required
         }
-        self._pick = itemgetter(*self._names, self._names[0])  # It gives a tuple only for two or more.
         kinds = [compiled.binds[name].type.dialect_impl(dialect) for name in self._names]
         self._binding = _converters([kind.bind_processor(dialect) for kind in kinds])
         self._reading: tuple[Any, _Converters] | None = None
@@ -84,7 +82,8 @@ class _Compiled:
         return executed(connection, self._sql, [self._bound(row) for row in rows])
 
     def _bound(self, values: Values) -> Any:
-        *bound, _ = self._pick({**self._constants, **values} if self._constants else values)
+        values = {**self._constants, **values} if self._constants else values
+        bound = [values[name] for name in self._names]
         for place, convert in self._binding:
             bound[place] = convert(bound[place])
         return bound if self._dialect.positional else dict(zip(self._names, bound, strict=True))

@@ -2,21 +2,85 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
-from functools import cache, partial
+from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
-from sqlalchemy import Connection, Insert, Table, case
+from msgspec import Struct
+from msgspec.structs import astuple
+from sqlalchemy import Connection, Table
 
 from stapes.server.db.clip_rows import Finding, StoredClip
-from stapes.server.db.database import upsert
-from stapes.server.db.prepared import Prepared
 from stapes.server.db.schema import hour_labels, hours
+from stapes.server.db.sets import insert_all
 from stapes.server.db.verdicts import ClipVerdict
 
 HOUR = 3_600
 _MAXIMA = ("score_max", "level_max")
-_Sums = dict[str, Any]
+
+
+class _LabelSums(Struct):
+    """The columns of `hour_labels`, after its key."""
+
+    clips: int = 0
+    seconds: float = 0
+    energy: float = 0
+
+
+class _HourSums(Struct):
+    """The columns of `hours`, after its key."""
+
+    clips: int = 0
+    bytes: int = 0
+    scored: int = 0
+    flagged: int = 0
+    silent: int = 0
+    named: int = 0
+    unknown: int = 0
+    related: int = 0
+    unrelated: int = 0
+    heard_seconds: float = 0
+    energy: float = 0
+    score_sum: float = 0
+    threshold_sum: float = 0
+    named_seconds: float = 0
+    related_seconds: float = 0
+    related_energy: float = 0
+    trend_clips: int = 0
+    trend_sum: float = 0
+    score_max: float | None = None
+    level_max: float | None = None
+
+    def add(self, found: Finding, sign: int, seconds: float, energy: float) -> None:
+        score, level = found.score, found.level
+        self.clips += sign
+        if found.verdict == ClipVerdict.ANOMALY:
+            self.flagged += sign
+        elif found.verdict == ClipVerdict.SILENT:
+            self.silent += sign
+        if level is not None:
+            self.heard_seconds += seconds
+            self.energy += energy
+            if sign > 0 and (self.level_max is None or level > self.level_max):
+                self.level_max = level
+        if score is not None and found.threshold is not None:
+            self.scored += sign
+            self.score_sum += sign * score
+            self.threshold_sum += sign * found.threshold
+        if score is not None and sign > 0 and (self.score_max is None or score > self.score_max):
+            self.score_max = score
+        if found.trend is not None:
+            self.trend_clips += sign
+            self.trend_sum += sign * found.trend
+        if found.label is not None:
+            self.named += sign
+            self.named_seconds += seconds
+            self.unknown += sign * bool(found.unknown)
+            self.unrelated += sign * (found.pollution == "unrelated")
+        if found.pollution == "related":
+            self.related += sign
+            self.related_seconds += seconds
+            self.related_energy += energy
 
 
 def hour_of(time: float) -> int:
@@ -31,77 +95,47 @@ def mean_level(energy: float | None, seconds: float | None, calibration: float |
 
 
 def roll_up(
-    connection: Connection, sensor_id: int, scored: Sequence[StoredClip], deleted: bool = False
+    connection: Connection, scored: Mapping[int, Sequence[StoredClip]], deleted: bool = False
 ) -> None:
-    """Add what was found, unless the clips are `deleted`, less what an earlier scoring had added."""
-    by_hour: dict[int, _Sums] = defaultdict(lambda: _zeros(hours))
-    by_label: dict[tuple[int, str], _Sums] = defaultdict(lambda: _zeros(hour_labels))
-    for clip in scored:
-        hour = hour_of(clip.time)
-        for found, sign in ((clip.before, -1), (None if deleted else clip.found, 1)):
-            if found is None:
-                continue
-            seconds = sign * clip.seconds
-            level = found.laeq if found.level is None else found.level  # Tags hold only the weighted one.
-            energy = 0.0 if level is None else seconds * 10 ** (level / 10)
-            by_hour[hour]["bytes"] += sign * len(clip.packet)
-            _add(by_hour[hour], found, sign, seconds, energy)
-            if found.label is not None and not found.unknown:
-                sums = by_label[hour, found.label]
-                sums["clips"] += sign
-                sums["seconds"] += seconds
-                sums["energy"] += energy
-    for table, rows in (
-        (hours, [{**sums, "hour": hour} for hour, sums in by_hour.items()]),
-        (hour_labels, [{**sums, "hour": hour, "label": label} for (hour, label), sums in by_label.items()]),
-    ):
-        _ADDING[table].run(connection, *[{**row, "sensor_id": sensor_id} for row in rows])
+    """Add what was found in each sensor's clips, unless they are `deleted`, less what was found before."""
+    by_hour: dict[tuple[int, int], _HourSums] = defaultdict(_HourSums)
+    by_label: dict[tuple[int, int, str], _LabelSums] = defaultdict(_LabelSums)
+
+    def add(sensor_id: int, clip: StoredClip, found: Finding, sign: int) -> None:
+        hour, seconds = hour_of(clip.time), sign * clip.seconds
+        level = found.laeq if found.level is None else found.level  # Tags hold only the weighted one.
+        energy = 0.0 if level is None else seconds * 10 ** (level / 10)
+        sums = by_hour[sensor_id, hour]
+        sums.bytes += sign * len(clip.packet)
+        sums.add(found, sign, seconds, energy)
+        if found.label is not None and not found.unknown:
+            named = by_label[sensor_id, hour, found.label]
+            named.clips += sign
+            named.seconds += seconds
+            named.energy += energy
+
+    for sensor_id, some in scored.items():
+        for clip in some:
+            if clip.before is not None:
+                add(sensor_id, clip, clip.before, -1)
+            if not deleted:
+                add(sensor_id, clip, clip.found, 1)
+    _write(connection, hours, _HourSums.__struct_fields__, by_hour)
+    _write(connection, hour_labels, _LabelSums.__struct_fields__, by_label)
 
 
-def _add(sums: _Sums, found: Finding, sign: int, seconds: float, energy: float) -> None:
-    sums["clips"] += sign
-    sums["flagged"] += sign * (found.verdict == ClipVerdict.ANOMALY)
-    sums[ClipVerdict.SILENT] += sign * (found.verdict == ClipVerdict.SILENT)
-    if found.level is not None:
-        sums["heard_seconds"] += seconds
-        sums["energy"] += energy
-    if found.score is not None and found.threshold is not None:
-        sums["scored"] += sign
-        sums["score_sum"] += sign * found.score
-        sums["threshold_sum"] += sign * found.threshold
-    if found.trend is not None:
-        sums["trend_clips"] += sign
-        sums["trend_sum"] += sign * found.trend
-    if found.label is not None:
-        sums["named"] += sign
-        sums["named_seconds"] += seconds
-        sums["unknown"] += sign * bool(found.unknown)
-        sums["unrelated"] += sign * (found.pollution == "unrelated")
-    if found.pollution == "related":
-        sums["related"] += sign
-        sums["related_seconds"] += seconds
-        sums["related_energy"] += energy
-    for name, value in zip(_MAXIMA, (found.score, found.level), strict=True):
-        if sign > 0 and value is not None and (sums[name] is None or value > sums[name]):
-            sums[name] = value
+def _write(connection: Connection, table: Table, summed: tuple[str, ...], sums: Mapping[Any, Struct]) -> None:
+    if sums:
+        names = *table.primary_key.columns.keys(), *summed
+        values = zip(*[key + astuple(each) for key, each in sums.items()], strict=True)
+        insert_all(connection, table, dict(zip(names, values, strict=True)), _adding(table, summed))
 
 
 @cache
-def _summed(table: Table) -> list[str]:
-    return [column.name for column in table.c if not column.primary_key]
-
-
-def _zeros(table: Table) -> _Sums:
-    return {name: None if name in _MAXIMA else 0 for name in _summed(table)}
-
-
-def _adding(dialect: str, table: Table) -> Insert:
-    adding = upsert(dialect, table)
-    changes = {}
-    for name in _summed(table):
-        old, new = table.c[name], adding.excluded[name]
-        changes[name] = case((old.is_(None) | (new > old), new), else_=old) if name in _MAXIMA else old + new
-    return adding.on_conflict_do_update(index_elements=list(table.primary_key), set_=changes)
-
-
-_ADDING = {table: Prepared(partial(_adding, table=table)) for table in (hours, hour_labels)}
+def _adding(table: Table, summed: tuple[str, ...]) -> str:
+    changes = []
+    for name in summed:
+        old, new = f'{table.name}."{name}"', f'excluded."{name}"'
+        larger = f"CASE WHEN {old} IS NULL OR {new} > {old} THEN {new} ELSE {old} END"
+        changes.append(f'"{name}" = {larger}' if name in _MAXIMA else f'"{name}" = {old} + {new}')
+    return f"ON CONFLICT ({', '.join(table.primary_key.columns.keys())}) DO UPDATE SET {', '.join(changes)}"

@@ -1,17 +1,23 @@
 """A sensor's row: how it is found, claimed and saved, and the state that follows from it."""
 
 import time
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from copy import copy
+from itertools import compress
+from operator import ne
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, select, update
+import msgspec
+from msgspec.structs import astuple
+from sqlalchemy import Connection, Dialect, Text, TypeDecorator, bindparam, cast, select
 
 from stapes.server.db.clip_rows import StoredClip
 from stapes.server.db.database import Database
 from stapes.server.db.prepared import Prepared
 from stapes.server.db.schema import State, Task, sensors
+from stapes.server.db.sets import among, update_all
 from stapes.server.db.verdicts import ClipVerdict
 from stapes.server.errors import ConflictError, NotFoundError
 from stapes.server.fleet.events import record_event
@@ -20,13 +26,6 @@ from stapes.server.text import printable, tidy
 from stapes.tasks.diagnose import Machine
 from stapes.tasks.monitor import Alarm, Monitor, Severity
 
-_OWN = sensors.c.id == bindparam("sensor")
-_ONE = Prepared(select(sensors).where(_OWN))
-# FOR NO KEY UPDATE, which lets ingest add the sensor's clips meanwhile. SQLite has no row locks.
-_LOCKED = Prepared(select(sensors).where(_OWN).with_for_update(key_share=True))
-_UNLESS_LOCKED = Prepared(select(sensors).where(_OWN).with_for_update(key_share=True, skip_locked=True))
-_REVISION = Prepared(select(sensors.c.revision).where(_OWN))
-_SAVE = Prepared(update(sensors).where(_OWN))
 # A machine that keeps starting and stopping is news once a day, and when it stays off for an hour.
 _RARE_SILENCE, _LONG_SILENCE = 86_400, 3_600
 DIGESTS_ONLY = "it measures levels and names nothing, since it sends digests: give it --codec tags"
@@ -34,8 +33,7 @@ UNDECIDED = "its sounds are named, and no fault is looked for: if it is a machin
 TAGS_ONLY = "it sends tags, in which no fault can be found"
 
 
-@dataclass
-class Sensor:
+class Sensor(msgspec.Struct):
     """A row of `schema.sensors`. How it stands changes only through these methods, and `save`."""
 
     id: int
@@ -82,8 +80,8 @@ class Sensor:
     label: str | None
     recent: SensorState
     rescoring: dict[str, Any] | None
-    stored: dict[str, Any] = field(repr=False, compare=False)
-    """The row as it was read or last saved, so that only what has changed is written."""
+    stored: tuple[Any, ...]
+    """The fields above as they were read or last saved, so that only what has changed is written."""
 
     @property
     def machine(self) -> Machine | None:
@@ -198,6 +196,32 @@ class Sensor:
         return "healthy", self.notice
 
 
+class _RecentAsText(TypeDecorator[SensorState]):
+    impl, cache_ok = Text, True
+
+    def process_result_value(self, value: Any, dialect: Dialect) -> SensorState:
+        return msgspec.json.decode(value, type=SensorState)
+
+
+_FIELDS = Sensor.__struct_fields__[:-1]
+_PLACES = range(len(_FIELDS))
+_ALL = select(
+    *(
+        cast(sensors.c.watch, _RecentAsText).label(name) if name == "recent" else sensors.c[name]
+        for name in _FIELDS
+    )
+)
+_OWN = _ALL.where(sensors.c.id == bindparam("sensor"))
+# FOR NO KEY UPDATE, which lets ingest add the sensor's clips meanwhile. SQLite has no row locks.
+_ONE, _LOCKED = Prepared(_OWN), Prepared(_OWN.with_for_update(key_share=True))
+_UNLESS_LOCKED = Prepared(
+    lambda dialect: _ALL.where(among(dialect, sensors.c.id)).with_for_update(key_share=True, skip_locked=True)
+)
+_REVISIONS = Prepared(
+    lambda dialect: select(*sensors.c["id", "revision"]).where(among(dialect, sensors.c.id))
+)
+
+
 def find_sensor(connection: Connection, name: str) -> int:
     name = printable(tidy(name))
     if (found := connection.scalar(select(sensors.c.id).where(sensors.c.name == name))) is None:
@@ -206,19 +230,21 @@ def find_sensor(connection: Connection, name: str) -> int:
 
 
 def get_sensor(connection: Connection, sensor_id: int, lock: bool = False) -> Sensor:
-    if (sensor := _loaded(connection, _LOCKED if lock else _ONE, sensor_id)) is None:
+    query = _LOCKED if lock else _ONE
+    if not 0 < sensor_id < 1 << 63 or (row := query.first(connection, {"sensor": sensor_id})) is None:
         raise NotFoundError(f"there is no sensor {sensor_id}")
-    return sensor
+    return _loaded(row)
 
 
-def try_to_claim(connection: Connection, sensor_id: int) -> Sensor | None:
-    """The sensor, unless another server has it. On SQLite, ask `is_unchanged` before writing."""
-    return _loaded(connection, _UNLESS_LOCKED, sensor_id)
+def try_to_claim(connection: Connection, sensor_ids: Sequence[int]) -> list[Sensor]:
+    """Those that no other server has. On SQLite, ask which are `unchanged` before writing."""
+    return list(map(_loaded, _UNLESS_LOCKED.all(connection, {"ids": sensor_ids})))
 
 
-def is_unchanged(connection: Connection, sensor: Sensor) -> bool:
-    """Whether nobody else has saved or removed it since it was read."""
-    return bool(_REVISION.first(connection, {"sensor": sensor.id}) == (sensor.revision,))
+def unchanged(connection: Connection, some: Sequence[Sensor]) -> set[int]:
+    """The ids of those that nobody else has saved or removed since they were read."""
+    revisions = dict(_REVISIONS.all(connection, {"ids": [sensor.id for sensor in some]}))
+    return {sensor.id for sensor in some if revisions.get(sensor.id) == sensor.revision}
 
 
 @contextmanager
@@ -230,21 +256,31 @@ def changing(database: Database, sensor_id: int) -> Iterator[tuple[Connection, S
         save(connection, sensor)
 
 
-def save(connection: Connection, sensor: Sensor) -> None:
-    """Write the row, and tell of a change of state."""
-    state, detail = sensor.standing()
+def save(connection: Connection, *some: Sensor) -> None:
+    """Write what has changed in their rows, and tell of each change of state."""
     now = time.time()
+    by_changes = defaultdict(list)
+    for sensor in some:
+        _update_state(connection, sensor, now)
+        sensor.revision += 1
+        before, sensor.stored = sensor.stored, astuple(sensor)[:-1]
+        sensor.recent = copy(sensor.recent)
+        by_changes[tuple(compress(_PLACES, map(ne, sensor.stored, before)))].append(sensor.stored)
+    for places, rows in by_changes.items():
+        columns = {_FIELDS[place]: [row[place] for row in rows] for place in (0, *places)}
+        if "recent" in columns:
+            columns["watch"] = msgspec.to_builtins(columns.pop("recent"))
+        update_all(connection, sensors, columns)
+
+
+def _update_state(connection: Connection, sensor: Sensor, now: float) -> None:
+    state, detail = sensor.standing()
     is_new = state != sensor.state or (state == "healthy" and sensor.detail and not detail)  # A notice ends.
     if (news := _news(sensor, state, detail, now)) or is_new:
         record_event(connection, sensor, news or "state", detail or state)
     if state != sensor.state:
         sensor.state_since = now
     sensor.state, sensor.detail = state, detail
-    sensor.revision += 1
-    fields = {**vars(sensor), "watch": dict(vars(sensor.recent))}
-    changed = {name: fields[name] for name, value in sensor.stored.items() if fields[name] != value}
-    _SAVE.run(connection, {**changed, "sensor": sensor.id})
-    sensor.stored |= changed
 
 
 def _news(sensor: Sensor, state: State, detail: str, now: float) -> str:
@@ -264,10 +300,7 @@ def _news(sensor: Sensor, state: State, detail: str, now: float) -> str:
     return away or "resumed"
 
 
-def _loaded(connection: Connection, query: Prepared, sensor_id: int) -> Sensor | None:
-    row = query.first(connection, {"sensor": sensor_id}) if 0 < sensor_id < 1 << 63 else None
-    if row is None:
-        return None
-    stored = row._asdict()
-    fields = stored.copy()
-    return Sensor(recent=SensorState.from_json(fields.pop("watch")), stored=stored, **fields)
+def _loaded(row: Any) -> Sensor:
+    sensor = Sensor(*row, row)  # type: ignore[call-arg]
+    sensor.recent = copy(sensor.recent)
+    return sensor

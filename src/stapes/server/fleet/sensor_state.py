@@ -1,7 +1,8 @@
 """What the server remembers of a sensor between batches, beside its monitor."""
 
-from dataclasses import dataclass, field, fields
-from typing import Any, Self
+from typing import Any
+
+from msgspec import Struct
 
 from stapes.server.db.clip_rows import StoredClip
 from stapes.server.db.verdicts import ClipVerdict
@@ -13,9 +14,8 @@ NOTHING_YET = "no clip has arrived yet"
 UNHEARD = "the sensor need not report, and has not for over a day"
 
 
-@dataclass
-class SensorState:
-    """Stored as JSON under these names."""
+class SensorState(Struct, omit_defaults=True):
+    """Stored as JSON under these names. A default is left out, and so must never change."""
 
     absent: str = NOTHING_YET
     """Why no clips come, if none do."""
@@ -43,17 +43,17 @@ class SensorState:
     """Whether the sensor was sending fresh clips then, so that their own times tell the same."""
     in_backlog: bool = False
     """Whether the latest clip was from before that request."""
-    unfed: list[int] = field(default_factory=list)
+    unfed: list[int] = []
     """The clips that schema 0001 had gathered for a baseline, until the sensor has a monitor."""
+    baseline: dict[str, Any] | None = None
+    """As schema 0001 kept it. It is only read."""
 
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> Self:
-        state = cls(**{name: stored[name] for name in _NAMES if name in stored})
-        if baseline := stored.get("baseline"):  # As schema 0001 kept it.
-            state.relearn_at, state.relearn_live = baseline["since"], baseline["live"]
-            state.unfed = [clip_id for clip_id, _ in baseline["clips"]]
-            state.gathered = len(state.unfed)
-        return state
+    def __post_init__(self) -> None:
+        baseline, self.baseline = self.baseline, None
+        if baseline:
+            self.relearn_at, self.relearn_live = baseline["since"], baseline["live"]
+            self.unfed = [clip_id for clip_id, _ in baseline["clips"]]
+            self.gathered = len(self.unfed)
 
     def note(self, verdict: ClipVerdict, reason: str | None) -> None:
         """Count one clip into the runs."""
@@ -68,6 +68,3 @@ class SensorState:
         """Whether the clip is from before the request to learn again."""
         is_older = self.relearn_live and clip.dated and clip.time < self.relearn_at
         return is_older or clip.received_at < self.relearn_at
-
-
-_NAMES = [each.name for each in fields(SensorState)]

@@ -127,7 +127,7 @@ def _renaming(database: Database, clip_id: int) -> Iterator[tuple[Connection, Se
             raise ConflictError("this clip has not been scored yet: try again in a moment")
         yield connection, sensor, found[0]
         save_findings(connection, found)
-        roll_up(connection, sensor_id, found)
+        roll_up(connection, {sensor_id: found})
         sum_places(connection, sensor_id, found)
         if sensor.task != "detect":
             resum(connection, sensor_id, [(found[0].time, found[0].seconds)])

@@ -185,7 +185,7 @@ def leave_port(connection: Connection, sensor: Sensor) -> None:
         frame = Frame(sensor.dev_eui, sensor.fport, unsigned(row.stream), row.sequence, ended, row.packet)
         hold(connection, sensor.id, frame, reason, row.received_at)
     while taken := one_batch(connection, connection.execute(SELECTION.where(its)).all()):
-        roll_up(connection, sensor.id, taken, deleted=True)
+        roll_up(connection, {sensor.id: taken}, deleted=True)
         connection.execute(delete(clips).where(clips.c.id.in_([clip.id for clip in taken])))
     summing.forget(connection, sensor.id)
     if sensor.alarm_id is not None:

@@ -21,6 +21,15 @@ REPLAY_SECONDS = 86_400
 _PREFERRED_REPLAYS = ("opus", "mel")
 _RECOVERING = "recovering from: "
 _ONE = Prepared(select(alarms).where(alarms.c.id == bindparam("alarm")))
+_CHANGE = Prepared(update(alarms).where(alarms.c.id == bindparam("alarm")).returning(alarms))
+_CLAIM = Prepared(
+    update(clips).where(
+        clips.c.sensor_id == bindparam("sensor"),
+        clips.c.time.between(bindparam("first"), bindparam("last")),
+        clips.c.verdict == ClipVerdict.ANOMALY,
+        clips.c.alarm_id.is_(None),
+    )
+)
 _ENDINGS = {
     "recovered": "it sounds healthy again",
     "normal": "marked as normal",
@@ -92,8 +101,8 @@ def is_danger_untold(connection: Connection, sensor: Sensor, alarm: Alarm) -> bo
 
 def change(connection: Connection, sensor: Sensor, **values: Any) -> AnyRow:
     """Set columns of the sensor's open alarm."""
-    changing = update(alarms).where(alarms.c.id == sensor.alarm_id).values(values)
-    return connection.execute(changing.returning(alarms)).one()
+    row: AnyRow = _CHANGE.first(connection, {**values, "alarm": sensor.alarm_id})
+    return row
 
 
 def end(connection: Connection, sensor: Sensor, outcome: str, by: str | None = None) -> None:
@@ -120,9 +129,7 @@ def _columns(alarm: Alarm) -> dict[str, Any]:
 
 def _claim_clips(connection: Connection, sensor: Sensor, first: float, last: float) -> None:
     """The flagged clips of that time belong to the open alarm."""
-    flagged = (clips.c.verdict == ClipVerdict.ANOMALY) & clips.c.alarm_id.is_(None)
-    within = (clips.c.sensor_id == sensor.id) & clips.c.time.between(first, last)
-    connection.execute(update(clips).where(within, flagged).values(alarm_id=sensor.alarm_id))
+    _CLAIM.run(connection, {"alarm_id": sensor.alarm_id, "sensor": sensor.id, "first": first, "last": last})
 
 
 def _is_plain_sound(codec: str) -> bool:

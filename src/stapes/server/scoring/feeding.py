@@ -13,13 +13,48 @@ from stapes.server.scoring.model_store import ModelCache
 from stapes.server.scoring.monitors import OpenMonitor, as_fed
 from stapes.server.text import printable
 from stapes.tasks.detect.model import Model
-from stapes.tasks.monitor import Monitor, Reading
+from stapes.tasks.monitor import Reading, feed_all
 
 Fed = list[tuple[StoredClip, Reading]]
+_VERDICTS = {verdict.value: verdict for verdict in ClipVerdict}
+
+
+def may_share(cache: ModelCache, opened: OpenMonitor, clips: Sequence[StoredClip]) -> bool:
+    """Whether the clips cost so little that they can wait for `feed_together`. It fits their model."""
+    suspects = cache.marker.suspects
+    if (model := opened.monitor.model) is None:
+        return False
+    for clip in clips:
+        if clip.codec != "digest" or clip.id in suspects:
+            return False
+    try:
+        model.nearest(model.largest_size)
+    except Exception:
+        return False
+    return True
+
+
+def feed_together(
+    cache: ModelCache, feeds: Sequence[tuple[OpenMonitor, Sequence[StoredClip]]], is_marked: bool = True
+) -> list[Fed | Exception]:
+    """Fill in the clips' findings. A monitor that fails gives its error, and is as it was before."""
+    before = [(opened.monitor.model, opened.state()) for opened, _ in feeds]
+    given = [(opened.monitor, [as_fed(clip) for clip in clips]) for opened, clips in feeds]
+    with cache.marker.holding([clip for _, clips in feeds for clip in clips]) if is_marked else nullcontext():
+        results = feed_all(given)
+    outcomes: list[Fed | Exception] = []
+    for (opened, clips), (model, state), readings in zip(feeds, before, results, strict=True):
+        if isinstance(readings, Exception):
+            opened.rewind(model, state)
+            outcomes.append(readings)
+        else:
+            opened.is_changed = True
+            outcomes.append(_noted(clips, readings, model))
+    return outcomes
 
 
 def feed(cache: ModelCache, sensor: Sensor, opened: OpenMonitor, clips: Sequence[StoredClip]) -> Fed:
-    """Fill in the clips' findings. Gives the readings of those that the monitor took."""
+    """Fill in the findings of one sensor's clips. Gives the readings of those that the monitor took."""
     fed: Fed = []
     is_careful = not cache.marker.suspects.isdisjoint(clip.id for clip in clips)
     for at, clip in enumerate(clips):
@@ -54,30 +89,20 @@ def _fed_alone(cache: ModelCache, sensor: Sensor, opened: OpenMonitor, clip: Sto
 
 
 def _fed(cache: ModelCache, opened: OpenMonitor, clips: Sequence[StoredClip], is_marked: bool) -> Fed:
-    """If it fails, the monitor is as it was before."""
-    monitor = opened.monitor
-    model, state = monitor.model, monitor.state()
-    try:
-        if model:
-            model.nearest(model.largest_size)
-        with cache.marker.holding(clips) if is_marked else nullcontext():
-            readings = monitor.feed([as_fed(clip) for clip in clips])
-    except Exception:
-        opened.monitor = Monitor(
-            model,
-            state,
-            baseline_clips=monitor.baseline_clips,
-            machine=monitor.machine,
-            weights=monitor.weights,
-        )
-        raise
-    for clip, reading in zip(clips, readings, strict=True):
+    if model := opened.monitor.model:
+        model.nearest(model.largest_size)
+    (fed,) = feed_together(cache, [(opened, clips)], is_marked)
+    if isinstance(fed, Exception):
+        raise fed
+    return fed
+
+
+def _noted(clips: Sequence[StoredClip], readings: Sequence[Reading], model: Model | None) -> Fed:
+    fed = list(zip(clips, readings, strict=True))
+    for clip, reading in fed:
         found = clip.found
-        found.verdict, found.reason = (
-            ClipVerdict(reading.verdict),
-            reading.reason and printable(reading.reason),
-        )
-        if model and found.verdict == ClipVerdict.REFUSED and _is_of_another_coding(clip, model):
+        found.verdict, found.reason = _VERDICTS[reading.verdict], reading.reason and printable(reading.reason)
+        if model and reading.verdict == "refused" and _is_of_another_coding(clip, model):
             found.reason = (
                 f"{found.reason}. Set the sensor's codec back to {model.codec.spec}, or learn again"
             )
@@ -85,7 +110,7 @@ def _fed(cache: ModelCache, opened: OpenMonitor, clips: Sequence[StoredClip], is
         found.score, found.threshold = reading.score, reading.threshold
         found.severity, found.diagnosis = reading.severity, reading.diagnosis
         found.trend = None if reading.trend is None else round(reading.trend, 1)
-    return list(zip(clips, readings, strict=True))
+    return fed
 
 
 def _is_of_another_coding(clip: StoredClip, model: Model) -> bool:

@@ -1,18 +1,21 @@
 """Each machine's `Monitor` in the database, and those that are open."""
 
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from operator import attrgetter
 
 from cachetools import RRCache
-from sqlalchemy import Connection, bindparam, delete, insert, select, update
+from sqlalchemy import Connection, delete, select
 
 from stapes.server.db.clip_rows import SELECTION, StoredClip, one_batch
 from stapes.server.db.prepared import Prepared
 from stapes.server.db.schema import alarms, clips, monitors
+from stapes.server.db.sets import among, insert_all, update_all
 from stapes.server.db.verdicts import ClipVerdict
 from stapes.server.fleet.sensor import Sensor
 from stapes.server.scoring.model_store import ModelCache, NoWeightsError
+from stapes.tasks.detect.model import Model
 from stapes.tasks.monitor import Clip, Monitor
 
 MOST_BYTES = 1_500_000_000
@@ -20,35 +23,53 @@ MOST_BYTES = 1_500_000_000
 _MONITOR_BYTES = 22_000  # Its state and its anchor.
 _LEARNING_FACTOR = 60  # While it learns, it holds its packets decoded.
 _RESUMED_CLIPS = 16
-_OWN = monitors.c.sensor_id == bindparam("sensor")
-_STATE, _SAVE = Prepared(select(monitors.c.state).where(_OWN)), Prepared(update(monitors).where(_OWN))
+_STATES = Prepared(lambda dialect: select(monitors).where(among(dialect, monitors.c.sensor_id)))
 
 
-@dataclass
+@dataclass(slots=True)
 class OpenMonitor:
     monitor: Monitor
     stored: bytes | None
-    """Its state as the database has it."""
+    model: Model | None
     model_id: int | None
+    """These three are as the database has them."""
+    is_changed: bool = False
+    """Whether the monitor may have gone on from there."""
+    revision: int | None = None
+    """The sensor's, when these were committed. It is None while the monitor is taken."""
+    counted: int = 0
+    """The memory that the cache counts for it."""
 
     @property
     def memory(self) -> int:
-        model = self.monitor.model
+        model = self.model
         return _MONITOR_BYTES + (model.memory if model else _LEARNING_FACTOR * len(self.stored or b""))
 
-    def save(self, connection: Connection, sensor: Sensor) -> None:
-        """After its model has been stored. The sensor is still to be saved."""
-        state = self.monitor.state()
-        if self.stored is None:
-            connection.execute(insert(monitors), {"sensor_id": sensor.id, "state": state})
-        elif state != self.stored:
-            _SAVE.run(connection, {"sensor": sensor.id, "state": state})
-        self.stored, self.model_id = state, sensor.model_id
-        sensor.follow_monitor(self.monitor)
+    def state(self) -> bytes | None:
+        return self.monitor.state() if self.is_changed else self.stored
+
+    def rewind(self, model: Model | None, state: bytes | None) -> None:
+        old = self.monitor
+        self.monitor = Monitor(
+            model, state, baseline_clips=old.baseline_clips, machine=old.machine, weights=old.weights
+        )
+
+
+def save_monitors(connection: Connection, some: Sequence[tuple[Sensor, OpenMonitor]]) -> None:
+    """After their models have been stored. The sensors are still to be saved."""
+    new: dict[int, bytes] = {}
+    changed: dict[int, bytes] = {}
+    for sensor, opened in some:
+        if (state := opened.monitor.state()) != opened.stored:
+            (new if opened.stored is None else changed)[sensor.id] = state
+        opened.stored = state
+        sensor.follow_monitor(opened.monitor)
+    for write, states in ((insert_all, new), (update_all, changed)):
+        write(connection, monitors, {"sensor_id": list(states), "state": list(states.values())})
 
 
 class MonitorCache:
-    """Feeding changes a monitor. So it is taken out, and kept again only once its state is committed.
+    """Whoever writes a monitor saves its sensor too, so the sensor's revision shows which are stale.
 
     Sensors send in turn. If the least recent gave way, it would always be the one that is needed next, so a
     random one does.
@@ -56,18 +77,22 @@ class MonitorCache:
 
     def __init__(self, models: ModelCache) -> None:
         self._models = models
-        self._open = RRCache[int, OpenMonitor](MOST_BYTES, getsizeof=attrgetter("memory"))
+        self._open = RRCache[int, OpenMonitor](MOST_BYTES, getsizeof=attrgetter("counted"))
 
-    def take(self, connection: Connection, sensor: Sensor) -> OpenMonitor:
-        (stored,) = _STATE.first(connection, {"sensor": sensor.id}) or (None,)
-        opened = self._open.pop(sensor.id, None)
-        if opened and opened.model_id == sensor.model_id and stored not in (None, opened.stored):
-            opened.monitor.restore(stored)  # Another server has scored it meanwhile.
-            opened.stored = stored
-        if opened is None or (opened.stored, opened.model_id) != (stored, sensor.model_id):
-            model = None if sensor.model_id is None else self._models.detector(sensor.model_id)
-            monitor = Monitor(model, stored, weights=model.codec.weights if model else None)
-            opened = OpenMonitor(monitor, stored, sensor.model_id)
+    def unknown_states(self, connection: Connection, some: Sequence[Sensor]) -> dict[int, bytes]:
+        """What `take` needs for these sensors."""
+        stale = [
+            each.id for each in some if not (it := self._open.get(each.id)) or it.revision != each.revision
+        ]
+        return dict(_STATES.all(connection, {"ids": stale})) if stale else {}
+
+    def take(self, connection: Connection, sensor: Sensor, states: Mapping[int, bytes]) -> OpenMonitor:
+        """It counts as stale until it is kept again."""
+        opened = self._open.get(sensor.id)
+        if opened is None or opened.revision != sensor.revision:
+            opened = self._refreshed(sensor, opened, states.get(sensor.id))
+        stored = opened.stored
+        opened.revision, opened.is_changed = None, stored is None
         opened.monitor.baseline_clips, opened.monitor.machine = sensor.baseline_clips, sensor.machine
         if stored is None and sensor.alarm_id is not None:
             _resume_alarm(connection, sensor, opened.monitor)
@@ -78,9 +103,30 @@ class MonitorCache:
     def __contains__(self, sensor_id: int) -> bool:
         return sensor_id in self._open
 
-    def keep(self, sensor_id: int, opened: OpenMonitor) -> None:
-        with suppress(ValueError):  # It alone is over the limit.
-            self._open[sensor_id] = opened
+    def keep(self, sensor: Sensor, opened: OpenMonitor) -> None:
+        """Once both are committed."""
+        opened.revision, opened.model_id, opened.model = (
+            sensor.revision,
+            sensor.model_id,
+            opened.monitor.model,
+        )
+        if (memory := opened.memory) != opened.counted or self._open.get(sensor.id) is not opened:
+            opened.counted = memory
+            self._open.pop(sensor.id, None)
+            with suppress(ValueError):  # It alone is over the limit.
+                self._open[sensor.id] = opened
+
+    def _refreshed(self, sensor: Sensor, opened: OpenMonitor | None, stored: bytes | None) -> OpenMonitor:
+        if opened is None or stored is None or opened.model_id != sensor.model_id:
+            model = None if sensor.model_id is None else self._models.detector(sensor.model_id)
+            monitor = Monitor(model, stored, weights=model.codec.weights if model else None)
+            return OpenMonitor(monitor, stored, model, sensor.model_id)
+        if opened.revision is None:  # What it was last fed was not committed.
+            opened.rewind(opened.model, stored)
+        elif stored != opened.stored:  # Another server has scored it meanwhile.
+            opened.monitor.restore(stored)
+        opened.stored = stored
+        return opened
 
     def _resume_learning(self, connection: Connection, sensor: Sensor, monitor: Monitor) -> None:
         """With the clips that schema 0001 had gathered, short of the one that would end learning."""
@@ -95,7 +141,7 @@ class MonitorCache:
 
 
 def drop_monitor(connection: Connection, sensor: Sensor) -> None:
-    connection.execute(delete(monitors).where(_OWN), {"sensor": sensor.id})
+    connection.execute(delete(monitors).where(monitors.c.sensor_id == sensor.id))
 
 
 def as_fed(clip: StoredClip) -> Clip:

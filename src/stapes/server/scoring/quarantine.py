@@ -34,7 +34,8 @@ class CurrentClipMarker:
     @contextmanager
     def holding(self, some: Sequence[StoredClip]) -> Iterator[None]:
         """The first clip stands for them all."""
-        sound = sum(clip.seconds for clip in some if not _has_fixed_cost(clip.codec))
+        costly = {codec for codec in {clip.codec for clip in some} if not _has_fixed_cost(codec)}
+        sound = sum(clip.seconds for clip in some if clip.codec in costly) if costly else 0
         self._shown[1] = time.monotonic() + _TIMES_ITS_LENGTH * sound
         self._shown[0] = some[0].id
         try:

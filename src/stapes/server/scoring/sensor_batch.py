@@ -1,35 +1,23 @@
-"""A batch of one sensor's clips: first all reading and computing, then all writing."""
+"""A batch of one sensor's clips: the steps that `SensorGroup` does not take for many sensors at once."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from sqlalchemy import Connection, bindparam, text
+from sqlalchemy import Connection
 
 from stapes.errors import StapesError
-from stapes.server.db.clip_rows import (
-    MOST_CLIPS,
-    SELECTION,
-    SOUNDLESS,
-    Finding,
-    StoredClip,
-    one_batch,
-    save_findings,
-)
-from stapes.server.db.prepared import Prepared
-from stapes.server.db.rollups import roll_up
-from stapes.server.db.schema import clips
+from stapes.server.db.clip_rows import SOUNDLESS, Finding, StoredClip
 from stapes.server.db.verdicts import ClipVerdict
 from stapes.server.fleet import rescoring
-from stapes.server.fleet.sensor import Sensor, save
+from stapes.server.fleet.sensor import Sensor
 from stapes.server.ingest.set_aside import HARMFUL
 from stapes.server.places.place_sums import sum_places
 from stapes.server.scoring import alarms, inference, naming
 from stapes.server.scoring.corrected import apply_corrections
-from stapes.server.scoring.feeding import Fed, feed
+from stapes.server.scoring.feeding import Fed, feed, may_share
 from stapes.server.scoring.model_store import (
     ModelCache,
     common_classifier,
-    delete_revisions,
     store_model,
     store_revised,
 )
@@ -37,13 +25,7 @@ from stapes.server.scoring.monitors import MonitorCache, OpenMonitor
 from stapes.server.survey.limits import check_limits
 from stapes.server.survey.summing import quarter_of, resum
 from stapes.server.text import printable
-from stapes.tasks.detect.model import Model
 from stapes.tasks.monitor import Alarm, Event
-
-# A flag on each clip, not a position: ids need not commit in order.
-_PENDING = Prepared(
-    SELECTION.where(text("pending"), clips.c.sensor_id == bindparam("sensor")).order_by(clips.c.id)
-)
 
 
 class SensorBatch:
@@ -52,34 +34,34 @@ class SensorBatch:
     ) -> None:
         self.connection, self.cache, self.monitors, self.sensor = connection, cache, monitors, sensor
         self.scored: list[StoredClip] = []
-        self.is_full = False
-        """Whether more new clips may wait than it has taken."""
+        self.opened: OpenMonitor | None = None
+        self.shared: Sequence[StoredClip] = ()
+        """The clips that wait to be fed together with other sensors'."""
+        self.model_before = sensor.model_id
         self._surveyed: list[StoredClip] = []
-        self._opened: OpenMonitor | None = None
         self._fed: Fed = []
-        self._model_before, self._newest_before = sensor.model_id, sensor.clip_time
+        self._newest_before = sensor.clip_time
 
-    def score_pending(self) -> None:
-        sensor = self.sensor
-        rows = _PENDING.all(self.connection, {"sensor": sensor.id})
-        new = one_batch(self.connection, rows)
+    def begin(self, new: list[StoredClip], states: Mapping[int, bytes]) -> None:
+        """All that may take long. `states` are as for `MonitorCache.take`."""
+        self.scored = new
         for clip in new:
-            clip.found = Finding() if clip.packet else Finding(ClipVerdict.REFUSED, HARMFUL)
+            if clip.before or not clip.packet:
+                clip.found = Finding() if clip.packet else Finding(ClipVerdict.REFUSED, HARMFUL)
         whole = [clip for clip in new if clip.packet]
         self._name(whole)
-        if monitored := [clip for clip in whole if self._is_monitored(clip)]:
-            self._monitor(monitored)
-        for clip in new:
-            found = clip.found
-            if found.verdict is None and inference.measure(self.cache, clip) is not None:
-                found.verdict, found.reason = ClipVerdict.WAITING, "the server has no classifier"
-                if clip.codec == "digest":
-                    found.verdict = ClipVerdict.HEARD
-                    found.reason = "a digest holds too little to name a sound"
-            self._survey(clip)
-            sensor.count_clip(clip)
-        self.scored = new
-        self.is_full = len(new) < len(rows) or len(rows) == MOST_CLIPS
+        if monitored := self._monitored(whole):
+            self._monitor(monitored, states)
+        if not self.shared:
+            self._count()
+
+    def finish(self, fed: Fed | Exception) -> None:
+        """With what came of the `shared` clips."""
+        assert self.opened
+        self._fed = (
+            feed(self.cache, self.sensor, self.opened, self.shared) if isinstance(fed, Exception) else fed
+        )
+        self._count()
 
     def rescore(self) -> None:
         sensor = self.sensor
@@ -111,45 +93,47 @@ class SensorBatch:
         self.scored = [clip for clip in old if progress.everything or clip.found != clip.before]
 
     def write(self) -> None:
+        """What follows from the findings, once they are saved."""
         connection, sensor = self.connection, self.sensor
-        if self._opened:
-            self._store_models(self._opened.monitor.model)
-        if self.scored:
-            save_findings(connection, self.scored)
-            roll_up(connection, sensor.id, self.scored)
         if sensor.kind == "phone":
             sum_places(connection, sensor.id, self.scored)
         if self._surveyed:
             changed = resum(connection, sensor.id, ((clip.time, clip.seconds) for clip in self._surveyed))
             ended = [quarter_of(self._newest_before)] if self._newest_before else []
             check_limits(connection, sensor, ended + changed, time.time())
-        if self._opened:
-            self._record_alarms(self._opened.monitor.alarm)
-            self._opened.save(connection, sensor)
-        save(connection, sensor)
-        if sensor.model_id != self._model_before:
-            delete_revisions(connection, sensor.id, sensor.model_id)
+        if self.opened:
+            self._record_alarms(self.opened.monitor.alarm)
 
-    def keep_open(self) -> None:
-        """Once it is committed."""
-        if opened := self._opened:
-            self.monitors.keep(self.sensor.id, opened)
-
-    def _monitor(self, some: Sequence[StoredClip]) -> None:
+    def _monitor(self, some: Sequence[StoredClip], states: Mapping[int, bytes]) -> None:
         try:
-            self._opened = self.monitors.take(self.connection, self.sensor)
+            self.opened = self.monitors.take(self.connection, self.sensor, states)
         except StapesError as error:  # Such as a model that needs a package which this server lacks.
             for clip in some:
                 clip.found.verdict, clip.found.reason = ClipVerdict.REFUSED, printable(error)
                 clip.found.severity = self.sensor.severity
+            return
+        if may_share(self.cache, self.opened, some):
+            self.shared = some
         else:
-            self._fed = feed(self.cache, self.sensor, self._opened, some)
+            self._fed = feed(self.cache, self.sensor, self.opened, some)
 
-    def _store_models(self, last: Model | None) -> None:
+    def _count(self) -> None:
+        for clip in self.scored:
+            found = clip.found
+            if found.verdict is None and inference.measure(self.cache, clip) is not None:
+                found.verdict, found.reason = ClipVerdict.WAITING, "the server has no classifier"
+                if clip.codec == "digest":
+                    found.verdict = ClipVerdict.HEARD
+                    found.reason = "a digest holds too little to name a sound"
+            self._survey(clip)
+            self.sensor.count_clip(clip)
+
+    def store_models(self) -> None:
         """Each first baseline and the last model, and for each clip the latest of those before it."""
         connection, sensor = self.connection, self.sensor
+        last = self.opened and self.opened.monitor.model
         for clip, reading in self._fed:
-            if clip.found.verdict == ClipVerdict.LEARNING:
+            if reading.verdict == "learning":
                 sensor.revise_model(None)
             clip.found.model_id = sensor.model_id
             if reading.model and sensor.model_id is None:
@@ -160,10 +144,12 @@ class SensorBatch:
                 sensor.revise_model(store_revised(connection, reading.model, sensor.id, sensor.model_id))
 
     def _record_alarms(self, last: Alarm | None) -> None:
+        events = [(event, clip) for clip, reading in self._fed for event in reading.events]
+        if not events and not last:
+            return
         earliest = min(clip.time for clip in self.scored)
-        for clip, reading in self._fed:
-            for event in reading.events:
-                alarms.record(self.connection, self.sensor, event, clip, earliest)
+        for event, clip in events:
+            alarms.record(self.connection, self.sensor, event, clip, earliest)
         if last and alarms.is_danger_untold(self.connection, self.sensor, last):
             escalation = Event("escalated", last.text, last)
             alarms.record(self.connection, self.sensor, escalation, self.scored[-1], earliest)
@@ -188,8 +174,9 @@ class SensorBatch:
         if found.laeq is not None and task != "detect" and (task == "classify" or found.label is not None):
             self._surveyed.append(clip)
 
-    def _is_monitored(self, clip: StoredClip) -> bool:
+    def _monitored(self, some: Sequence[StoredClip]) -> list[StoredClip]:
         """A street has no baseline, so a sensor whose sounds are named learns none unless it has a shaft."""
-        if self.sensor.task == "classify" or clip.codec == "tags":
-            return False
-        return self.sensor.model_id is not None or self.sensor.rpm is not None or clip.found.label is None
+        if self.sensor.task == "classify":
+            return []
+        is_machine = self.sensor.model_id is not None or self.sensor.rpm is not None
+        return [clip for clip in some if clip.codec != "tags" and (is_machine or clip.found.label is None)]
