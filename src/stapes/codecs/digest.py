@@ -62,6 +62,7 @@ _UNKNOWN = 63
 _REACHES = np.array([1, 2, 4, np.inf])  # What each value of `harmonics` stands for.
 _VERSIONS = {header("digest", version): version for version in (1, 2)}
 _READ = np.dtype([*FIELDS.descr, ("header", "S4")])
+_WHOLE = slice(20, 24)  # The bytes of that field.
 _BOUNDS = np.append(np.arange(_UNKNOWN), np.inf)  # What each value of `rest` stands for.
 # Steps are 2 ** plane or twice that, and rounding errs by a step over the root of 12.
 _PRECISIONS = np.array([2 ** (plane + 0.5) / _UNITS_PER_DB / math.sqrt(12) for plane in range(16)])
@@ -174,6 +175,11 @@ def entropy_decoded(packet: bytes) -> bytes:
     return decoded + packet[:1] + b"\0\0\0"
 
 
+def is_whole(fields: bytes) -> bool:
+    """Whether the packet of these ended before its budget did."""
+    return any(fields[_WHOLE])
+
+
 def read_fields(packet: bytes) -> np.void:
     fields: np.void = np.frombuffer(entropy_decoded(packet), FIELDS, count=1)[0]
     return fields
@@ -242,7 +248,7 @@ class DigestCodec(Codec):
     @classmethod
     def value_of(cls, body: bytes) -> int:
         """A digest that ended before its budget did is as good as one of the largest size."""
-        return MAX_BYTES if read_fields(body)["whole"] else len(body)
+        return MAX_BYTES if is_whole(entropy_decoded(body)) else len(body)
 
     @classmethod
     def description_of(cls, body: bytes) -> str:

@@ -1,6 +1,7 @@
 """Many digests as arrays with a row a clip, so that one NumPy call serves them all."""
 
-from collections.abc import Sequence
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self, overload
 
@@ -58,6 +59,16 @@ class LineBatch(NamedTuple):
         )
 
 
+class Batchable(Sequence[Digest]):
+    """Digests that are quicker to get all at once than one by one."""
+
+    @abstractmethod
+    def batch(self) -> "DigestBatch": ...
+
+    def __iter__(self) -> Iterator[Digest]:
+        return iter(self.batch())
+
+
 @dataclass(eq=False, slots=True)
 class DigestBatch(Sequence[Digest]):
     """The fields of `Digest`. An index gives one of those, and a slice or an array of indices a batch."""
@@ -76,6 +87,8 @@ class DigestBatch(Sequence[Digest]):
     def of(cls, clips: Sequence[Digest]) -> "DigestBatch":
         if isinstance(clips, DigestBatch):
             return clips
+        if isinstance(clips, Batchable):
+            return clips.batch()
         clips = list(clips)
         return cls(
             np.array([clip.level for clip in clips]),

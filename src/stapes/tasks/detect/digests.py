@@ -1,12 +1,12 @@
 """Healthy clips as a model keeps them: digest packets, decoded only when they are needed."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from statistics import median_high
 from typing import overload
 
 from stapes.codecs.base import Codec
 from stapes.codecs.digest import MAX_BYTES, DigestCodec, dequantised, entropy_decoded
-from stapes.signal.digest_batch import DigestBatch
+from stapes.signal.digest_batch import Batchable, DigestBatch
 from stapes.signal.rungs import Digest
 
 DIGESTS = DigestCodec(MAX_BYTES)
@@ -39,7 +39,7 @@ def decode_digests(packets: Iterable[bytes], size: int = MAX_BYTES) -> DigestBat
     return dequantised([entropy_decoded(packet[:size]) for packet in packets])
 
 
-class Decoded(Sequence[Digest]):
+class Decoded(Batchable):
     """Digest packets as they are at one size. A decoded digest takes thirty times the memory."""
 
     def __init__(self, packets: Sequence[bytes], size: int) -> None:
@@ -47,9 +47,6 @@ class Decoded(Sequence[Digest]):
 
     def __len__(self) -> int:
         return len(self._packets)
-
-    def __iter__(self) -> Iterator[Digest]:
-        return iter(self.batch())
 
     def batch(self) -> DigestBatch:
         return decode_digests(self._packets, self._size)

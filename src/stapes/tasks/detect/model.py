@@ -2,36 +2,46 @@
 
 import copy
 import os
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, Self
+
+import numpy as np
 
 from stapes.archive import Archive
 from stapes.codecs.adapt import Policy, adapt
 from stapes.codecs.base import Codec
-from stapes.codecs.digest import MAX_BYTES, MIN_BYTES, entropy_decoded
+from stapes.codecs.digest import (
+    MAX_BYTES,
+    MIN_BYTES,
+    DigestCodec,
+    dequantised,
+    entropy_decoded,
+    is_digest,
+    is_whole,
+)
 from stapes.errors import ModelError, SettingError, StapesError
+from stapes.signal.digest_batch import DigestBatch
 from stapes.signal.rungs import DEAD_DB, Digest
 from stapes.tasks.detect.base import StoredDetector
 from stapes.tasks.detect.conditions import SILENT, Conditions
 from stapes.tasks.detect.digests import (
     Decoded,
     common_size,
-    decode_digest,
     digest_packet,
-    digest_size,
     reaching,
 )
-from stapes.tasks.detect.nearest.calibration import Calibration
-from stapes.tasks.detect.nearest.detector import NearestDetector, calibrated, thinned
+from stapes.tasks.detect.nearest.calibration import Calibration, combined
+from stapes.tasks.detect.nearest.detector import NearestDetector, calibrated, thinned, view_scores
 from stapes.tasks.detect.nearest.explanation import Change, find_changes
 from stapes.tasks.detect.threshold import threshold
 from stapes.tasks.diagnose import Machine, diagnose
 
 KIND = "detector"
+CLIPS_AT_ONCE = 512
+"""More in one call gain nothing, since their arrays no longer fit the processor's cache."""
 _SIZES_KEPT = 10
 _CLIP_BYTES = 56  # Beside its packet: a `bytes` object, a place in a list and a held-out score.
 
@@ -45,37 +55,39 @@ class Mark:
     clips: tuple[bytes, ...] = field(repr=False)
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)  # A frozen one takes five times as long to make.
 class Judgement:
     state: Literal["healthy", "anomaly", "silent"]
     score: float
     """Higher is worse."""
     threshold: float
     """The score above which a clip is an anomaly, for a packet of this size."""
-    digest: Digest = field(repr=False, compare=False)
-    """The clip as it was compared."""
     size: int = field(repr=False)
-    """The size of digest, in bytes, at which it was."""
+    """The size of digest, in bytes, at which the clip was compared."""
     packet: bytes = field(repr=False, compare=False)
     """That digest's packet."""
     fields: bytes = field(repr=False, compare=False)
     """The same, entropy-decoded."""
+    level: float = field(repr=False, compare=False)
+    """The clip's power, in dB."""
+    seconds: float = field(repr=False, compare=False)
+    bandwidth: float = field(repr=False, compare=False)
+    batch: DigestBatch = field(repr=False, compare=False)
+    """The clips that were judged in one call with it."""
+    row: int = field(repr=False, compare=False)
+    """Its place among them."""
 
     @property
     def anomaly(self) -> bool:
         return self.state == "anomaly"
 
-    @property
-    def level(self) -> float:
-        """The clip's power, in dB."""
-        return self.digest.level
-
-    @property
-    def seconds(self) -> float:
-        return self.digest.seconds
+    @cached_property
+    def digest(self) -> Digest:
+        """The clip as it was compared."""
+        return self.batch[self.row]
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)
 class Verdict(Judgement):
     """A judgement with its reasons."""
 
@@ -93,11 +105,8 @@ class Verdict(Judgement):
         return f"{text}. Diagnosis: {self.diagnosis} ({self.evidence})" if self.diagnosis else text
 
 
-class _Clip(NamedTuple):
-    digest: Digest
-    size: int
-    packet: bytes
-    network_score: float | None
+_Clip = tuple[int, bytes, bytes, bytes]
+"""A packet's index, the packet in the model's codec, the digest to compare, and that one's fields."""
 
 
 class Model:
@@ -143,7 +152,7 @@ class Model:
     def detector_name(self) -> str:
         return (self.network or NearestDetector).name
 
-    @property
+    @cached_property
     def memory(self) -> int:
         """About how many bytes it takes now. Each size of digest that it has judged adds a detector."""
         clips = sum(map(len, [self.healthy, self.added, self.widened, *(mark.clips for mark in self.marks)]))
@@ -164,7 +173,9 @@ class Model:
 
     def check(self, packet: bytes, machine: Machine | None = None) -> Verdict:
         """With a description of the machine, an anomaly's verdict names the faulty part where it can."""
-        (judged,) = self._judged([self._clip(packet)])
+        (judged,) = self.judge([packet])
+        if isinstance(judged, StapesError):
+            raise judged
         clip, nearest = judged.digest, self.nearest(judged.size)
         explanation, changes = "", tuple[Change, ...]()
         if judged.state == "silent":
@@ -176,28 +187,19 @@ class Model:
             )
             explanation = SILENT + detail
         elif judged.anomaly:
-            scores = {view: float(score) for view, (score,) in nearest.parts([clip]).items()}
+            scores = {view: float(score) for view, (score,) in nearest.parts(judged.batch).items()}
             changes = find_changes(nearest, clip, scores, threshold(nearest.held_out, self.false_alarms))
             explanation = "; ".join(map(str, changes))
-        verdict = Verdict(**vars(judged), explanation=explanation, changes=changes)
+        known = {each.name: getattr(judged, each.name) for each in fields(judged)}
+        verdict = Verdict(**known, explanation=explanation, changes=changes)
         if machine and judged.anomaly and (found := diagnose(machine, [clip], nearest.for_diagnosis)):
             return replace(verdict, diagnosis=found.part, evidence=found.evidence)
         return verdict
 
     def judge(self, packets: Sequence[bytes]) -> list[Judgement | StapesError]:
         """`check` for many packets at once, less the reasons. A bad packet gives its error instead."""
-        results: dict[int, Judgement | StapesError] = {}
-        by_size: dict[int, dict[int, _Clip]] = defaultdict(dict)
-        for index, packet in enumerate(packets):
-            try:
-                clip = self._clip(packet)
-            except StapesError as error:
-                results[index] = error
-            else:
-                by_size[clip.size][index] = clip
-        for clips in by_size.values():
-            results.update(zip(clips, self._judged(list(clips.values())), strict=True))
-        return [results[index] for index in range(len(packets))]
+        some = (packets[first : first + CLIPS_AT_ONCE] for first in range(0, len(packets), CLIPS_AT_ONCE))
+        return [result for each in some for result in judge_all([(self, each)])[0]]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         self.to_archive().save(Path(path))
@@ -221,11 +223,12 @@ class Model:
         model.widened = list(self.widened if widened is None else widened)
         model.marks = tuple(self.marks if marks is None else marks)
         model._by_size = {}
+        vars(model).pop("memory", None)
         return model
 
     def calibration(self, size: int) -> Calibration:
         if (found := self.calibrations.get(size)) is None:
-            healthy = list(Decoded(thinned(reaching(self.healthy, size)), size))
+            healthy = Decoded(thinned(reaching(self.healthy, size)), size)
             found = self.calibrations[size] = calibrated(healthy)
         return found
 
@@ -245,40 +248,69 @@ class Model:
             detector = NearestDetector(Decoded(packets, size), calibration, len(widened), [*map(len, states)])
             fitted = detector, threshold((self.network or detector).held_out, self.false_alarms)
             self._by_size = dict([*self._by_size.items(), (size, fitted)][-_SIZES_KEPT:])
+            vars(self).pop("memory", None)
         return fitted
 
-    def _clip(self, packet: bytes) -> _Clip:
-        packet = self.in_own_codec(packet)
-        summary, size = digest_packet(self.codec, packet), self.largest_size
-        if not size <= len(summary) <= MAX_BYTES:
-            size = min(digest_size(summary), size)
-        digest = decode_digest(summary, size)
-        if not self.conditions.is_silent(digest) and (mismatch := self.conditions.mismatch(digest)):
-            raise ModelError(f"the clip cannot be scored: {mismatch}")
-        if self.network is None:
-            return _Clip(digest, size, summary[:size], None)
-        score = self.network.score([self.network.hear(self.codec, packet)])[0]
-        return _Clip(digest, size, summary[:size], float(score))
-
-    def _judged(self, clips: Sequence[_Clip]) -> Iterator[Judgement]:
-        """The clips are of one size."""
-        nearest, limit = self._fitted(clips[0].size)
-        distances = nearest.score([clip.digest for clip in clips]).tolist()
-        for (digest, size, packet, network_score), distance in zip(clips, distances, strict=True):
-            score = distance if network_score is None else network_score
-            if self.conditions.is_silent(digest) or (score > limit and nearest.states.is_stopped(digest)):
-                yield Judgement("silent", score, limit, digest, size, packet, entropy_decoded(packet))
+    def _read(self, packets: Sequence[bytes], results: list[Any]) -> dict[int, list[_Clip]]:
+        """The packets by the size at which they are compared. Bad ones leave their errors in `results`."""
+        by_size: dict[int, list[_Clip]] = {}
+        largest, hears_digests = self.largest_size, type(self.codec) is DigestCodec
+        for index, packet in enumerate(packets):
+            own = summary = packet
+            try:
+                if not (hears_digests and is_digest(packet)):
+                    own = self.in_own_codec(packet)
+                    summary = digest_packet(self.codec, own)
+                if len(summary) <= MAX_BYTES:
+                    summary = summary[:largest]
+                decoded = entropy_decoded(summary)
+            except StapesError as error:
+                results[index] = error
             else:
-                yield Judgement(
-                    "healthy" if score <= limit else "anomaly",
-                    score,
-                    limit,
-                    digest,
-                    size,
-                    packet,
-                    entropy_decoded(packet),
-                )
+                size = len(summary) if len(summary) < largest and not is_whole(decoded) else largest
+                by_size.setdefault(size, []).append((index, own, summary, decoded))
+        return by_size
+
+    def _decided(self, clip: Judgement, packet: bytes, nearest: NearestDetector) -> Judgement | StapesError:
+        """Give its state to a clip that has the nearest detector's score."""
+        is_silent = self.conditions.is_silent(clip)
+        if not is_silent and (mismatch := self.conditions.mismatch(clip)):
+            return ModelError(f"the clip cannot be scored: {mismatch}")
+        if self.network is not None:
+            try:
+                clip.score = float(self.network.score([self.network.hear(self.codec, packet)])[0])
+            except StapesError as error:
+                return error
+        if is_silent or (clip.score > clip.threshold and nearest.states.is_stopped(clip.digest)):
+            clip.state = "silent"
+        elif clip.score <= clip.threshold:
+            clip.state = "healthy"
+        return clip
 
     def in_own_codec(self, packet: bytes) -> bytes:
         """The packet, with uncoded sound put through the model's codec. One that does not suit is refused."""
         return adapt(packet, self.codec, Policy.of_detector(self.codec))
+
+
+def judge_all(jobs: Sequence[tuple[Model, Sequence[bytes]]]) -> list[list[Judgement | StapesError]]:
+    """`Model.judge` for each model and its packets. The judgements share one batch."""
+    results: list[list[Any]] = [[None] * len(packets) for _, packets in jobs]
+    lots = [
+        (model, own, size, clips, *model._fitted(size))
+        for (model, packets), own in zip(jobs, results, strict=True)
+        for size, clips in model._read(packets, own).items()
+    ]
+    if not lots:
+        return results
+    *_, of_lots, detectors, _ = zip(*lots, strict=True)
+    batch = dequantised([clip[-1] for clips in of_lots for clip in clips])
+    scores = combined(view_scores(detectors, [*map(len, of_lots)], batch))
+    rows = enumerate(np.array([scores, batch.level, batch.seconds, batch.bandwidth]).T.tolist())
+    for model, own, size, clips, nearest, limit in lots:
+        for index, packet, summary, decoded in clips:
+            row, (score, level, seconds, bandwidth) = next(rows)
+            clip = Judgement(
+                "anomaly", score, limit, size, summary, decoded, level, seconds, bandwidth, batch, row
+            )
+            own[index] = model._decided(clip, packet, nearest)
+    return results

@@ -9,6 +9,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
+from stapes.signal.digest_batch import DigestBatch
 from stapes.signal.rungs import Digest
 from stapes.signal.statistics.digest import usable_bands
 from stapes.tasks.detect.spectra import bands_of, crest, grouped, median, scatter, spectra
@@ -42,13 +43,14 @@ class OperatingStates:
         lately: Sequence[Digest] = (),
     ) -> None:
         """`lately` is later healthy sound. A machine that has run in is quieter, and has not stopped."""
-        self.bands = min(usable_bands(clip.bandwidth) for clip in healthy)
-        self.precision = float(np.median([clip.precision for clip in healthy]))
-        rows, levels = spectra(healthy, self.bands), np.array([clip.level for clip in healthy])
+        first, *further = (DigestBatch.of(clips) for clips in (healthy, *marked))
+        self.bands = usable_bands(first.bandwidth.min())
+        self.precision = float(np.median(first.precision))
+        rows, levels = spectra(first, self.bands), first.level
         self.members = _split(grouped(rows), np.arange(len(rows)), _MOST_SPLITS)
         """For each of the baseline's states, the indices of its clips."""
         states = [(rows[members], levels[members]) for members in self.members]
-        states += [(spectra(clips, self.bands), np.array([c.level for c in clips])) for clips in marked]
+        states += [(spectra(clips, self.bands), clips.level) for clips in further]
         self.centres = np.array([median(rows) for rows, _ in states])
         self.levels = [float(median(levels)) for _, levels in states]
         self.deviations = _deviations([rows for rows, _ in states])
@@ -56,17 +58,15 @@ class OperatingStates:
         self.group_deviations = _deviations([grouped(rows) for rows, _ in states])
         self._running = list(zip(self.centres, self.levels, strict=True))
         if lately:
-            level = float(np.median([clip.level for clip in lately]))
+            level = float(np.median(DigestBatch.of(lately).level))
             self._running.append((median(spectra(lately, self.bands)), level))
         self._stopped_below = min(level for _, level in self._running) - _LEAST_DROP_DB
 
     def nearest(self, rows: Floats) -> Ints:
-        """The state of each row of `spectra`. Shape counts for more than loudness, which gain moves."""
+        """The state of each row of `spectra`."""
         if len(self.centres) == 1:
             return np.zeros(len(rows), np.intp)
-        apart = grouped(rows)[:, None] - self.group_centres
-        found: Ints = (apart.var(axis=2) + apart.mean(axis=2) ** 2 / 4).argmin(axis=1)
-        return found
+        return nearest_states(grouped(rows), self.group_centres[None])
 
     def is_stopped(self, clip: Digest, was_stopped: bool = False) -> bool:
         if clip.level > self._stopped_below:
@@ -75,6 +75,14 @@ class OperatingStates:
         return all(
             has_stopped(row, centre, level - clip.level, was_stopped) for centre, level in self._running
         )
+
+
+def nearest_states(groups: Floats, centres: Floats) -> Ints:
+    """`centres` is clips by states by groups. Shape counts for more than loudness, which gain moves."""
+    apart = groups[:, None] - centres
+    # In proportion to the variance plus a quarter of the squared mean.
+    found: Ints = (np.vecdot(apart, apart) - 0.75 * apart.sum(axis=2) ** 2 / apart.shape[2]).argmin(axis=1)
+    return found
 
 
 def has_stopped(clip: Floats, running: Floats, drop: float, was_stopped: bool = False) -> bool:

@@ -66,7 +66,7 @@ class Chart:
             axes.set_title(_TITLES[part])
             axes.grid(alpha=0.25)
             if isinstance(view, SpectrumView):
-                _draw_spectrum(axes, view, verdict)
+                _draw_spectrum(axes, view, verdict, detector)
             else:
                 _draw_lines(axes, view, verdict, detector)
             for change in verdict.changes:
@@ -95,11 +95,11 @@ def _badness(verdict: Verdict) -> tuple[bool, float]:
     return verdict.state != "silent", verdict.score - verdict.threshold
 
 
-def _draw_spectrum(axes: "Axes", view: SpectrumView, verdict: Verdict) -> None:
-    clip = verdict.digest
+def _draw_spectrum(axes: "Axes", view: SpectrumView, verdict: Verdict, detector: NearestDetector) -> None:
+    clip, healthy = verdict.digest, view.levels(detector.healthy)
     hertz = clip.grid.centres[: view.bands]
-    low, high = np.quantile(view.healthy, [0.05, 0.95], axis=0)
-    nearest = view.healthy[nearest_clips(view, clip)].mean(axis=0)
+    low, high = np.quantile(healthy, [0.05, 0.95], axis=0)
+    nearest = healthy[nearest_clips(view, clip, detector)].mean(axis=0)
     axes.fill_between(
         hertz, low, high, color=_COLOURS["healthy"], alpha=0.2, lw=0, label="90% of healthy clips"
     )

@@ -55,5 +55,6 @@ def scatter(rows: Floats) -> Floats:
 
 def crest(groups: Floats) -> Floats:
     """For `grouped` values: how far each group's loudest moments stand above those of plain noise."""
-    steady, transient = np.split(groups, 2, axis=-1)
+    half = groups.shape[-1] // 2
+    steady, transient = groups[..., :half], groups[..., half:]
     return np.maximum(transient - steady - _NOISE_CREST_DB, 0)

@@ -1,14 +1,16 @@
 """One machine's monitor: it takes clips in order, learns a baseline, and then keeps the severity."""
 
+from collections import deque
 from collections.abc import Iterable, Sequence
 from math import isfinite
 from numbers import Real
+from typing import NamedTuple
 
 from stapes.archive import Archive
 from stapes.codecs.container import Record
 from stapes.errors import ModelError, PacketError, SettingError, StapesError
 from stapes.tasks.detect.conditions import SILENT
-from stapes.tasks.detect.model import Mark, Model
+from stapes.tasks.detect.model import CLIPS_AT_ONCE, Mark, Model
 from stapes.tasks.detect.nearest.detector import MOST_CLIPS
 from stapes.tasks.diagnose import Machine
 from stapes.tasks.monitor.alarm import OpenAlarm
@@ -25,6 +27,7 @@ FEWEST_BASELINE_CLIPS = 20
 
 _BATCH = 128  # A new model makes the rest of a batch be judged again.
 _UNDATED_SECONDS = 10.0
+_NUMBERS = float, Real  # The abstract class alone is slow to check.
 
 
 class StaleError(ModelError):
@@ -98,18 +101,10 @@ class Monitor:
         """A reading for each clip. A packet that cannot be judged is `refused`, and changes nothing."""
         if isinstance(clips, bytes | Clip) or not isinstance(clips, Iterable):
             raise PacketError(f"feed takes many clips, such as a list, not {type(clips).__name__}")
-        given = [clip if isinstance(clip, Clip) else _as_clip(clip) for clip in clips]
-        if not all(
-            clip.time is None or (isinstance(clip.time, Real) and isfinite(clip.time)) for clip in given
-        ):
-            raise SettingError("a clip's time is a number of seconds, or None")
-        readings: list[Reading] = []
-        while (done := len(readings)) < len(given):
-            if self._tracker is None:
-                readings.append(self._stamped(self._learn_from(given[done])))
-            else:
-                readings += self._track(self._tracker, given[done : done + _BATCH])
-        return readings
+        (fed,) = feed_all([(self, [clip if isinstance(clip, Clip) else _as_clip(clip) for clip in clips])])
+        if isinstance(fed, Exception):
+            raise fed
+        return fed
 
     def mark_normal(self, revision: int | None = None) -> Mark:
         """Take the alarm's `markable` sound as healthy. The alarm stays open if it holds another change."""
@@ -174,23 +169,24 @@ class Monitor:
                 reading.events += (*state.notices.post("learning", text, time + DAY),)
         return reading
 
-    def _track(self, tracker: Tracker, clips: Sequence[Clip]) -> list[Reading]:
+    def _track(self, clips: Sequence[Clip], heard: Sequence[Heard | StapesError]) -> list[Reading]:
         """Up to the clip that brings a new model."""
-        baseline, readings = tracker.baseline, []
-        model, tracker.alarms.machine = baseline.model, self.machine
-        for clip, heard in zip(clips, hear(baseline, [clip.packet for clip in clips]), strict=True):
-            if isinstance(heard, Heard):
-                reading = self._take(tracker, clip, heard)
-            else:
-                reading = Reading("refused", str(heard))
+        tracker, readings = self._tracker, []
+        assert tracker is not None
+        baseline, tracker.alarms.machine = tracker.baseline, self.machine
+        model = baseline.model
+        for clip, each in zip(clips, heard, strict=True):
+            reading = (
+                self._take(tracker, clip, each) if isinstance(each, Heard) else Reading("refused", str(each))
+            )
             readings.append(self._stamped(reading))
-            if self.model is not model:
+            if baseline.model is not model or self._tracker is not tracker:
                 reading.model = self.model
                 break
         return readings
 
     def _take(self, tracker: Tracker, clip: Clip, heard: Heard) -> Reading:
-        judged, gap = heard.judged, self._advance(clip, heard.judged.digest.seconds)
+        judged, gap = heard.judged, self._advance(clip, heard.judged.seconds)
         if is_stopped := tracker.is_stopped(judged):
             tracker.take_stop(judged, gap)
             reading = Reading("silent", SILENT, judged.level)
@@ -220,15 +216,66 @@ class Monitor:
         return least if before is None else max(least, abs(time - before))
 
 
+class _Turn(NamedTuple):
+    feed: "_Feed"
+    model: Model
+    clips: Sequence[Clip]
+
+
+class _Feed:
+    """One monitor's part in `feed_all`."""
+
+    def __init__(self, monitor: Monitor, clips: Sequence[Clip]) -> None:
+        self.monitor, self.clips = monitor, clips
+        self.readings: list[Reading] = []
+        self.error: Exception | None = None
+        for clip in clips:
+            if clip.time is not None and not (isinstance(clip.time, _NUMBERS) and isfinite(clip.time)):
+                self.error = SettingError("a clip's time is a number of seconds, or None")
+
+    def next_turn(self) -> _Turn | None:
+        """The next clips to be heard, if any. Until the monitor has a model, it learns from them."""
+        monitor = self.monitor
+        while self.error is None and (done := len(self.readings)) < len(self.clips):
+            if model := monitor.model:
+                return _Turn(self, model, self.clips[done : done + _BATCH])
+            try:
+                self.readings.append(monitor._stamped(monitor._learn_from(self.clips[done])))
+            except Exception as error:
+                self.error = error
+        return None
+
+
+def _take_turns(turns: Sequence[_Turn]) -> None:
+    try:
+        heard = hear([(model, [clip.packet for clip in clips]) for _, model, clips in turns])
+    except Exception as error:
+        if len(turns) == 1:
+            turns[0].feed.error = error
+        else:  # Nothing tells whose fault it was, and hearing changes nothing.
+            for turn in turns:
+                _take_turns([turn])
+        return
+    for (feed, _, clips), own in zip(turns, heard, strict=True):
+        try:
+            feed.readings += feed.monitor._track(clips, own)
+        except Exception as error:
+            feed.error = error
+
+
 def feed_all(feeds: Sequence[tuple[Monitor, Sequence[Clip]]]) -> list[list[Reading] | Exception]:
     """What `Monitor.feed` gives for each monitor and its clips. No monitor may be named twice.
 
     One that raises gives its exception instead, and affects no other. It may have taken some of its clips.
     """
-    results: list[list[Reading] | Exception] = []
-    for monitor, clips in feeds:
-        try:
-            results.append(monitor.feed(clips))
-        except Exception as error:
-            results.append(error)
-    return results
+    all_feeds = [_Feed(monitor, clips) for monitor, clips in feeds]
+    waiting = deque(all_feeds)
+    while waiting:
+        turns, count = [], 0
+        while waiting and count < CLIPS_AT_ONCE:
+            if turn := waiting.popleft().next_turn():
+                turns.append(turn)
+                count += len(turn.clips)
+        _take_turns(turns)
+        waiting += [feed for feed, _, _ in turns if len(feed.readings) < len(feed.clips)]
+    return [feed.readings if feed.error is None else feed.error for feed in all_feeds]

@@ -4,14 +4,13 @@ docs/methods/detector.md gives the method and its reasons.
 """
 
 import math
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stapes.signal.rungs import Digest
+from stapes.signal.digest_batch import DigestBatch
 from stapes.tasks.detect.nearest.views import VIEWS, View
 from stapes.util.arrays import Floats, Ints
 
@@ -43,7 +42,7 @@ class Scale(NamedTuple):
     allowance: float
 
     @classmethod
-    def of(cls, view: View, log_distances: Floats) -> Self:
+    def of(cls, view: type[View], log_distances: Floats) -> Self:
         usual = float(np.median(log_distances))
         # Only the upper half counts: it is a view's far tail that raises false alarms.
         spread = float(np.sqrt(2 * np.mean(np.maximum(log_distances - usual, 0) ** 2)))
@@ -63,12 +62,11 @@ class Calibration:
     """The clips that lie so far from all others that they have no say in the threshold."""
 
     @classmethod
-    def of(cls, healthy: Sequence[Digest]) -> Self:
+    def of(cls, healthy: DigestBatch) -> Self:
         references = _references(healthy)
         scales, held_out, strays = {}, [], set[int]()
-        for name, make_view in VIEWS.items():
-            view = make_view([healthy[index] for index in references])
-            distances = _held_out_distances(view, make_view, healthy, references)
+        for name, view in VIEWS.items():
+            distances = _held_out_distances(name, healthy, references)
             log_distances, far = _tamed(view, np.log(distances))
             strays.update(far.tolist())
             scales[name] = Scale.of(view, log_distances)
@@ -76,12 +74,12 @@ class Calibration:
         return cls(references, scales, np.maximum(combined(held_out), _LEAST_THRESHOLD), frozenset(strays))
 
 
-def _references(healthy: Sequence[Digest]) -> Ints:
+def _references(healthy: DigestBatch) -> Ints:
     """Most are spread evenly over time. The others lie farthest from those, so that no rare state is lost."""
     if len(healthy) <= MOST_REFERENCES:
         return np.arange(len(healthy))
     chosen = np.linspace(0, len(healthy) - 1, MOST_REFERENCES * 3 // 4).round().astype(np.intp).tolist()
-    rows = np.array([np.concatenate([clip.steady, clip.transient[::4]]) for clip in healthy], np.float32)
+    rows = np.hstack([healthy.steady, healthy.transient[:, ::4]], dtype=np.float32)
     apart = np.full(len(rows), np.inf)
     for count in range(MOST_REFERENCES):
         if count == len(chosen):
@@ -90,15 +88,14 @@ def _references(healthy: Sequence[Digest]) -> Ints:
     return np.unique(chosen)
 
 
-def _held_out_distances(
-    view: View, make_view: Callable[[Sequence[Digest]], View], healthy: Sequence[Digest], references: Ints
-) -> Floats:
+def _held_out_distances(part: str, healthy: DigestBatch, references: Ints) -> Floats:
     """Each clip's distance to the nearest reference in another block of time, as later sound will be."""
-    held_out = []
+    held_out, fit = [], VIEWS[part].fit
+    (view,) = fit(part, healthy[references])
     for block in np.array_split(np.arange(len(healthy)), _BLOCKS):
         clips = healthy[block[0] : block[-1] + 1]
         within = (references >= block[0]) & (references <= block[-1])
-        outside = make_view([healthy[index] for index in references[~within]]).distances(clips).min(axis=1)
+        outside = fit(part, healthy[references[~within]])[0].distances(clips).min(axis=1)
         if within.sum() > _STATE_CLIPS:
             # Clips that are close together and far from all other blocks are an operating state that was
             # heard only then. The gap to it is no drift, and would lift the threshold above every fault.
@@ -108,7 +105,7 @@ def _held_out_distances(
     return np.concatenate(held_out)
 
 
-def _tamed(view: View, log_distances: Floats) -> tuple[Floats, Ints]:
+def _tamed(view: type[View], log_distances: Floats) -> tuple[Floats, Ints]:
     """The distances with those cut back that no healthy scatter explains, and the clips that are strays.
 
     A slammed door must hide no fault. But what happens often is part of the site's sound, and counts.

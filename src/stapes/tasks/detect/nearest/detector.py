@@ -4,9 +4,10 @@ docs/methods/detector.md gives the method and its reasons.
 """
 
 import math
-from collections.abc import Sequence
-from itertools import accumulate, pairwise
-from typing import Self, TypeVar
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import accumulate, chain, pairwise
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -14,11 +15,12 @@ from stapes.codecs.base import Codec
 from stapes.codecs.digest import aligned
 from stapes.errors import ModelError
 from stapes.nn.training import Training
+from stapes.signal.digest_batch import DigestBatch
 from stapes.signal.rungs import Digest
 from stapes.signal.statistics.digest import as_digest
 from stapes.tasks.detect.base import Detector
 from stapes.tasks.detect.nearest.calibration import Calibration, Scale, combined
-from stapes.tasks.detect.nearest.views import VIEWS, LinesView, SpectrumView
+from stapes.tasks.detect.nearest.views import MOST_PAIRS, VIEWS, LinesView, Spans, SpectrumView, View
 from stapes.tasks.detect.operating_states import OperatingStates
 from stapes.tasks.detect.threshold import threshold
 from stapes.tasks.diagnose import HealthyClips
@@ -31,7 +33,6 @@ MOST_CLIPS = 2_000
 _PRIOR_CLIPS = 20
 _MOST_REACH = 1.25  # Enough to make up for a state's few clips, and too little to hide a fault.
 _LATELY = 8
-_BATCH = 256
 _OTHER_BYTES = 12_000
 
 Item = TypeVar("Item")
@@ -45,7 +46,24 @@ def thinned(clips: Sequence[Item]) -> list[Item]:
 def calibrated(healthy: Sequence[Digest]) -> Calibration:
     if len(healthy) < FEWEST_CLIPS:
         raise ModelError(f"learning needs at least {FEWEST_CLIPS} healthy clips, not {len(healthy)}")
-    return Calibration.of(healthy)
+    return Calibration.of(DigestBatch.of(healthy))
+
+
+class _Group(NamedTuple):
+    """Healthy clips that share a measure: the baseline's, or those of one further state."""
+
+    views: tuple[View, ...]
+    reaches: tuple[float, ...]
+    """By these the distances in each view are divided."""
+    width: int
+    """How many clips it has."""
+
+
+class _Piece(NamedTuple):
+    """Some clips, and a group to compare them with."""
+
+    group: _Group
+    clips: range
 
 
 class NearestDetector(Detector[Digest]):
@@ -64,27 +82,26 @@ class NearestDetector(Detector[Digest]):
         """
         self.healthy, self.calibration, self.held_out = healthy, calibration, calibration.held_out
         self.for_diagnosis = HealthyClips(healthy)
-        clips = list(healthy)
-        spans = list(pairwise(accumulate([0, len(calibration.references), widened, *states])))
-        references, later, *further = (clips[first:end] for first, end in spans)
-        self.views = {name: make_view(references) for name, make_view in VIEWS.items()}
-        self.states = OperatingStates(references, further, later[-_LATELY:])
-        self.quietest = min(clip.level for clip in clips)
-        self._foldings = {clip.impacts.folded for clip in clips}
-        self._seconds = float(np.median([digest.seconds for digest in references]))
-        self._scale = Scale(*np.array(list(calibration.scales.values())).T[..., None])
-        self._reaches = {name: np.ones(len(clips)) for name in self.views if further}
-        for name, view in self.views.items():
-            if later:
-                view.include(later)
-            for state, (first, end) in zip(further, spans[2:], strict=True):
-                most = _MOST_REACH if isinstance(view, SpectrumView) else np.inf
-                (view.include_state if isinstance(view, SpectrumView) else view.include)(state)
-                among = view.distances(state)[:, first:end]
-                self._reaches[name][first:end] = min(most, _reach(among, calibration.scales[name]))
-            if isinstance(view, LinesView):
-                view.close()
-        self.memory = sum(view.memory for view in self.views.values()) + _OTHER_BYTES
+        clips, scales = DigestBatch.of(healthy), calibration.scales
+        ends = [*accumulate([len(calibration.references), widened, *states])]
+        references, groups = clips[: ends[0]], [clips[a:b] for a, b in pairwise([0, *ends[1:]])]
+        self.states = OperatingStates(references, groups[1:], clips[ends[0] : ends[1]][-_LATELY:])
+        self.quietest = float(clips.level.min())
+        self._folded = clips.impacts.folded
+        self._foldings = set(self._folded.tolist())
+        self._scaling = np.array(
+            [*zip(*scales.values(), strict=True), [np.median(references.seconds)] * len(VIEWS)]
+        )
+
+        first, *further = zip(
+            *(view.fit(name, references, groups) for name, view in VIEWS.items()), strict=True
+        )
+        self.views: dict[str, SpectrumView | LinesView] = dict(zip(VIEWS, first, strict=True))
+        self._groups = [_Group(first, (1.0,) * len(VIEWS), ends[1])]
+        for views, state in zip(further, groups[1:], strict=True):
+            reaches = map(_reach, views, [state] * len(views), scales.values())
+            self._groups.append(_Group(views, tuple(reaches), len(state)))
+        self.memory = sum(view.memory for group in self._groups for view in group.views) + _OTHER_BYTES
         """About how many bytes it takes, without the clips."""
 
     @classmethod
@@ -106,41 +123,90 @@ class NearestDetector(Detector[Digest]):
         return cls([kept[index] for index in calibration.references], calibration)
 
     def score(self, clips: Sequence[Digest]) -> Floats:
-        return combined(self._view_scores(clips))
+        return combined(view_scores([self], [len(clips)], DigestBatch.of(clips)))
 
     def threshold(self, false_alarms: float) -> float:
         return threshold(self.held_out, false_alarms)
 
     def parts(self, clips: Sequence[Digest]) -> dict[str, Floats]:
         """For each view, by how many standard deviations the log distance exceeds a healthy clip's."""
-        return dict(zip(self.views, self._view_scores(clips), strict=True))
+        return dict(zip(VIEWS, view_scores([self], [len(clips)], DigestBatch.of(clips)), strict=True))
 
-    def _view_scores(self, clips: Sequence[Digest]) -> Floats:
-        distances = np.empty((len(self.views), len(clips)))
-        for first in range(0, len(clips), _BATCH):
-            batch = [self._comparable(clip) for clip in clips[first : first + _BATCH]]
-            apart = np.array([view.distances(batch) for view in self.views.values()])
-            if self._reaches:
-                apart /= np.array(list(self._reaches.values()))[:, None]
-            np.minimum.reduce(apart, axis=2, out=distances[:, first : first + _BATCH])
-        # A shorter clip's statistics are noisier: at worst, their variance grows as its length shrinks.
-        distances /= [math.sqrt((1 + max(1, self._seconds / digest.seconds)) / 2) for digest in clips]
-        return self._scale.score(np.log(distances))
+    def distances(self, part: str, clips: Sequence[Digest]) -> Floats:
+        """Clips by `healthy` clips, in one view."""
+        view = list(VIEWS).index(part)
+        return np.hstack([group.views[view].distances(clips) for group in self._groups])
 
-    def _comparable(self, clip: Digest) -> Digest:
-        """The clip, aligned with the nearest healthy one if that is of the other format version."""
-        if self._foldings == {clip.impacts.folded}:
-            return clip
-        nearest = self.healthy[int(self.views["steady"].distances([clip]).argmin())]
-        return clip if nearest.impacts.folded == clip.impacts.folded else aligned(clip, nearest)
+    def _align(self, clips: DigestBatch) -> None:
+        """Align each clip, in place, with the nearest healthy one if that is of the other format version."""
+        nearest = self.distances("steady", clips).argmin(axis=1)
+        for index in np.flatnonzero(self._folded[nearest] != clips.impacts.folded).tolist():
+            clip = aligned(clips[index], self.healthy[nearest.item(index)])
+            clips.steady[index], clips.transient[index] = clip.steady, clip.transient
 
 
-def _reach(among_added: Floats, scale: Scale) -> float:
+def view_scores(detectors: Sequence[NearestDetector], counts: Sequence[int], clips: DigestBatch) -> Floats:
+    """Views by clips. Each detector scores the next `counts` clips, and none affects another's."""
+    pieces, given, folded = [], clips, clips.impacts.folded.tolist()
+    for detector, (first, end) in zip(detectors, pairwise(accumulate(counts, initial=0)), strict=True):
+        if first < end and len(detector._foldings.union(folded[first:end])) > 1:
+            if clips is given:
+                clips = replace(clips, steady=clips.steady.copy(), transient=clips.transient.copy())
+            detector._align(clips[first:end])
+        for group in detector._groups:
+            step = max(1, MOST_PAIRS // group.width)
+            for start in range(first, end, step):
+                pieces.append(_Piece(group, range(start, min(start + step, end))))
+
+    distances = np.full((len(VIEWS), len(clips)), np.inf)
+    for some in _packed(pieces):
+        _lower(distances, some, clips)
+    *scale, seconds = (
+        np.array([detector._scaling for detector in detectors]).transpose(1, 2, 0).repeat(counts, 2)
+    )
+    # A shorter clip's statistics are noisier: at worst, their variance grows as its length shrinks.
+    distances /= np.sqrt((1 + np.maximum(1, seconds / clips.seconds)) / 2)
+    return Scale(*scale).score(np.log(distances))
+
+
+def _packed(pieces: list[_Piece]) -> Iterator[list[_Piece]]:
+    """In lots that fit the cache. The widest group sets a lot's width, so like goes with like."""
+    lot: list[_Piece] = []
+    clips = 0
+    for piece in sorted(pieces, key=lambda piece: piece.group.width):
+        clips += len(piece.clips)
+        if lot and clips * piece.group.width > MOST_PAIRS:
+            yield lot
+            lot, clips = [], len(piece.clips)
+        lot.append(piece)
+    if lot:
+        yield lot
+
+
+def _lower(distances: Floats, pieces: Sequence[_Piece], clips: DigestBatch) -> None:
+    """Lower each clip's distances to those from the nearest healthy clip of its pieces."""
+    groups, ranges = zip(*pieces, strict=True)
+    views, reaches, widths = zip(*groups, strict=True)
+    spans, rows = Spans.of([*map(len, ranges)], max(widths)), np.fromiter(chain(*ranges), np.intp)
+    some, apart = clips[rows], np.empty((len(VIEWS), len(rows), spans.width))
+    for view, of_groups, out in zip(VIEWS.values(), zip(*views, strict=True), apart, strict=True):
+        out[:] = view.all_distances(of_groups, spans, some)
+    if min(widths) < spans.width:
+        apart[:, np.arange(spans.width) >= np.repeat(widths, spans.counts)[:, None]] = np.inf
+    nearest = apart.min(axis=2) / np.repeat(reaches, spans.counts, axis=0).T
+    for lowest, own in zip(distances, nearest, strict=True):
+        np.minimum.at(lowest, rows, own)
+
+
+def _reach(view: View, added: DigestBatch, scale: Scale) -> float:
     """How much more than the other clips the added ones scatter.
 
     A few clips lie far apart whatever their state, so their own scatter counts as they become many.
     """
-    if (count := len(among_added)) < 2:
+    if (count := len(added)) < 2:
         return 1.0
-    nearest = np.partition(among_added, 1, axis=1)[:, 1]  # The first is the clip itself.
-    return math.exp(max(0, np.median(np.log(nearest)) - scale.usual) * count / (count + _PRIOR_CLIPS))
+    nearest = np.partition(view.distances(added), 1, axis=1)[:, 1].astype(
+        float
+    )  # The first is the clip itself.
+    reach = math.exp(max(0, np.median(np.log(nearest)) - scale.usual) * count / (count + _PRIOR_CLIPS))
+    return min(reach, _MOST_REACH) if isinstance(view, SpectrumView) else reach

@@ -8,7 +8,7 @@ import numpy as np
 
 from stapes.signal.rungs import Digest, Lines
 from stapes.tasks.detect.nearest.detector import NearestDetector
-from stapes.tasks.detect.nearest.views import LinesView, SpectrumView, View
+from stapes.tasks.detect.nearest.views import LinesView, SpectrumView
 from stapes.util.arrays import Floats, Ints
 
 _NEAREST = 3
@@ -54,17 +54,17 @@ def find_changes(
     return tuple(changes.values())
 
 
-def nearest_clips(view: View, clip: Digest) -> Ints:
-    return np.argsort(view.distances([clip])[0], kind="stable")[:_NEAREST]
+def nearest_clips(view: SpectrumView | LinesView, clip: Digest, detector: NearestDetector) -> Ints:
+    return np.argsort(detector.distances(view.part, [clip])[0], kind="stable")[:_NEAREST]
 
 
 def nearest_lines(view: LinesView, clip: Digest, detector: NearestDetector) -> Lines:
-    lines: Lines = getattr(detector.healthy[int(nearest_clips(view, clip)[0])], view.part)
+    lines: Lines = getattr(detector.healthy[int(nearest_clips(view, clip, detector)[0])], view.part)
     return lines
 
 
 def _band_change(view: SpectrumView, clip: Digest, detector: NearestDetector) -> Change:
-    nearest = [detector.healthy[index] for index in nearest_clips(view, clip)]
+    nearest = [detector.healthy[index] for index in nearest_clips(view, clip, detector)]
     moved = view.levels([clip])[0] - view.levels(nearest).mean(axis=0)
     first, end = most_changed_run(moved / view.deviation)
     part: str = view.part
@@ -106,7 +106,7 @@ def most_changed_run(deviations: Floats) -> tuple[int, int]:
 
 def _line_change(view: LinesView, clip: Digest, detector: NearestDetector) -> Change | None:
     lines, healthy = getattr(clip, view.part), nearest_lines(view, clip, detector)
-    gained, lost = view.excess(lines, [healthy])[:, 0], view.excess(healthy, [lines])[:, 0]
+    gained, lost = view.excess(lines, healthy)
     if max(gained.max(initial=0), lost.max(initial=0)) <= 0:
         return None
     # A line that appears says more than the one that it replaces, unless that loss is much the larger.

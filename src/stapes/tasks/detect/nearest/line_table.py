@@ -6,77 +6,94 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from stapes.signal.rungs import Lines
+from stapes.signal.digest_batch import LineBatch
 from stapes.signal.statistics.impacts import ENVELOPE_RATE, mirrored
-from stapes.util.arrays import Floats, Ints
+from stapes.util.arrays import Bools, Floats, Ints
 
 # Two lines are the same one if they differ by up to a share of their frequency plus a knee in Hz.
 _MATCHING = {"tones": (0.01, 400.0), "impacts": (0.02, 25.0)}
 _CELLS = 640  # Each is half that share wide.
-_EVERY_ROW = np.arange(_CELLS)
-_NEAR = np.arange(-2, 3)[:, None]
-_ROUNDING_DB = 1.0
+_NEAR = np.arange(-2, 3)
 _HIGHEST_PROMINENCE_DB = 100.0
-_MOST_AT_ONCE = 1 << 18
 
 
 class LineTable(NamedTuple):
+    """Each array has a row a clip."""
+
     cells: Ints
-    """Where each line is: ranks by clips."""
+    """Where each line is."""
+    prominences: Floats
+    ceilings: Floats
+    """The most that a clip has, or may have left out, in each cell."""
+    folded: Bools
+
+    @classmethod
+    def of(cls, part: Literal["tones", "impacts"], lines: LineBatch) -> Self:
+        cells, prominences = _cells(part, lines.hertz), lines.prominence.astype(np.float32)
+        ceilings = np.empty((len(cells), _CELLS), np.float32)
+        ceilings[:] = np.minimum(lines.rest_below, _HIGHEST_PROMINENCE_DB)[:, None]
+        if cells.size:
+            clip, _ = listed = lines.listed.nonzero()
+            places, db = cells[listed], prominences[listed]
+            if lines.reach is not None:
+                hertz = lines.hertz[listed]
+                line, multiple = _harmonics(hertz, lines.reach[listed])
+                places, clip, db = _cells(part, mirrored(hertz[line] * multiple)), clip[line], db[line]
+            spread = (clip * _CELLS + places)[:, None] + _NEAR
+            np.maximum.at(ceilings.ravel(), spread.ravel(), db.repeat(len(_NEAR)))
+        return cls(cells, prominences, ceilings, lines.folded)
+
+
+class HealthyTable(NamedTuple):
+    """A `LineTable` with a column a clip, in less memory.
+
+    Most rows of its ceilings would repeat the one before, and packets hold whole decibels.
+    """
+
+    cells: Ints
     prominences: Floats
     ceilings: NDArray[Any]
-    """The most that a clip has, or may have left out: rows by clips."""
     rows: Ints
-    """Each cell's row."""
-    folded: NDArray[np.bool_]
+    """Each cell's row of `ceilings`."""
+    folded: Bools
     foldings: frozenset[bool]
 
     @classmethod
-    def of(cls, part: Literal["tones", "impacts"], clips: Sequence[Lines]) -> Self:
-        counts = [len(lines.hertz) for lines in clips]
-        cells = np.zeros((max(counts), len(clips)), np.intp)
-        prominences = np.zeros(cells.shape, np.float32)
-        ceilings = np.empty((_CELLS, len(clips)), np.float32)
-        ceilings[:] = [min(lines.rest_below, _HIGHEST_PROMINENCE_DB) for lines in clips]
-        if cells.size:
-            clip, rank = (np.arange(len(cells)) < np.array(counts)[:, None]).nonzero()
-            hertz = np.concatenate([lines.hertz for lines in clips])
-            prominences[rank, clip] = db = np.concatenate([each.prominence for each in clips], dtype="f4")
-            cells[rank, clip] = places = _cells(part, hertz)
-            if part == "impacts":
-                line, multiple = _harmonics(hertz, clips)
-                places, clip, db = _cells(part, mirrored(hertz[line] * multiple)), clip[line], db[line]
-            spread = (places + _NEAR) * len(clips) + clip
-            np.maximum.at(ceilings.ravel(), spread.T.ravel(), db.repeat(len(_NEAR)))
-        folded = [lines.folded for lines in clips]
-        return cls(cells, prominences, ceilings, _EVERY_ROW, np.array(folded), frozenset(folded))
-
-    def compacted(self) -> Self:
-        """The same in less memory: most rows repeat the one before, and packets hold whole decibels."""
-        differs = np.concatenate([[True], (self.ceilings[1:] != self.ceilings[:-1]).any(axis=1)])
-        ceilings = self.ceilings[differs]
+    def of(cls, table: LineTable) -> Self:
+        differs = np.concatenate([[True], (table.ceilings[:, 1:] != table.ceilings[:, :-1]).any(axis=0)])
+        ceilings = np.ascontiguousarray(table.ceilings.T[differs])
         whole = ceilings.astype(np.uint8)
-        rows = (differs.cumsum() - 1).astype(np.uint16)
-        return self._replace(ceilings=whole if (whole == ceilings).all() else ceilings, rows=rows)
+        return cls(
+            table.cells.T.copy(),
+            table.prominences.T.copy(),
+            whole if (whole == ceilings).all() else ceilings,
+            (differs.cumsum() - 1).astype(np.uint16),
+            table.folded.copy(),
+            frozenset(table.folded.tolist()),
+        )
 
-    def excess(self, others: "LineTable", ranks: slice = slice(None)) -> Floats:
-        """Ranks by clips by others: by how many dB a line exceeds what another clip allows at its place."""
-        allowed = others.ceilings.take(others.rows.take(self.cells[ranks]), axis=0)
-        if True in self.foldings and False in others.foldings:
+
+def excess(clips: LineTable, tables: Sequence[HealthyTable], spans: Sequence[slice], width: int) -> Floats:
+    """Clips by lines by healthy clips: the dB by which a line exceeds what the other clip allows there.
+
+    Each span of the clips is compared with its table. A clip's lines come first, then the healthy clip's.
+    """
+    own, foldings = clips.cells.shape[1], clips.folded.tolist()
+    found = np.zeros((len(foldings), own + max(len(table.cells) for table in tables), width), np.float32)
+    gained, lost = found[:, :own], found[:, own:]
+    for healthy, span in zip(tables, spans, strict=True) if found.size else ():
+        ranks, count = healthy.cells.shape
+        by_healthy = healthy.ceilings.take(healthy.rows.take(clips.cells[span]), axis=0)
+        by_clips = clips.ceilings[span].take(healthy.cells, axis=1)
+        if len(healthy.foldings.union(foldings[span])) > 1:
             # A folded line's prominence may be that of any multiple, and the other clip would list it there.
-            allowed = np.where(self.folded[:, None] & ~others.folded, others.ceilings.max(axis=0), allowed)
-        excess: Floats = self.prominences[ranks, :, None] - allowed
-        return excess
-
-    def squared_excess(self, others: "LineTable") -> Floats:
-        """Clips by others: the sum over a clip's lines of the squared excess that rounding cannot explain."""
-        total = np.zeros((len(self.folded), len(others.folded)), np.float32)
-        step = max(1, _MOST_AT_ONCE // total.size)
-        for first in range(0, len(self.cells), step):
-            excess = self.excess(others, slice(first, first + step))
-            excess -= _ROUNDING_DB
-            total += np.add.reduce(np.square(np.maximum(excess, 0, out=excess), out=excess))
-        return total
+            folded, highest = clips.folded[span, None, None], clips.ceilings[span].max(axis=1)
+            by_healthy = np.where(folded & ~healthy.folded, healthy.ceilings.max(axis=0), by_healthy)
+            by_clips = np.where(healthy.folded & ~folded, highest[:, None, None], by_clips)
+        gained[span, :, :count] = by_healthy
+        lost[span, :ranks, :count] = healthy.prominences - by_clips
+    np.subtract(clips.prominences[:, :, None], gained, out=gained)
+    return found
 
 
 def _cells(part: str, hertz: Floats) -> Ints:
@@ -85,9 +102,8 @@ def _cells(part: str, hertz: Floats) -> Ints:
     return cells
 
 
-def _harmonics(hertz: Floats, clips: Sequence[Lines]) -> tuple[Ints, Ints]:
+def _harmonics(hertz: Floats, reach: Floats) -> tuple[Ints, Ints]:
     """Every place that impact rates stand for, as a line's index and a multiple of its rate."""
-    reach = np.concatenate([np.ones(len(each.hertz)) if each.reach is None else each.reach for each in clips])
     counts = np.minimum(reach, ENVELOPE_RATE // hertz).astype(np.intp)
     line = np.arange(len(hertz)).repeat(counts)
     return line, 1 + np.arange(len(line)) - (counts.cumsum() - counts)[line]

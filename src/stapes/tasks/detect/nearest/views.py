@@ -4,16 +4,21 @@ A view is fitted on healthy digests, and gives the distance from each of some di
 No distance is zero: changes too small to matter all count alike.
 """
 
-from collections.abc import Callable, Sequence
-from functools import cache, partial
-from typing import Literal
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
+from stapes.signal.digest_batch import DigestBatch, LineBatch
 from stapes.signal.rungs import Digest, Lines
-from stapes.signal.statistics.digest import usable_bands
-from stapes.tasks.detect.nearest.line_table import LineTable
-from stapes.util.arrays import Bools, Floats
+from stapes.signal.statistics.digest import DIGEST_GRID, usable_bands
+from stapes.tasks.detect.nearest.line_table import HealthyTable, LineTable, excess
+from stapes.util.arrays import Floats, Ints
+
+MOST_PAIRS = 1 << 14
+"""Of a clip and a healthy one, in one call. More would not stay in the processor's cache."""
 
 _NEIGHBOURS = 10
 _LONGEST_STEP = 3.0  # Times the median.
@@ -21,28 +26,71 @@ _SHRINKAGE = 0.75
 _LEAST_CHANGE_DB = 0.25
 _CHANCE_RATIO = 2.0  # By which a standard deviation from a few clips may err, in some of a hundred bands.
 _LINE_UNIT_DB = 3.0
+_ROUNDING_DB = 1.0
+_NEGLIGIBLE = 1e-12
 
 
-@cache
-def _upper(bands: int) -> Bools:
-    return np.triu(np.ones((bands, bands), bool))
+class Spans(NamedTuple):
+    """Which of some clips go with each of some views."""
+
+    counts: Ints
+    slices: list[slice]
+    width: int
+    """The most healthy clips that a view has."""
+
+    @classmethod
+    def of(cls, counts: Sequence[int], width: int) -> Self:
+        return cls(
+            np.array(counts), [slice(*ends) for ends in pairwise(accumulate(counts, initial=0))], width
+        )
+
+
+class View(ABC):
+    least_spread: ClassVar[float]
+    """The least that the log distances of healthy clips are taken to scatter."""
+    allowance: ClassVar[float]
+    """Standard deviations that are taken off the view's score."""
+
+    count: int
+    """How many healthy clips it measures from."""
+    memory: int
+
+    @classmethod
+    @abstractmethod
+    def all_distances(cls, views: Sequence[Self], spans: Spans, clips: DigestBatch) -> Floats:
+        """Clips by healthy clips, for views of one part. Columns past a view's count mean nothing."""
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, part: Any, references: DigestBatch, groups: Sequence[DigestBatch] = ()) -> list[Self]:
+        """A view of each group: the references with later clips like them, then each further state.
+
+        Only the references have a say in the measure. With no groups, they are the only one.
+        """
+
+    def distances(self, clips: Sequence[Digest]) -> Floats:
+        batch, step = DigestBatch.of(clips), max(1, MOST_PAIRS // self.count)
+        some = (batch[first : first + step] for first in range(0, len(batch), step))
+        return np.vstack(
+            [self.all_distances([self], Spans.of([len(each)], self.count), each) for each in some]
+        )
 
 
 def _norms(rows: Floats) -> Floats:
-    norms: Floats = np.vecdot(rows, rows, dtype=float)
+    norms: Floats = np.vecdot(rows, rows)
     return norms
 
 
-def _squared_distances(left: Floats, right: Floats, right_norms: Floats | None = None) -> Floats:
+def _squared_distances(left: Floats, right: Floats) -> Floats:
     squared: Floats = (-2 * left) @ right.T
-    squared += _norms(right) if right_norms is None else right_norms
+    squared += _norms(right)
     squared += _norms(left)[:, None]
     return np.maximum(squared, 0)
 
 
-def _noise(clips: Sequence[Digest]) -> float:
+def _noise(clips: DigestBatch) -> float:
     """The variance of a band that means nothing."""
-    return _LEAST_CHANGE_DB**2 + float(np.median([digest.precision for digest in clips])) ** 2
+    return _LEAST_CHANGE_DB**2 + float(np.median(clips.precision)) ** 2
 
 
 def _neighbour_covariance(levels: Floats, noise: float) -> Floats:
@@ -59,92 +107,111 @@ def _neighbour_covariance(levels: Floats, noise: float) -> Floats:
     return covariance
 
 
-class SpectrumView:
+class SpectrumView(View):
     """A Mahalanobis distance between band levels.
 
     Healthy variation is measured between neighbouring clips, so the gap between two operating states
     does not count as variation. A band that background noise keeps moving then weighs little. Correlations
     are shrunk hard, since clips are few: only broad ones, such as a change of gain, are discounted.
+
+    With each band scaled by its own variation, the squared distance is the plain one less that discount.
+    Healthy clips and their correlations span few directions, so a view keeps only those: its axes.
     """
 
     least_spread = 0.1
-    """The least that the log distances of healthy clips are taken to scatter."""
     allowance = 0.0
-    """Standard deviations that are taken off the view's score."""
 
-    def __init__(self, part: Literal["steady", "transient"], healthy: Sequence[Digest]) -> None:
-        self.part = part
-        self.bands = min(usable_bands(digest.bandwidth) for digest in healthy)
-        levels = self.levels(healthy)
-        self._centre = levels.mean(axis=0)
+    part: Literal["steady", "transient"]
+    bands: int
+    deviation: Floats
+    _scaling: Floats
+    """Each band's centre and its factor, which is 0 above the bandwidth."""
+    _axes: Floats
+    """Bands by axes. The discount is the squared length of a scaled clip on them."""
+    _products: Floats
+    """Axes by healthy clips: gives the term of the squared distance that depends on both clips."""
+    _offsets: Floats
+    """The term that depends on the healthy clip alone."""
 
-        centred = levels - self._centre
-        noise = _noise(healthy)
-        covariance = _neighbour_covariance(centred, noise)
-
-        self.deviation: Floats = np.sqrt(np.diag(covariance) + noise)
-        shrunk = (1 - _SHRINKAGE) * covariance
-        np.fill_diagonal(shrunk, self.deviation**2)
-        whitening = np.linalg.inv(np.linalg.cholesky(shrunk)).T / np.sqrt(self.bands)
-        self._triangle = whitening[_upper(self.bands)].astype(np.float32)
-        self._whitened = (centred @ self._whitening).astype(np.float32)
-        self._norms = _norms(self._whitened)
-        self._states: list[tuple[Floats, Floats]] = []
+    @classmethod
+    def fit(
+        cls, part: Literal["steady", "transient"], references: DigestBatch, groups: Sequence[DigestBatch] = ()
+    ) -> list[Self]:
+        bands = usable_bands(references.bandwidth.min())
+        levels, noise = _levels(references, part, bands), _noise(references)
+        centre = levels.mean(axis=0)
+        covariance = _neighbour_covariance(levels - centre, noise)
+        deviation = np.sqrt(np.diag(covariance) + noise)
+        factor = (_SHRINKAGE * np.diag(covariance) + noise) ** -0.5
         # Between the packets of a very steady machine, a flipped bit or two is no change.
-        self._least = np.sqrt(noise / np.mean(self.deviation**2))
+        least = noise / np.mean(deviation**2)
 
-    @property
-    def _whitening(self) -> Floats:
-        """Kept whole, this triangular matrix would be half of an open model."""
-        whole = np.zeros((self.bands, self.bands))
-        whole[_upper(self.bands)] = self._triangle
-        return whole
+        groups = groups or [references]
+        centred = [_levels(clips, part, bands) - centre for clips in groups]
+        factors = [factor / np.sqrt(bands)] * len(groups)
+        for state in range(1, len(groups)):
+            factors[state] = factors[0] * _weights(centred[state], _noise(groups[state]), deviation)
+        scaled = [each * own for each, own in zip(centred, factors, strict=True)]
+        correlations = (1 - _SHRINKAGE) * covariance * np.outer(factor, factor)
+        basis, discounts = _principal_axes(np.vstack(scaled), correlations)
+        axes = np.zeros((DIGEST_GRID.bands, len(discounts)), np.float32)
+        axes[:bands] = basis * np.sqrt(discounts)
 
-    @property
-    def memory(self) -> int:
-        whitened = self._whitened.nbytes + sum(each.nbytes for _, each in self._states)
-        return int(self._triangle.nbytes + whitened + self._norms.nbytes + 2 * self._centre.nbytes)
-
-    @property
-    def healthy(self) -> Floats:
-        """The healthy clips' levels. They are not kept twice, since a server holds a model a machine."""
-        groups = [(1.0, self._whitened), *self._states]
-        centred = [np.linalg.solve(self._whitening.T, each.T).T / weights for weights, each in groups]
-        levels: Floats = np.vstack(centred) + self._centre
-        return levels
-
-    def include(self, clips: Sequence[Digest]) -> None:
-        """Give distances to these clips too, by the same measure."""
-        whitened = (self.levels(clips) - self._centre) @ self._whitening
-        self._whitened = np.vstack([self._whitened, whitened.astype(np.float32)])
-        self._norms = _norms(self._whitened)
-
-    def include_state(self, clips: Sequence[Digest]) -> None:
-        """Likewise, but a band in which these clips vary more weighs less toward them.
-
-        Rain that moves the high bands then hides nothing in the others.
-        """
-        centred, weights = self.levels(clips) - self._centre, np.ones(self.bands)
-        if len(clips) > 1:
-            noise = _noise(clips)
-            own = np.sqrt(np.diag(_neighbour_covariance(centred, noise)) + noise)
-            weights = np.minimum(1, _CHANCE_RATIO * self.deviation / own)
-        self._states.append((weights, ((centred * weights) @ self._whitening).astype(np.float32)))
+        views = [cls() for _ in groups]
+        for view, healthy, own in zip(views, scaled, factors, strict=True):
+            view.part, view.bands, view.deviation, view.count = part, bands, deviation, len(healthy)
+            view._axes, view._scaling = axes, np.zeros((2, DIGEST_GRID.bands))
+            view._scaling[:, :bands] = centre, own
+            products = healthy @ basis * (-2 * (1 - discounts) / np.sqrt(discounts))
+            view._products = np.ascontiguousarray(products.T, np.float32)
+            # Taken from the rounded arrays, so that their errors cancel for a clip near a healthy one.
+            along = healthy @ axes[:bands]
+            view._offsets = least - _norms(healthy) + _norms(along) - np.vecdot(along, view._products.T)
+            view.memory = view._scaling.nbytes + view._products.nbytes + view._offsets.nbytes
+        views[0].memory += axes.nbytes + deviation.nbytes
+        return views
 
     def levels(self, clips: Sequence[Digest]) -> Floats:
-        return np.array([getattr(digest, self.part)[: self.bands] for digest in clips])
+        return _levels(DigestBatch.of(clips), self.part, self.bands)
 
-    def distances(self, clips: Sequence[Digest]) -> Floats:
-        centred, whitening = self.levels(clips) - self._centre, self._whitening
-        squared = _squared_distances(centred @ whitening, self._whitened, self._norms)
-        for weights, whitened in self._states:
-            to_state = _squared_distances((centred * weights) @ whitening, whitened)
-            squared = np.hstack([squared, to_state])
-        distances: Floats = np.sqrt(squared + self._least**2)
-        return distances
+    @classmethod
+    def all_distances(cls, views: Sequence[Self], spans: Spans, clips: DigestBatch) -> Floats:
+        centres, factors = np.array([view._scaling for view in views]).swapaxes(0, 1).repeat(spans.counts, 1)
+        scaled = (getattr(clips, views[0].part) - centres) * factors
+        along, squared = np.zeros(scaled.shape), np.zeros((len(scaled), spans.width))
+        for view, span in zip(views, spans.slices, strict=True):
+            axes, count = view._products.shape
+            along[span, :axes] = own = scaled[span].dot(view._axes)
+            squared[span, :count] = own.dot(view._products) + view._offsets
+        squared += (_norms(scaled) - _norms(along))[:, None]
+        return np.sqrt(squared, out=squared)
 
 
-class LinesView:
+def _levels(clips: DigestBatch, part: str, bands: int) -> Floats:
+    return np.ascontiguousarray(getattr(clips, part)[:, :bands])
+
+
+def _weights(state: Floats, noise: float, usual: Floats) -> Floats:
+    """A band in which a further state's clips vary more than is `usual` weighs less toward them.
+
+    Rain that moves the high bands then hides nothing in the others.
+    """
+    if len(state) < 2:
+        return np.ones(len(usual))
+    own = np.sqrt(np.diag(_neighbour_covariance(state, noise)) + noise)
+    weights: Floats = np.minimum(1, _CHANCE_RATIO * usual / own)
+    return weights
+
+
+def _principal_axes(rows: Floats, correlations: Floats) -> tuple[Floats, Floats]:
+    """Orthonormal columns that span these rows, and the share of a squared step along each that is usual."""
+    extents, directions = np.linalg.eigh(rows.T @ rows)
+    span = directions[:, extents > _NEGLIGIBLE * max(1, extents[-1])]
+    variances, turns = np.linalg.eigh(span.T @ correlations @ span)
+    return span @ turns, np.maximum(variances / (1 + variances), _NEGLIGIBLE)
+
+
+class LinesView(View):
     """How far each clip's lines stand above anything that the other clip has, or may have, at their place."""
 
     least_spread = 0.25
@@ -152,48 +219,35 @@ class LinesView:
     allowance = 1.0
     """Neighbouring machines bring lines all the time, and a line of a real fault stands out by far."""
 
-    def __init__(self, part: Literal["tones", "impacts"], healthy: Sequence[Digest]) -> None:
-        self.part = part
-        self._lines: list[Lines] = []
-        self.include(healthy)
+    def __init__(self, part: Literal["tones", "impacts"], healthy: LineBatch) -> None:
+        self.part, self.count = part, len(healthy.counts)
+        self._healthy = HealthyTable.of(LineTable.of(part, healthy))
+        self.memory = sum(each.nbytes for each in self._healthy if isinstance(each, np.ndarray))
 
-    def include(self, clips: Sequence[Digest]) -> None:
-        self._lines += [getattr(digest, self.part) for digest in clips]
-        self._healthy = LineTable.of(self.part, self._lines).compacted()
-        self._lineless: tuple[object, Floats] = None, np.zeros(0)
+    @classmethod
+    def fit(
+        cls, part: Literal["tones", "impacts"], references: DigestBatch, groups: Sequence[DigestBatch] = ()
+    ) -> list[Self]:
+        return [cls(part, getattr(clips, part)) for clips in groups or [references]]
 
-    def close(self) -> None:
-        """No more clips will be included, so their table is all that it needs."""
-        del self._lines
+    @classmethod
+    def all_distances(cls, views: Sequence[Self], spans: Spans, clips: DigestBatch) -> Floats:
+        table = LineTable.of(views[0].part, getattr(clips, views[0].part))
+        db = excess(table, [view._healthy for view in views], spans.slices, spans.width)
+        np.maximum(np.subtract(db, _ROUNDING_DB, out=db), 0, out=db)
+        distances: Floats = 1 + np.sqrt(np.einsum("clh,clh->ch", db, db)) / _LINE_UNIT_DB
+        return distances
 
-    @property
-    def memory(self) -> int:
-        return sum(each.nbytes for each in self._healthy if isinstance(each, np.ndarray))
-
-    def distances(self, clips: Sequence[Digest]) -> Floats:
-        lines = [getattr(digest, self.part) for digest in clips]
-        if len(lines) > 1 or len(lines[0].hertz):
-            return self._distances(lines)
-        # A server gets most clips one by one, and many have no line.
-        if (kind := (lines[0].rest_below, lines[0].folded)) != self._lineless[0]:
-            self._lineless = kind, self._distances(lines)
-        return self._lineless[1]
-
-    def _distances(self, lines: Sequence[Lines]) -> Floats:
-        table = LineTable.of(self.part, lines)
-        squared = table.squared_excess(self._healthy) + self._healthy.squared_excess(table).T
-        return 1 + np.sqrt(squared) / _LINE_UNIT_DB
-
-    def excess(self, lines: Lines, others: Sequence[Lines]) -> Floats:
-        """Lines by others: by how many dB each line exceeds what each of the others allows there."""
-        return LineTable.of(self.part, [lines]).excess(LineTable.of(self.part, others))[:, 0]
+    def excess(self, lines: Lines, healthy: Lines) -> tuple[Floats, Floats]:
+        """By how many dB each line of either exceeds what the other allows there."""
+        own, other = (LineTable.of(self.part, LineBatch.of([each])) for each in (lines, healthy))
+        db = excess(own, [HealthyTable.of(other)], [slice(1)], 1).ravel()
+        return db[: len(lines.hertz)], db[len(lines.hertz) :]
 
 
-View = SpectrumView | LinesView
-
-VIEWS: dict[str, Callable[[Sequence[Digest]], View]] = {
-    "steady": partial(SpectrumView, "steady"),
-    "transient": partial(SpectrumView, "transient"),
-    "tones": partial(LinesView, "tones"),
-    "impacts": partial(LinesView, "impacts"),
+VIEWS: dict[str, type[View]] = {
+    "steady": SpectrumView,
+    "transient": SpectrumView,
+    "tones": LinesView,
+    "impacts": LinesView,
 }

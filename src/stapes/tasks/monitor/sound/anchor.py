@@ -12,12 +12,11 @@ from stapes.tasks.detect.spectra import crest, grouped, median, scatter, spectra
 from stapes.tasks.diagnose import HealthyClips
 from stapes.tasks.monitor.sound.doubt import HealthyScatter
 from stapes.tasks.monitor.sound.lines import HealthyLines
-from stapes.util.arrays import Floats, Ints
+from stapes.util.arrays import Floats
 
 RANGE_DEVIATIONS = 2.0
 
 _SUSPECT_RATE = 0.06  # The third highest of 50 scores varies far less with the baseline than the highest.
-_RAISED_DB = 0.35
 _USUAL_UNREST_DB = 0.75
 _CLICKING_DB = 3.0
 _NEPERS_A_DB = math.log(10) / 10
@@ -48,8 +47,6 @@ class Anchor:
         self._lines: dict[bool, tuple[HealthyLines, HealthyLines]] = {}
         self._gather_lines(clips, clips[0].impacts.folded)
         self.ranges = RANGE_DEVIATIONS * wide(states.group_deviations)
-        self._ceilings = states.group_centres + RANGE_DEVIATIONS * states.group_deviations + _RAISED_DB
-        self._wide_centres = wide(states.group_centres)
         self._midway = (total_db(self._first) + total_db(self._last)) / 2
         self.scatters = [HealthyScatter(states, state) for state in range(len(states.centres))]
         self.totals = [total_db(centre[: states.bands]) for centre in states.centres]
@@ -81,22 +78,6 @@ class Anchor:
             return False
         from_first, from_last = steady - self._first, steady - self._last
         return bool(from_first.dot(from_first) < from_last.dot(from_last))
-
-    def trends(self, groups: Floats, states: Ints) -> Floats:
-        change = wide(groups) - self._wide_centres[states]
-        ranges = self.ranges[states]
-        trend: Floats = np.maximum((change - ranges).max(axis=1), 0) + np.minimum(
-            (change + ranges).min(axis=1), 0
-        )
-        return trend
-
-    def rises(self, groups: Floats, states: Ints) -> Floats:
-        """Clips by pairs of the steady spectrum's groups: the dB by which each lies above its range.
-
-        A detector weighs all bands, and early damage rings in one.
-        """
-        change = groups - self._ceilings[states]
-        return pairs(change[:, : groups.shape[1] // 2])
 
 
 def total_db(bands: Floats) -> float:

@@ -8,6 +8,7 @@ from stapes.errors import StapesError
 from stapes.server.scoring.model_store import ModelCache
 from stapes.server.web.dashboard.charts.svg import Axis, Plot, hertz_ticks
 from stapes.server.web.dashboard.decode_process import decoded
+from stapes.signal.digest_batch import DigestBatch
 from stapes.signal.levels import estimate_laeq
 from stapes.signal.rungs import Digest, Lines
 from stapes.signal.statistics.digest import as_digest, usable_bands
@@ -47,8 +48,13 @@ def _compare(cache: ModelCache, packet: bytes, model_id: int | None, calibration
         if model_id is not None:
             model = cache.detector(model_id)
             verdict = model.check(packet)
-            views = model.nearest(verdict.size).views
-            healthy = {part: view.healthy for part, view in views.items() if isinstance(view, SpectrumView)}
+            detector = model.nearest(verdict.size)
+            clips = DigestBatch.of(detector.healthy)
+            healthy = {
+                part: view.levels(clips)
+                for part, view in detector.views.items()
+                if isinstance(view, SpectrumView)
+            }
             digest, comparison.changes, comparison.has_baseline = verdict.digest, verdict.changes, True
     except StapesError as error:
         comparison.problem = str(error)
