@@ -198,7 +198,7 @@ DEV_EUI = "70B3D57ED0061234"
 
 
 def take_uplink(database, body, enrol_fport=None):
-    return commit_alone(database, lambda connection: checked_uplink(connection, body, enrol_fport))
+    return commit_alone(database, checked_uplink(body, enrol_fport))
 
 
 def chirpstack(packet, counter=0, fport=2, session="00189440", when="2026-03-01T09:34:15.775023242+00:00"):

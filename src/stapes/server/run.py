@@ -1,5 +1,6 @@
 """The whole server: the web application, the scoring process, the brokers and the notifications."""
 
+import gc
 import hashlib
 import ipaddress
 import logging
@@ -64,7 +65,8 @@ def serve(settings: Settings, attached: Sequence[Path] = (), listener: socket.so
             stack.callback(link.stop)
         for uplink, topic in uplinks:
             stack.callback(uplink.stop)
-            in_background(mqtt.listen_to_uplinks(uplink, topic, database, settings.enrol_fport, stopping))
+            stack.callback(mqtt.listen_to_uplinks(uplink, topic, database, settings.enrol_fport, stopping))
+            stack.callback(stopping.set)
         dispatcher = Dispatcher(database, outlets, settings.public_url, _own_url(settings, listener))
         watchdog = Watchdog(database, dispatcher.announce)
         in_background(dispatcher.run)
@@ -72,7 +74,15 @@ def serve(settings: Settings, attached: Sequence[Path] = (), listener: socket.so
         in_background(lambda stopping: worker.supervise(settings, stopping))
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # Uvicorn raises it again when it is done.
-        uvicorn.Server(_config(database, settings, watchdog)).run([listener])
+        server = uvicorn.Server(_config(database, settings, watchdog))
+        _collect_garbage_seldom()
+        server.run([listener])
+
+
+def _collect_garbage_seldom() -> None:
+    """By default, Python searches the waiting requests and all that was imported, again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000, 5, 5)
 
 
 def _config(database: Database, settings: Settings, watchdog: Watchdog) -> uvicorn.Config:

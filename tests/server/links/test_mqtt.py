@@ -5,17 +5,20 @@ import ssl
 import subprocess
 import threading
 from contextlib import contextmanager
+from unittest import mock
 
 import pytest
 from paho.mqtt import publish
 from sqlalchemy import func, select
+from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from support.brokers import HOST, Broker, wait_until
 from support.serving import DEV_EUI, Machine, Server, chirpstack, healthy, rows
 
 from stapes.errors import SettingError
 from stapes.server import run
 from stapes.server.db import schema
-from stapes.server.links import lorawan, mqtt
+from stapes.server.ingest.commits import commit_together
+from stapes.server.links import batching, lorawan, mqtt
 from stapes.server.mqtt_client import MqttClient
 from stapes.server.settings import Settings
 
@@ -41,16 +44,24 @@ def subscribed(database, broker, caplog):
     caplog.clear()
     caplog.set_level("INFO", "stapes")
     link, stopping = MqttClient(broker.url, ssl.create_default_context, "server"), threading.Event()
-    work = mqtt.listen_to_uplinks(link, mqtt.CHIRPSTACK_TOPIC, database, None, stopping)
-    storing = threading.Thread(target=work, args=[stopping])
-    try:
-        wait_until(lambda: "listening" in caplog.text, "the subscription")
-        yield storing.start
-    finally:
-        stopping.set()
-        if storing.ident:
-            storing.join()
-        link.stop()
+    started = threading.Event()
+
+    def commit_once_started(database, messages):
+        started.wait(120)
+        return (
+            [PoolTimeoutError()] * len(messages) if stopping.is_set() else commit_together(database, messages)
+        )
+
+    with mock.patch.object(batching, "commit_together", commit_once_started):
+        finish = mqtt.listen_to_uplinks(link, mqtt.CHIRPSTACK_TOPIC, database, None, stopping)
+        try:
+            wait_until(lambda: "listening" in caplog.text, "the subscription")
+            yield started.set
+        finally:
+            stopping.set()
+            started.set()
+            finish()
+            link.stop()
 
 
 def test_a_burst_beyond_the_brokers_queue_is_stored_whole_however_slow_the_database(
@@ -77,7 +88,7 @@ def test_what_was_received_but_not_stored_comes_again(database, tmp_path, caplog
 def test_one_uplink_that_cannot_be_stored_holds_up_no_other(database, tmp_path, caplog, monkeypatch):
     Machine(database, dev_eui=DEV_EUI)
     bodies, whole = uplinks(5), lorawan._take
-    monkeypatch.setattr(lorawan, "_take", lambda *a: (whole(*a), 1 / (a[2].counter != 2))[0])
+    monkeypatch.setattr(lorawan, "_take", lambda *a: (whole(*a), 1 / (a[1].uplink.counter != 2))[0])
     with Broker(tmp_path) as broker, subscribed(database, broker, caplog) as start_storing:
         send(broker, bodies)
         start_storing()

@@ -1,25 +1,26 @@
 """Tokens: made once, kept only as one-way derivations, and revocable."""
 
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, func, insert, select, update
+from sqlalchemy import Connection, func, insert, select, update
 
 from stapes.errors import SettingError
 from stapes.protocol import ProtocolError, Token
 from stapes.server.access import logbook
 from stapes.server.db.prepared import Prepared
 from stapes.server.db.schema import AnyRow, Scope, sensors, tokens
+from stapes.server.db.sets import among
 from stapes.server.errors import ForbiddenError, NotFoundError, UnknownCallerError
 from stapes.server.text import checked_name, printable
 
 UNKNOWN_TOKEN = "the token is unknown or revoked"
-_LIVE = Prepared(select(tokens).where(tokens.c.id == bindparam("id"), tokens.c.revoked_at.is_(None)))
+_PROOF = select(*tokens.c["id", "name", "scope", "sensor_id", "hash", "public_key"])
+_LIVE = Prepared(lambda dialect: _PROOF.where(among(dialect, tokens.c.id), tokens.c.revoked_at.is_(None)))
 
 
-@dataclass(frozen=True)
-class Caller:
+class Caller(NamedTuple):
     """Who has proven to be asking."""
 
     name: str
@@ -70,21 +71,25 @@ def list_tokens(connection: Connection) -> Sequence[AnyRow]:
     return connection.execute(listing.order_by(tokens.c.created_at)).all()
 
 
-def live_token(connection: Connection, token_id: str) -> "AnyRow | None":
-    row: AnyRow | None = _LIVE.first(connection, {"id": token_id})
-    return row
+def live_tokens(connection: Connection, token_ids: Collection[str]) -> dict[str, AnyRow]:
+    """By id, those of them that exist and are not revoked."""
+    return {row.id: row for row in _LIVE.all(connection, {"ids": list(token_ids)})} if token_ids else {}
 
 
-def caller_of(row: AnyRow) -> Caller:
+def claimed_token(text: str) -> Token:
+    try:
+        return Token(text.strip())
+    except ProtocolError as error:
+        raise UnknownCallerError(UNKNOWN_TOKEN) from error
+
+
+def proven_caller(token: Token, row: "AnyRow | None") -> Caller:
+    """`row` is what `live_tokens` has for the token's id."""
+    if row is None or not token.matches(row.hash):
+        raise UnknownCallerError(UNKNOWN_TOKEN)
     return Caller(row.name, row.scope, row.sensor_id, row.id)
 
 
 def token_caller(connection: Connection, text: str) -> Caller:
-    try:
-        token = Token(text.strip())
-    except ProtocolError as error:
-        raise UnknownCallerError(UNKNOWN_TOKEN) from error
-    row = live_token(connection, token.id)
-    if row is None or not token.matches(row.hash):
-        raise UnknownCallerError(UNKNOWN_TOKEN)
-    return caller_of(row)
+    token = claimed_token(text)
+    return proven_caller(token, live_tokens(connection, [token.id]).get(token.id))

@@ -1,79 +1,100 @@
-"""One commit for many messages, by whichever link they came. One that is at fault harms no other."""
+"""One commit for many messages, which are proven and stored as a set. One at fault harms no other."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, NamedTuple, Protocol
 
 from sqlalchemy import Connection
 from sqlalchemy.exc import OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
 from stapes.protocol import Reply
+from stapes.server.access.tokens import live_tokens
 from stapes.server.db.database import Database
+from stapes.server.db.schema import AnyRow
 
 DATABASE_AWAY = OperationalError, PoolTimeoutError
 MOST_MESSAGES = 100
 SMALL_BYTES = 16 << 10
 """Other writers wait for the whole of a commit. So it takes that many, and a larger message goes alone."""
 
+Outcome = Reply | Exception
+_Store = Callable[[Connection, Sequence[Any]], list[Reply]]
+
 
 class Write(NamedTuple):
-    """The storing of a message that has passed its checks."""
+    """A message that has passed its checks. Those with the same `store` go to it together."""
 
-    order: tuple[int, str]
-    """The sensor's id comes first. Servers that lock in one order cannot deadlock."""
-    run: Callable[[Connection], Reply]
-
-
-Check = Callable[[Connection], Write | Reply]
-"""Proves a message's sender and reads it, while no lock is held. With a reply, nothing is to be stored."""
-Outcome = Reply | Exception
+    store: _Store
+    content: Any
 
 
-def commit_together(database: Database, checks: Sequence[Check]) -> list[Outcome]:
+class Message(Protocol):
+    @property
+    def token_id(self) -> str | None:
+        """The token that its sender claims to hold."""
+
+    def check(self, token: "AnyRow | None", /) -> Write | Reply:
+        """Prove the sender by that token, if it is live, and read the body. A reply leaves nothing to do."""
+
+
+def commit_together(database: Database, messages: Sequence[Message]) -> list[Outcome]:
     """Each message's reply once it is durable, or its error."""
     outcomes: dict[int, Outcome] = {}
-    writes: dict[int, Write] = {}
+    contents: dict[_Store, list[tuple[int, Any]]] = defaultdict(list)
 
-    def commit(places: list[int]) -> None:
+    def commit(store: _Store, placed: list[tuple[int, Any]]) -> None:
+        places, some = zip(*placed, strict=True)
         try:
             with database.writing(connection):
-                replies = {at: writes[at].run(connection) for at in places}
-            outcomes.update(replies)
+                replies = store(connection, some)
+            outcomes.update(zip(places, replies, strict=True))
         except DATABASE_AWAY:
             raise
         except Exception as error:
-            if half := len(places) // 2:
-                commit(places[:half])
-                commit(places[half:])
+            if half := len(placed) // 2:
+                commit(store, placed[:half])
+                commit(store, placed[half:])
             else:
                 outcomes[places[0]] = error
 
     try:
         with database.read() as connection:
-            for at, check in enumerate(checks):
-                if isinstance(checked := _checked(connection, check), Write):
-                    writes[at] = checked
+            tokens = live_tokens(connection, {message.token_id for message in messages if message.token_id})
+            for at, message in enumerate(messages):  # No lock is held yet.
+                try:
+                    checked = message.check(tokens.get(message.token_id or ""))
+                except Exception as error:
+                    outcomes[at] = error
+                    continue
+                if isinstance(checked, Write):
+                    contents[checked.store].append((at, checked.content))
                 else:
                     outcomes[at] = checked
-            if writes:
-                commit(sorted(writes, key=lambda at: writes[at].order))
+            for store, placed in contents.items():
+                commit(store, placed)
     except Exception as error:
-        return [outcomes.get(at, error) for at in range(len(checks))]
-    return [outcomes[at] for at in range(len(checks))]
+        return [outcomes.get(at, error) for at in range(len(messages))]
+    return [outcomes[at] for at in range(len(messages))]
 
 
-def commit_alone(database: Database, check: Check) -> Reply:
-    (outcome,) = commit_together(database, [check])
-    if isinstance(outcome, Exception):
-        raise outcome
-    return outcome
+def commit_alone(database: Database, checked: Write | Reply) -> Reply:
+    if isinstance(checked, Reply):
+        return checked
+    with database.write() as connection:
+        return checked.store(connection, [checked.content])[0]
 
 
-def _checked(connection: Connection, check: Check) -> Write | Outcome:
-    try:
-        return check(connection)
-    except DATABASE_AWAY:
-        raise
-    except Exception as error:
-        connection.rollback()  # PostgreSQL runs no statement after one that failed.
-        return error
+def in_turns(
+    store: _Store, connection: Connection, contents: Sequence[Any], senders: Iterable[Hashable]
+) -> list[Reply]:
+    """Store each sender's first message, then each one's second, so that a message finds those before it."""
+    turns: dict[int, list[int]] = defaultdict(list)
+    counts: dict[Hashable, int] = {}
+    for at, sender in enumerate(senders):
+        turn = counts[sender] = counts.get(sender, 0) + 1
+        turns[turn].append(at)
+    replies: dict[int, Reply] = {}
+    for places in turns.values():
+        replies.update(zip(places, store(connection, [contents[at] for at in places]), strict=True))
+    return [replies[at] for at in range(len(contents))]

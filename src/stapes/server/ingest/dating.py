@@ -1,5 +1,8 @@
 """The time of each arriving clip: its own if that is credible, or else one that keeps the order."""
 
+from collections.abc import Sequence
+from operator import itemgetter
+
 from sqlalchemy import Connection, bindparam, select
 
 from stapes.server.db.prepared import Prepared
@@ -21,7 +24,7 @@ _ADDED = select(sensors.c.created_at).where(sensors.c.id == bindparam("sensor"))
 
 
 def dated(
-    connection: Connection, sensor_id: int, admitted: list[Admitted], now: float
+    connection: Connection, sensor_id: int, admitted: Sequence[Admitted], now: float
 ) -> list[tuple[float, Admitted]]:
     """Each clip with its time, in the order in which to score them: by time if all tell theirs.
 
@@ -30,7 +33,7 @@ def dated(
     """
     undated = [clip for clip in admitted if not is_credible(clip.record.time, now)]
     if not undated:
-        return sorted(((clip.record.time or 0, clip) for clip in admitted), key=lambda pair: pair[0])
+        return sorted([(clip.record.time or 0, clip) for clip in admitted], key=itemgetter(0))
     origins, span = _end_to_end(undated)
     first = now - span
     asked = {"sensor": sensor_id, "since": first - MAX_CLIP_SECONDS, "now": now}

@@ -1,13 +1,14 @@
 """A bit for each clip that retention has deleted or emptied, so that it is not taken a second time."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from sqlalchemy import Connection, Insert, bindparam, case, select, update
 
 from stapes.server.db.database import upsert
 from stapes.server.db.prepared import Prepared
 from stapes.server.db.schema import AnyRow, clips, contacts, deleted_clips, signed
+from stapes.server.ingest.contacts import Contact
 from stapes.server.ingest.validation import Admitted, is_credible
 
 COLUMNS = clips.c["sensor_id", "stream", "sequence", "time"]
@@ -46,16 +47,16 @@ def remember(connection: Connection, rows: Iterable[AnyRow]) -> None:
 
 
 def not_deleted(
-    connection: Connection, contact: AnyRow, admitted: list[Admitted], now: float
-) -> list[Admitted]:
+    connection: Connection, contact: Contact, admitted: Sequence[Admitted], now: float
+) -> Sequence[Admitted]:
     """A clip that is dated after all the deleted ones needs no look-up."""
-    if contact.deleted_until is None:
+    if (until := contact.deleted_until) is None:
         return admitted
     found: dict[tuple[int, int], int] = {}
 
     def is_deleted(clip: Admitted) -> bool:
         record = clip.record
-        if is_credible(record.time, now) and (record.time or 0) > contact.deleted_until:
+        if is_credible(record.time, now) and (record.time or 0) > until:
             return False
         stream, (block, bit) = signed(record.stream), divmod(record.sequence, _BLOCK)
         if (stream, block) not in found:

@@ -1,11 +1,12 @@
 """What a message may hold, decided before anything is written or decoded."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from stapes.codecs.container import MAGIC, Damage, Record, pack_record, scan
 from stapes.codecs.registry import packet_class
 from stapes.errors import PacketError, StapesError
-from stapes.protocol import MAX_RECORDS
+from stapes.protocol import MAX_RECORDS, Heartbeat
 from stapes.server.errors import TooLargeError
 
 LONGEST_SECONDS = 180
@@ -29,6 +30,23 @@ class Admitted(NamedTuple):
 class Refused(NamedTuple):
     reason: str
     data: bytes
+
+
+Location = tuple[float, float]
+"""Latitude and longitude, in degrees."""
+
+
+class Arrival(NamedTuple):
+    """What one message of a sensor has brought."""
+
+    sensor_id: int
+    admitted: Sequence[Admitted] = ()
+    refused: Sequence[Refused] = ()
+    location: Location | None = None
+    is_expected: bool = True
+    """Whether it should have brought a clip, as a battery report should not."""
+    replayed: Sequence[Admitted] = ()
+    heartbeat: Heartbeat | None = None
 
 
 def admit(record: Record) -> Admitted | Refused:

@@ -1,78 +1,60 @@
-"""One commit for the messages that wait together. A lone message waits for no other."""
+"""One commit for the messages that come together. A lone message waits for no other."""
 
 import logging
-import queue
 import threading
+import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from typing import Generic, TypeVar
 
 from stapes.server.db.database import Database
-from stapes.server.ingest.commits import MOST_MESSAGES, Check, Outcome, commit_together
+from stapes.server.ingest.commits import MOST_MESSAGES, Message, Outcome, commit_together
 
 log = logging.getLogger(__name__)
 
-Item = TypeVar("Item")
+GATHER_SECONDS = 0.005
+"""For so long after a commit, the next waits until as many messages are under way as were then."""
 
-_POLL_SECONDS = 0.2
-
-
-class Batcher(Generic[Item]):
-    def __init__(self, work: Callable[[Sequence[Item]], None], largest: int, most_waiting: int) -> None:
-        self._work, self._largest = work, largest
-        self._waiting: queue.Queue[Item] = queue.Queue(most_waiting)
-        self._ended = False
-
-    def put(self, item: Item) -> None:
-        """Blocks while too many wait."""
-        while not self._ended:
-            with suppress(queue.Full):
-                return self._waiting.put(item, timeout=_POLL_SECONDS)
-        return None
-
-    def run(self, stopping: threading.Event) -> None:
-        """Work until told to stop, and then through what still waits."""
-        try:
-            while not stopping.is_set():
-                with suppress(queue.Empty):
-                    self._work_on(self._waiting.get(timeout=_POLL_SECONDS))
-        finally:
-            self._ended = True
-        while not self._waiting.empty():
-            self._work_on(self._waiting.get())
-
-    def _work_on(self, first: Item) -> None:
-        more = min(self._waiting.qsize(), self._largest - 1)
-        self._work([first, *(self._waiting.get() for _ in range(more))])
+_Message = TypeVar("_Message", bound=Message)
 
 
-class Committer:
-    """Stores the messages of senders who wait for a reply, on a thread of its own."""
+class Committer(Generic[_Message]):
+    """Stores messages on a thread of its own. There, `answer` gets the outcomes of each commit."""
 
-    def __init__(self, database: Database) -> None:
-        self._database = database
-        self._waiting: deque[tuple[Check, Callable[[Outcome], object]]] = deque()
+    def __init__(self, database: Database, answer: Callable[[list[tuple[_Message, Outcome]]], None]) -> None:
+        self._database, self._answer = database, answer
+        self._waiting: deque[_Message] = deque()
         self._thread = ThreadPoolExecutor(1)
         self._is_called = False
+        self._expected, self._gather_until, self._gathered = 0, 0.0, threading.Event()
 
-    def put(self, check: Check, answer: Callable[[Outcome], object]) -> None:
-        """`answer` is called on that thread, after the commit."""
-        self._waiting.append((check, answer))
+    def put(self, message: _Message) -> None:
+        self._waiting.append(message)
         if not self._is_called:
             self._is_called = True
             self._thread.submit(self._work)
+        elif len(self._waiting) == self._expected:
+            self._gathered.set()
+
+    def finish(self) -> None:
+        """Returns when all that waits now has been answered."""
+        self._thread.submit(self._work).result()
 
     def __len__(self) -> int:
         return len(self._waiting)
 
     def _work(self) -> None:
+        self._gathered.clear()
+        if 0 < len(self._waiting) < self._expected:
+            self._gathered.wait(self._gather_until - time.monotonic())
         self._is_called = False  # Whatever comes from now on calls again, so that nothing is left waiting.
-        while count := min(len(self._waiting), MOST_MESSAGES):
-            checks, answers = zip(*[self._waiting.popleft() for _ in range(count)], strict=True)
-            for answer, outcome in zip(answers, commit_together(self._database, checks), strict=True):
-                try:
-                    answer(outcome)
-                except Exception:
-                    log.exception("a message could not be answered")
+        for left in range(len(self._waiting), 0, -MOST_MESSAGES):
+            messages = [self._waiting.popleft() for _ in range(min(left, MOST_MESSAGES))]
+            outcomes = commit_together(self._database, messages)
+            self._expected = min(len(messages) + len(self._waiting), MOST_MESSAGES)
+            try:
+                self._answer(list(zip(messages, outcomes, strict=True)))
+            except Exception:
+                log.exception("messages could not be answered")
+            self._gather_until = time.monotonic() + GATHER_SECONDS

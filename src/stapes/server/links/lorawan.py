@@ -2,38 +2,55 @@
 
 import hashlib
 import time
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, select
 
 from stapes.protocol import ProtocolError, Reply
 from stapes.server.admin import manage
 from stapes.server.admin.sensor_settings import FPORTS, checked_eui
 from stapes.server.db.prepared import Prepared
 from stapes.server.db.schema import sensors
+from stapes.server.db.sets import among
 from stapes.server.fleet.sensor import save
-from stapes.server.ingest.commits import Write
-from stapes.server.ingest.store import store
-from stapes.server.ingest.validation import Refused, is_credible
+from stapes.server.ingest.commits import Write, in_turns
+from stapes.server.ingest.contacts import lock_existing
+from stapes.server.ingest.store import store_turn
+from stapes.server.ingest.validation import Admitted, Arrival, Refused, is_credible
 from stapes.server.lorawan import held_frames
-from stapes.server.lorawan.frame_counts import count_frame
+from stapes.server.lorawan.frame_counts import count_frames
 from stapes.server.lorawan.held_frames import Frame
 from stapes.server.lorawan.messages import Uplink, parse_uplink
 from stapes.server.text import MAX_NAME, printable, tidy
 
 _SAME_FRAME_SECONDS = 600
-_SENSOR = Prepared(select(sensors.c.id, sensors.c.fport).where(sensors.c.dev_eui == bindparam("device")))
+_ENCRYPTED = "the payload is still encrypted: let the network server decrypt it"
+_SENSORS = Prepared(
+    lambda dialect: select(*sensors.c["dev_eui", "id", "fport"]).where(among(dialect, sensors.c.dev_eui))
+)
 
 
-def checked_uplink(connection: Connection, body: bytes, enrol_fport: int | None) -> Write | Reply:
+class _Event(NamedTuple):
+    device: str
+    uplink: Uplink
+    enrol_fport: int | None
+    frame: Frame | None = None
+    """This and the next are None if it cannot hold a packet."""
+    clip: Admitted | Refused | None = None
+
+
+def checked_uplink(body: bytes, enrol_fport: int | None) -> Write | Reply:
     """A reply with no counts means that the event was of no concern."""
     uplink = parse_uplink(body)
     if not uplink or not (uplink.dev_eui or _may_be_a_packet(uplink)):
         return Reply(time.time())
     device = _device(uplink)
-    sensor = _SENSOR.first(connection, {"device": device})
-    # It sorts before the sensor's other messages, since `lock_device` must come first.
-    order = (sensor.id, "") if sensor else (0, device)
-    return Write(order, lambda connection: _take(connection, device, uplink, enrol_fport))
+    if not _may_be_a_packet(uplink):
+        return Write(_store_all, _Event(device, uplink, enrol_fport))
+    frame = _frame(device, uplink)
+    clip = Refused(_ENCRYPTED, frame.packet) if uplink.encrypted else frame.clip()
+    return Write(_store_all, _Event(device, uplink, enrol_fport, frame, clip))
 
 
 def _may_be_a_packet(uplink: Uplink) -> bool:
@@ -47,33 +64,53 @@ def _device(uplink: Uplink) -> str:
     return checked_eui(uplink.dev_eui)
 
 
-def _take(connection: Connection, device: str, uplink: Uplink, enrol_fport: int | None) -> Reply:
-    sensor_id, fport = _SENSOR.first(connection, {"device": device}) or (None, None)
-    if sensor_id is not None:
-        count_frame(connection, sensor_id, device, uplink)
-    if not _may_be_a_packet(uplink):
+def _store_all(connection: Connection, events: Sequence[_Event]) -> list[Reply]:
+    return in_turns(_store_turn, connection, events, [event.device for event in events])
+
+
+def _store_turn(connection: Connection, events: Sequence[_Event]) -> list[Reply]:
+    """No two are of one device."""
+    by_device = {event.device: event for event in events}
+    known = {row[0]: row[1:] for row in _SENSORS.all(connection, {"ids": list(by_device)})}
+    count_frames(connection, {known[device][0]: (device, by_device[device].uplink) for device in known})
+    if connection.dialect.name != "sqlite":  # In their order, before a held frame takes one out of it.
+        lock_existing(connection, [sensor_id for sensor_id, _ in known.values()])
+    replies: dict[str, Reply] = {}
+    arrivals: dict[str, Arrival] = {}
+    for device in sorted(by_device):  # Servers that add devices in one order cannot deadlock.
+        taken = _take(connection, by_device[device], *known.get(device, (None, None)))
+        if isinstance(taken, Arrival):
+            arrivals[device] = taken
+        else:
+            replies[device] = taken
+    if arrivals:
+        replies.update(zip(arrivals, store_turn(connection, list(arrivals.values())), strict=True))
+    return [replies[device] for device in by_device]
+
+
+def _take(connection: Connection, event: _Event, sensor_id: int | None, fport: int | None) -> Arrival | Reply:
+    """What is to be stored as its sensor's, or the reply if the frame is held or of no concern."""
+    device, uplink, enrol_fport, frame, clip = event
+    if frame is None or clip is None:
         return Reply(time.time())
-    frame = _frame(device, uplink)
-    encrypted = Refused("the payload is still encrypted: let the network server decrypt it", frame.packet)
-    clip = encrypted if uplink.encrypted else frame.clip()
     if isinstance(clip, Refused):  # The data of some other kind of device is none of our business.
         if sensor_id is None:
             return Reply(time.time())
-        return store(connection, sensor_id, [], [clip], is_expected=fport in (None, uplink.fport))
+        return Arrival(sensor_id, refused=[clip], is_expected=fport in (None, uplink.fport))
     if sensor_id is None:
         if uplink.fport != enrol_fport:
             reason = f"{printable(uplink.name, MAX_NAME)} is no sensor: add it with --dev-eui {device}"
             held_frames.hold(connection, None, frame, reason)
             return Reply(time.time(), rejected=1)
         sensor_id, fport = _enrol(connection, uplink, device), uplink.fport
-        count_frame(connection, sensor_id, device, uplink)
+        count_frames(connection, {sensor_id: (device, uplink)})
     is_usual = held_frames.is_usual(connection, sensor_id, frame.packet)
     if fport == uplink.fport and is_usual:
-        return store(connection, sensor_id, [clip], [])
+        return Arrival(sensor_id, [clip])
     held_frames.hold(connection, sensor_id, frame, held_frames.why_held(uplink.fport, fport))
     stored = held_frames.review(connection, sensor_id, device, uplink.fport, frame.packet[:1])
     is_missed = not stored and fport is not None and (fport == uplink.fport or is_usual)
-    reply = store(connection, sensor_id, [], [], is_expected=is_missed)
+    (reply,) = store_turn(connection, [Arrival(sensor_id, is_expected=is_missed)])
     return Reply(reply.time, stored=int(stored), rejected=int(not stored))
 
 

@@ -2,13 +2,14 @@
 
 import logging
 import time
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping
 
-from sqlalchemy import Connection, bindparam, select, update
+from msgspec import Struct, field, json
+from sqlalchemy import Connection, select
 
-from stapes.server.db.database import upsert
 from stapes.server.db.prepared import Prepared
 from stapes.server.db.schema import AnyRow, frame_counts
+from stapes.server.db.sets import Columns, among, insert_new, update_all
 from stapes.server.lorawan.messages import Uplink
 
 log = logging.getLogger(__name__)
@@ -17,14 +18,12 @@ _LONGEST_GAP = 16_384  # LoRaWAN 1.0's MAX_FCNT_GAP. A longer jump is a counter 
 _LOGGED_GAP = 10
 _RUNS_KEPT = 3
 _GAPS_KEPT = 100
-_OWN = frame_counts.c.sensor_id == bindparam("sensor")
-_COUNTS = Prepared(select(frame_counts).where(_OWN).with_for_update())
-_ADD = Prepared(lambda dialect: upsert(dialect, frame_counts).on_conflict_do_nothing())
-_SAVE = Prepared(update(frame_counts).where(_OWN))
+_COLUMNS = "sensor_id", "received_frames", "lost_frames", "runs"
+_IN_ORDER = select(*frame_counts.c[_COLUMNS]).order_by(frame_counts.c.sensor_id).with_for_update()
+_LOCKED = Prepared(lambda dialect: _IN_ORDER.where(among(dialect, frame_counts.c.sensor_id)))
 
 
-@dataclass
-class CounterRun:
+class CounterRun(Struct, array_like=True):
     """Counters that rose without starting over."""
 
     session: str
@@ -71,21 +70,32 @@ def count(runs: list[CounterRun], session: str, counter: int, when: float) -> tu
     return 1, lost
 
 
-def lock_device(connection: Connection, sensor_id: int) -> AnyRow:
-    """The sensor's counts. Take this lock before the sensor's own, and before storing its clips."""
-    while (counts := _COUNTS.first(connection, {"sensor": sensor_id})) is None:
-        first = {"sensor_id": sensor_id, "received_frames": 0, "lost_frames": 0, "runs": []}
-        _ADD.run(connection, first)
-    locked: AnyRow = counts
-    return locked
+_RUNS = json.Decoder(list[CounterRun])
 
 
-def count_frame(connection: Connection, sensor_id: int, dev_eui: str, uplink: Uplink) -> None:
-    """All ports share one counter, so every uplink is counted, whatever it holds."""
-    counts = lock_device(connection, sensor_id)
-    runs = [CounterRun(**run) for run in counts.runs if run["session"].startswith(dev_eui)]
-    received, lost = count(runs, f"{dev_eui} {uplink.session}", uplink.counter, uplink.time or time.time())
-    if lost >= _LOGGED_GAP:
-        log.warning("%d frames of %s were lost, on the air or on their way here", lost, dev_eui)
-    sums = {"received_frames": counts.received_frames + received, "lost_frames": counts.lost_frames + lost}
-    _SAVE.run(connection, {"sensor": sensor_id, "runs": [vars(run) for run in runs], **sums})
+def lock_devices(connection: Connection, sensor_ids: Collection[int]) -> list[AnyRow]:
+    """The sensors' counts. Take these locks before the sensors' own, and before storing their clips."""
+    found = _LOCKED.all(connection, {"ids": list(sensor_ids)})
+    while new := sorted(set(sensor_ids) - {row.sensor_id for row in found}):
+        insert_new(connection, frame_counts, _by_column([(sensor_id, 0, 0, "[]") for sensor_id in new]))
+        found += _LOCKED.all(connection, {"ids": new})
+    return found
+
+
+def count_frames(connection: Connection, uplinks: Mapping[int, tuple[str, Uplink]]) -> None:
+    """By sensor, its DevEUI and an uplink. All ports share one counter, so every uplink is counted."""
+    rows = []
+    for sensor_id, received_before, lost_before, stored_runs in lock_devices(connection, uplinks):
+        dev_eui, uplink = uplinks[sensor_id]
+        runs = [run for run in _RUNS.decode(stored_runs) if run.session.startswith(dev_eui)]
+        session = f"{dev_eui} {uplink.session}"
+        received, lost = count(runs, session, uplink.counter, uplink.time or time.time())
+        if lost >= _LOGGED_GAP:
+            log.warning("%d frames of %s were lost, on the air or on their way here", lost, dev_eui)
+        rows.append((sensor_id, received_before + received, lost_before + lost, json.encode(runs).decode()))
+    if rows:
+        update_all(connection, frame_counts, _by_column(rows))
+
+
+def _by_column(rows: list[tuple[int, int, int, str]]) -> Columns:
+    return dict(zip(_COLUMNS, zip(*rows, strict=True), strict=True))

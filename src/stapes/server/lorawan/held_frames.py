@@ -18,7 +18,7 @@ from stapes.server.fleet.sensor import Sensor, get_sensor, save
 from stapes.server.ingest.set_aside import MOST_ROWS
 from stapes.server.ingest.store import store_late
 from stapes.server.ingest.validation import Admitted, Refused, described
-from stapes.server.lorawan.frame_counts import lock_device
+from stapes.server.lorawan.frame_counts import lock_devices
 from stapes.server.lorawan.lookalikes import (
     RUN,
     SHORT_BYTES,
@@ -135,7 +135,7 @@ def adopt(connection: Connection, sensor_id: int) -> None:
     kinds = connection.execute(select(set_aside.c.fport, _FIRST_BYTE).where(held).distinct()).all()
     if not device or not kinds:
         return
-    lock_device(connection, sensor_id)
+    lock_devices(connection, [sensor_id])
 
     def promise(kind: AnyRow) -> tuple[bool, int]:
         packets = [row.data for row in _latest(connection, _alike(device, *kind))]

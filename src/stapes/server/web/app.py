@@ -16,7 +16,6 @@ from stapes.server.db.database import Database, cause_of
 from stapes.server.errors import status_of
 from stapes.server.fleet import coverage
 from stapes.server.health.watchdog import Watchdog
-from stapes.server.links.batching import Committer
 from stapes.server.scoring.model_store import ModelCache
 from stapes.server.settings import Settings
 from stapes.server.text import printable
@@ -54,7 +53,7 @@ def create_app(
     app.state.database = database
     app.state.settings = settings or Settings(database.folder)
     app.state.watchdog = watchdog or Watchdog(database)
-    app.state.committer = Committer(database)
+    app.state.committer = ingest_routes.new_committer(database)
     app.state.models = ModelCache(database)
     failures = StapesError, HTTPException, RequestValidationError, DBAPIError, PoolTimeoutError
     for failure in (*failures, ClientDisconnect):

@@ -110,7 +110,7 @@ frame_counts = Table(
     owner("sensor", primary_key=True, autoincrement=False),
     needed("received_frames", BigInteger),
     needed("lost_frames", BigInteger),
-    needed("runs", JSON),  # The latest few `frame_counts.CounterRun`.
+    needed("runs", Text),  # The latest few `frame_counts.CounterRun`, as JSON.
 )
 
 # What ingest knows of a sensor. It is kept apart so that ingest never waits for a claimed sensor.

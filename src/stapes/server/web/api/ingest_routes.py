@@ -1,27 +1,31 @@
 """The sensor protocol over HTTP, and LoRaWAN webhooks."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
-from typing import Any
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 from fastapi import APIRouter, Request, Response
-from sqlalchemy import Connection
 from starlette.concurrency import run_in_threadpool
 from starlette.types import ASGIApp, Receive, Send
 from starlette.types import Scope as AsgiScope
 
-from stapes.protocol import KINDS, PATHS, Kind, Reply
-from stapes.server.access.tokens import Caller, token_caller
-from stapes.server.db.schema import Scope
+from stapes.protocol import KINDS, PATHS, Kind, Reply, Token
+from stapes.server.access.tokens import Caller, claimed_token, proven_caller, token_caller
+from stapes.server.db.database import Database
+from stapes.server.db.schema import AnyRow, Scope
 from stapes.server.errors import UnknownCallerError
 from stapes.server.ingest import store
-from stapes.server.ingest.commits import SMALL_BYTES, Outcome, Write, commit_alone
+from stapes.server.ingest.commits import SMALL_BYTES, Outcome, Write, commit_together
+from stapes.server.links.batching import Committer
 from stapes.server.links.lorawan import checked_uplink
 from stapes.server.web.dependencies import NO_TOKEN, database_of, settings_of
 
 router = APIRouter(tags=["sensors' messages"])
 
 _Endpoint = Callable[[Request], Awaitable[Response]]
+_Read = Callable[[Caller, bytes], Write | Reply]
 _ENDPOINTS: dict[str, _Endpoint] = {}
 _SUMMARIES = {
     "packets": "Store the records of a .stapes file",
@@ -63,49 +67,68 @@ class Shortcut:
         return await response(scope, receive, send)
 
 
-async def _take(
-    request: Request, scope: Scope, read: Callable[[Connection, Caller, bytes], Write | Reply]
-) -> Response:
+class _Message(NamedTuple):
+    token_id: str
+    token: Token
+    scope: Scope
+    read: _Read
+    body: bytes
+    done: "asyncio.Future[Outcome]"
+
+    def check(self, row: "AnyRow | None") -> Write | Reply:
+        caller = proven_caller(self.token, row)
+        caller.require(self.scope)
+        return self.read(caller, self.body)
+
+
+def new_committer(database: Database) -> Committer[_Message]:
+    return Committer(database, _hand_over)
+
+
+def _hand_over(answered: list[tuple[_Message, Outcome]]) -> None:
+    """The event loop is woken once for the whole commit."""
+    by_loop = defaultdict(list)
+    for message, outcome in answered:
+        by_loop[message.done.get_loop()].append((message.done, outcome))
+    for loop, its in by_loop.items():
+        with suppress(RuntimeError):  # It has been closed.
+            loop.call_soon_threadsafe(_settle, its)
+
+
+def _settle(outcomes: list[tuple["asyncio.Future[Outcome]", Outcome]]) -> None:
+    for done, outcome in outcomes:
+        if not done.cancelled():
+            done.set_result(outcome)
+
+
+def _prove(database: Database, text: str, scope: Scope) -> None:
+    with database.read() as connection:
+        token_caller(connection, text).require(scope)
+
+
+async def _take(request: Request, scope: Scope, read: _Read) -> Response:
     """A small message shares a commit, and its sender is proven there. Any other is read only after that."""
-    database, headers = database_of(request), request.headers
-    scheme, _, token = headers.get("authorization", "").partition(" ")
-    if scheme.lower() != "bearer" or not token:
+    headers = request.headers
+    scheme, _, text = headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not text:
         raise UnknownCallerError(NO_TOKEN)
-
-    def proven(connection: Connection) -> Caller:
-        caller = token_caller(connection, token)
-        caller.require(scope)
-        return caller
-
-    def prove() -> None:
-        with database.read() as connection:
-            proven(connection)
-
-    def check(connection: Connection) -> Write | Reply:
-        return read(connection, proven(connection), body)
-
+    token = claimed_token(text)
     if int(headers.get("content-length", SMALL_BYTES + 1)) > SMALL_BYTES:
-        await run_in_threadpool(prove)
+        await run_in_threadpool(_prove, database_of(request), text, scope)
     body = await request.body()
+    message = _Message(token.id, token, scope, read, body, asyncio.get_running_loop().create_future())
     if len(body) > SMALL_BYTES:
-        outcome: Outcome = await run_in_threadpool(commit_alone, database, check)
+        (outcome,) = await run_in_threadpool(commit_together, database_of(request), [message])
     else:
-        loop = asyncio.get_running_loop()
-        done: asyncio.Future[Outcome] = loop.create_future()
-        request.app.state.committer.put(check, lambda it: loop.call_soon_threadsafe(_settle, done, it))
-        outcome = await done
+        request.app.state.committer.put(message)
+        outcome = await message.done
     if isinstance(outcome, Exception):
         raise outcome
     return Response(outcome.to_bytes(), media_type="application/json")
 
 
-def _settle(done: "asyncio.Future[Outcome]", outcome: Outcome) -> None:
-    if not done.cancelled():
-        done.set_result(outcome)
-
-
 def _taking(kind: Kind) -> _Endpoint:
-    def read(_: Connection, caller: Caller, body: bytes) -> Write:
+    def read(caller: Caller, body: bytes) -> Write:
         assert caller.sensor_id is not None
         return store.checked(caller.sensor_id, kind, body)
 
@@ -117,7 +140,7 @@ def _taking(kind: Kind) -> _Endpoint:
 
 async def lorawan(request: Request) -> Response:
     fport = settings_of(request).enrol_fport
-    return await _take(request, "lorawan", lambda reading, _, body: checked_uplink(reading, body, fport))
+    return await _take(request, "lorawan", lambda _, body: checked_uplink(body, fport))
 
 
 def _add(path: str, endpoint: _Endpoint, summary: str, is_json: bool) -> None:

@@ -28,7 +28,7 @@ def _count_frames() -> None:
         sa.Column("sensor_id", ID, autoincrement=False, nullable=False),
         sa.Column("received_frames", sa.BigInteger(), nullable=False),
         sa.Column("lost_frames", sa.BigInteger(), nullable=False),
-        sa.Column("runs", sa.JSON(), nullable=False),
+        sa.Column("runs", sa.Text(), nullable=False),
         _link("frame_counts", "sensor"),
         sa.PrimaryKeyConstraint("sensor_id", name=op.f("frame_counts_key")),
     )
