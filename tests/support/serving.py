@@ -18,12 +18,14 @@ import stapes
 from stapes.codecs.container import Record, to_bytes
 from stapes.server.admin import manage
 from stapes.server.db import schema
+from stapes.server.db.clip_search import find_clips
 from stapes.server.fleet.events import HEADLINES
 from stapes.server.fleet.sensor import get_sensor
 from stapes.server.ingest import store
 from stapes.server.ingest.commits import commit_alone
 from stapes.server.links.lorawan import checked_uplink
 from stapes.server.scoring.scheduler import Scorer
+from stapes.server.storage.packer import pack_some
 from stapes.signal.simulate import RATE
 from support.brokers import HOST, free_port, is_listening, wait_until
 
@@ -68,6 +70,20 @@ def rows(database, table, *conditions):
         return connection.execute(select(table).where(*conditions).order_by(*table.primary_key)).all()
 
 
+def stored_clips(database, *sensor_ids):
+    """By id, whether they are rows or packed."""
+    with database.read() as connection:
+        theirs = sensor_ids or connection.scalars(select(schema.sensors.c.id)).all()
+        found = [clip for each in theirs for clip in find_clips(connection, each, 10**9, whole=True)]
+    return sorted(found, key=lambda clip: clip.id)
+
+
+def pack_all(database):
+    """As a server would have by the day after tomorrow."""
+    while pack_some(database, time.time() + 2 * 86_400):
+        pass
+
+
 def told(database):
     """The kinds of the events that people were told of."""
     return [row.kind for row in rows(database, schema.events) if row.kind in HEADLINES]
@@ -107,7 +123,7 @@ class Machine:
 
     @property
     def clips(self):
-        return rows(self.database, schema.clips, schema.clips.c.sensor_id == self.id)
+        return stored_clips(self.database, self.id)
 
     @property
     def alarms(self):

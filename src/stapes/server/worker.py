@@ -8,6 +8,7 @@ import threading
 import time
 from collections import deque
 from contextlib import suppress
+from functools import partial
 from mmap import mmap
 from tempfile import TemporaryFile
 
@@ -23,7 +24,9 @@ from stapes.server.scoring.quarantine import MARKER_BYTES, CurrentClipMarker, qu
 from stapes.server.scoring.scheduler import Scorer
 from stapes.server.settings import Settings
 from stapes.server.storage.growth import note_size
+from stapes.server.storage.packer import pack_some
 from stapes.server.storage.pruning import Pruner
+from stapes.server.storage.upkeep import Upkeep
 from stapes.util.child_process import ChildProcess, end_with_parent, module_command, parent_connection
 
 log = logging.getLogger("stapes.server.worker")
@@ -73,7 +76,7 @@ def _work(database: Database, marker: CurrentClipMarker, culprit: int) -> None:
     if culprit:
         quarantine(database, culprit)
     scorer, sweep_at, tidy_at = Scorer(database, marker), 0.0, 0.0
-    pruner = Pruner(database)
+    upkeep = Upkeep(Pruner(database).step, partial(pack_some, database))
     gc.freeze()
     gc.set_threshold(_YOUNG_OBJECTS)
     while True:
@@ -87,7 +90,7 @@ def _work(database: Database, marker: CurrentClipMarker, culprit: int) -> None:
                 tidy_at = began + _TIDY_SECONDS
                 tidy_up(database, time.time())
                 note_size(database, time.time())
-            pruner.take_turn()
+            upkeep.take_turn()
         except DBAPIError as error:
             log.error("the database failed, so scoring waits: %s", cause_of(error))
             time.sleep(_RETRY_SECONDS)

@@ -13,7 +13,7 @@ from stapes.codecs.container import read_records
 from stapes.server import worker
 from stapes.server.admin import actions
 from stapes.server.db import schema
-from stapes.server.db.clip_rows import records_of
+from stapes.server.fleet.export import records_of
 from stapes.server.ingest import store
 from stapes.server.scoring import quarantine
 from stapes.server.scoring.scheduler import Scorer
@@ -68,8 +68,7 @@ def test_a_packet_that_crashes_or_hangs_its_decoder_is_set_aside_alone(
     actions.score_again(database, machine.id)
     machine.scorer.drain()
     assert (machine.clips[22].verdict, machine.clips[22].reason) == ("refused", kept.reason)
-    with database.read() as connection:
-        assert len(list(records_of(connection, machine.id, healthy=False))) == 24
+    assert len(list(records_of(database, machine.id, healthy=False))) == 24
 
 
 def test_no_suspect_is_current_while_a_model_is_fitted(database, monkeypatch):

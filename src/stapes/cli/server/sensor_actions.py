@@ -138,11 +138,11 @@ def packets(
     """Write its packets to a file, as they were received."""
     if output.exists():
         raise SettingError(f"{output} exists: name a new file")
-    with named(name, data, database) as (db, sensor_id), db.read() as connection:
+    with named(name, data, database) as (db, sensor_id):
         from stapes.codecs.container import write_records
-        from stapes.server.db.clip_rows import records_of
+        from stapes.server.fleet.export import records_of
         from stapes.util.atomic_write import replacing
 
         with replacing(output) as file:
-            count = write_records(file, records_of(connection, sensor_id, healthy))
+            count = write_records(file, records_of(db, sensor_id, healthy))
     note(f"Wrote {counted(count, 'packet')} to {output}")

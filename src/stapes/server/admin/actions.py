@@ -11,8 +11,9 @@ from stapes.archive import Archive
 from stapes.errors import ModelError, SettingError
 from stapes.server.access import logbook
 from stapes.server.db import schema
+from stapes.server.db.clip_search import find_clips, require_clip
 from stapes.server.db.database import Database, upsert
-from stapes.server.db.schema import AnyRow, clips, facts, sensors
+from stapes.server.db.schema import AnyRow, facts, sensors
 from stapes.server.errors import ConflictError, NotFoundError
 from stapes.server.fleet import rescoring
 from stapes.server.fleet.events import record_event
@@ -110,9 +111,8 @@ def learn_again(
         if sensor.alarm_id is not None:
             alarms.end(connection, sensor, "relearned", by)
         drop_monitor(connection, sensor)
-        newest = select(clips.c.received_at - clips.c.time).where(clips.c.sensor_id == sensor_id)
-        delay = connection.scalar(newest.order_by(clips.c.time.desc()).limit(1))
-        sensor.learn_again(time.time(), is_live=delay is not None and delay < _LIVE_SECONDS)
+        delays = [clip.received_at - clip.time for clip in find_clips(connection, sensor_id, 1)]
+        sensor.learn_again(time.time(), is_live=any(delay < _LIVE_SECONDS for delay in delays))
 
 
 def attach(database: Database, archive: Archive, name: str, sensor_id: int | None = None) -> int:
@@ -178,7 +178,9 @@ def score_again(database: Database, sensor_id: int) -> None:
 
 
 def request_replay(database: Database, clip_id: int) -> None:
-    with changing(database, sensor_of(database, clips, clip_id)) as (connection, sensor):
+    with database.read() as connection:
+        sensor_id = require_clip(connection, clip_id).sensor_id
+    with changing(database, sensor_id) as (connection, sensor):
         if not alarms.ask_for_replays(connection, sensor.id, {clip_id}):
             raise ConflictError(f"the owner of {sensor.name} allows no replays")
         logbook.write(connection, sensor.id, "replay", f"asked for clip {clip_id} as sound")

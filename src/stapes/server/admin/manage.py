@@ -4,14 +4,15 @@ import time
 from typing import Any, Literal
 
 from msgspec.structs import asdict
-from sqlalchemy import Connection, delete, func, select, update
+from sqlalchemy import Connection, delete, func, select, tuple_, update
 
 from stapes.errors import SettingError
 from stapes.server.access import logbook
 from stapes.server.access.tokens import add_token
 from stapes.server.admin.sensor_settings import checked_settings
 from stapes.server.db.database import Database, upsert
-from stapes.server.db.schema import clips, sensors, tokens
+from stapes.server.db.packed_clips import BLOCK_CLIPS, KEY
+from stapes.server.db.schema import clip_blocks, clips, sensors, tokens
 from stapes.server.errors import ConflictError
 from stapes.server.fleet import rescoring
 from stapes.server.fleet.events import record_event
@@ -108,8 +109,13 @@ def new_token(database: Database, sensor_id: int, revoke_others: bool = True) ->
 def remove_sensor(database: Database, sensor_id: int) -> None:
     """With its clips, alarms, detectors and tokens, for good."""
     some = select(clips.c.id).where(clips.c.sensor_id == sensor_id).limit(_DELETED_AT_ONCE)
+    packed = (
+        select(*KEY).where(clip_blocks.c.sensor_id == sensor_id).limit(_DELETED_AT_ONCE // BLOCK_CLIPS + 1)
+    )
     while True:
         with changing(database, sensor_id) as (connection, sensor):
+            if connection.execute(delete(clip_blocks).where(tuple_(*KEY).in_(packed))).rowcount:
+                continue
             if connection.execute(delete(clips).where(clips.c.id.in_(some))).rowcount < _DELETED_AT_ONCE:
                 connection.execute(delete(sensors).where(sensors.c.id == sensor_id))
                 delete_detectors(connection)

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import median_low
 
-from sqlalchemy import Connection, bindparam, func, select
+from sqlalchemy import Connection, select
 
 from stapes.codecs.digest import MAX_BYTES
-from stapes.server.db.schema import AnyRow, clips, sensors
+from stapes.server.db.clip_search import ClipFilter, find_clips
+from stapes.server.db.schema import AnyRow, sensors
 from stapes.server.db.verdicts import ClipVerdict
 from stapes.server.errors import NotFoundError, TooLargeError
 from stapes.server.fleet import coverage
@@ -21,17 +22,8 @@ MAX_MACHINES = 1_000
 _CLIPS, _FEWEST_CLIPS = 24, 12
 _SAME_SPEED = 1.05
 
-_RUNNING = clips.c.verdict.in_([ClipVerdict.LEARNING, ClipVerdict.HEALTHY, ClipVerdict.ANOMALY])
-_LATEST = (
-    select(clips.c.packet)
-    .where(
-        clips.c.sensor_id == bindparam("sensor"),
-        clips.c.codec == "digest",
-        func.length(clips.c.packet) > 0,
-        _RUNNING,
-    )
-    .order_by(clips.c.time.desc())
-    .limit(_CLIPS)
+_RUNNING = ClipFilter(
+    verdicts=[ClipVerdict.LEARNING, ClipVerdict.HEALTHY, ClipVerdict.ANOMALY], digests=True, with_packet=True
 )
 
 
@@ -79,7 +71,9 @@ def _compared(connection: Connection, machines: Sequence[AnyRow]) -> Iterator[Me
         kind = ", ".join(filter(None, [row.machine_model, row.rpm and f"{row.rpm:g} rpm"]))
         return Member(row.id, row.name, kind, text, difference, (difference or 0) > 1)
 
-    packets = {row.id: connection.scalars(_LATEST, {"sensor": row.id}).all() for row in machines}
+    packets = {
+        row.id: [clip.packet for clip in find_clips(connection, row.id, _CLIPS, _RUNNING)] for row in machines
+    }
     sizes = [common_size(own) for own in packets.values() if len(own) >= _FEWEST_CLIPS]
     size = median_low(sizes or [MAX_BYTES])  # All are cut to it, and so lose the same detail.
     heard = []

@@ -1,19 +1,17 @@
 """Clips as scoring reads them, and what it writes back."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from copy import copy
-from itertools import starmap
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import astuple
-from sqlalchemy import Connection, case, func, select
+from sqlalchemy import Connection, select
 
-from stapes.codecs.container import Record
-from stapes.server.db.schema import AnyRow, clips, contacts, unsigned
+from stapes.server.db.clip_search import SMALL_PACKET
+from stapes.server.db.schema import clips, contacts
 from stapes.server.db.sets import update_all
 from stapes.server.db.verdicts import ClipVerdict
-from stapes.server.errors import NotFoundError
 from stapes.tasks.monitor import Severity
 
 SOUNDLESS = ("digest", "tags")
@@ -21,7 +19,6 @@ SOUNDLESS = ("digest", "tags")
 MOST_CLIPS = 500
 """A sensor's batch takes at most this many clips, and of codecs that hold sound up to `MOST_SECONDS`."""
 MOST_SECONDS = 120
-_SMALL_BYTES = 2_048
 
 
 class Finding(Struct):
@@ -65,13 +62,12 @@ class StoredClip(Struct):
 _FOUND = Finding.__struct_fields__
 SELECTION = select(
     *clips.c["id", "time", "sensor_time", "received_at", "seconds", "codec"],
-    case((clips.c.bytes <= _SMALL_BYTES, clips.c.packet)),
+    SMALL_PACKET,
     *(clips.c[name] for name in _FOUND),
 ).limit(MOST_CLIPS)
-RECORD = clips.c["packet", "stream", "sequence", "sensor_time", "start", "seconds"]
 
 
-def one_batch(connection: Connection, rows: Iterable[AnyRow]) -> list[StoredClip]:
+def one_batch(connection: Connection, rows: Iterable[Sequence[Any]]) -> list[StoredClip]:
     """As many rows of `SELECTION` as one batch takes."""
     taken, work = [], 0.0
     for row in rows:
@@ -97,33 +93,11 @@ def packets_of(connection: Connection, clip_ids: Sequence[int]) -> list[bytes]:
     )
 
 
-def records_of(connection: Connection, sensor_id: int, healthy: bool) -> Iterator[Record]:
-    """A sensor's clips in time order: all, or only those that were healthy or learned from."""
-    query = select(*RECORD).where(clips.c.bytes > 0)
-    if healthy:
-        query = query.where(
-            clips.c.verdict.in_([ClipVerdict.HEALTHY, ClipVerdict.LEARNING]), clips.c.reason.is_(None)
-        )
-    query = query.where(clips.c.sensor_id == sensor_id).order_by(clips.c.time, clips.c.id)
-    return starmap(record_of, connection.execute(query.execution_options(yield_per=100)))
-
-
-def record_of(packet: bytes, stream: int, *rest: Any) -> Record:
-    """From the columns of `RECORD`."""
-    return Record(packet, unsigned(stream), *rest)
-
-
 def deleted_until(connection: Connection, sensor_id: int) -> float | None:
     """The time of the sensor's latest clip that retention has deleted or emptied."""
     query = select(contacts.c.deleted_until).where(contacts.c.sensor_id == sensor_id)
     until: float | None = connection.scalar(query)
     return until
-
-
-def missing_clip(connection: Connection, clip_id: int) -> NotFoundError:
-    may_be_deleted = connection.scalar(select(func.max(contacts.c.deleted_until))) is not None
-    cause = ": old clips are deleted, as this server's retention says" * may_be_deleted
-    return NotFoundError(f"there is no clip {clip_id}{cause}")
 
 
 def save_findings(connection: Connection, scored: Sequence[StoredClip]) -> None:

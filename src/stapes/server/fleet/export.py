@@ -1,17 +1,20 @@
-"""Clips as CSV: a header, then a row a clip, by sensor and then by time."""
+"""Clips as records, and as CSV: a header, then a row a clip, by sensor and then by time."""
 
 import codecs
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta, tzinfo
-from typing import Any
+from functools import lru_cache
 
-from sqlalchemy import select, tuple_
+from sqlalchemy import select
 
-from stapes.codecs.container import is_triggered
+from stapes.codecs.container import Record, is_triggered
 from stapes.errors import SettingError
+from stapes.server.db.block_format import Clip
+from stapes.server.db.clip_search import ClipFilter, clip_by_id, every_clip, record_of
 from stapes.server.db.database import Database
-from stapes.server.db.schema import AnyRow, clips, sensors, stream_text, unsigned
+from stapes.server.db.schema import AnyRow, sensors, stream_text, unsigned
+from stapes.server.db.verdicts import ClipVerdict
 from stapes.server.fleet.sensor import find_sensor
 from stapes.server.text import iso
 from stapes.util.csv_escape import cell, csv_lines
@@ -23,8 +26,8 @@ COLUMNS = (
     *("severity", "diagnosis", "trend"),
     *("laeq", "lafmax", "la90", "estimate", "source", "triggered"),
 )
-_ROWS_AT_ONCE = 1_000
-_CLIPS = select(*(column for column in clips.c if column.name != "packet")).order_by(clips.c.time, clips.c.id)
+_ROWS_AT_ONCE = 2_500
+_TRUTH = {None: None, False: "false", True: "true"}
 
 
 def csv_of(
@@ -37,6 +40,25 @@ def csv_of(
         if ids := [find_sensor(connection, name) for name in names if name.strip()]:
             chosen = chosen.where(sensors.c.id.in_(ids))
         return _pieces(database, connection.execute(chosen).all(), start, end)
+
+
+def records_of(database: Database, sensor_id: int, healthy: bool) -> Iterator[Record]:
+    """A sensor's clips in time order: all, or only those that were healthy or learned from."""
+    verdicts = [ClipVerdict.HEALTHY, ClipVerdict.LEARNING] if healthy else None
+    chosen = ClipFilter(verdicts=verdicts, with_packet=True)
+    for some in every_clip(database.read, sensor_id, _ROWS_AT_ONCE, chosen):
+        for clip in some:
+            if not (healthy and clip.reason) and (
+                whole := clip if clip.packet else _whole(database, clip.id)
+            ):
+                yield record_of(whole)
+
+
+def _whole(database: Database, clip_id: int) -> Clip | None:
+    """Large packets are read one at a time."""
+    with database.read() as connection:
+        clip = clip_by_id(connection, clip_id, whole=True)
+    return clip if clip and clip.packet else None
 
 
 def span_of(since: str, until: str, zone: tzinfo) -> tuple[float | None, float | None]:
@@ -72,50 +94,36 @@ def _moment(text: str, zone: tzinfo, is_end: bool = False) -> float | None:
 def _pieces(
     database: Database, chosen: Sequence[AnyRow], start: float | None, end: float | None
 ) -> Iterator[bytes]:
-    """Each piece is a query of its own, so that a slow reader holds no connection and no snapshot."""
     yield _lines([COLUMNS])
     for sensor in chosen:
-        own = _CLIPS.where(clips.c.sensor_id == sensor.id).limit(_ROWS_AT_ONCE)
-        own = own if end is None else own.where(clips.c.time < end)
-        query = own if start is None else own.where(clips.c.time >= start)
-        while True:
-            with database.read() as connection:
-                rows = connection.execute(query).all()
-            if rows:
-                keys, (_, name, calibration, triggered) = rows[0]._fields, sensor
-                yield _lines(
-                    _fields(name, calibration, triggered, dict(zip(keys, row, strict=True))) for row in rows
-                )
-            if len(rows) < _ROWS_AT_ONCE:
-                break
-            query = own.where(tuple_(clips.c.time, clips.c.id) > (rows[-1].time, rows[-1].id))
+        for some in every_clip(database.read, sensor.id, _ROWS_AT_ONCE, ClipFilter(start, end)):
+            yield _lines(_fields(sensor, clip) for clip in some)
 
 
-def _fields(sensor: str, calibration: float | None, triggered: bool, clip: dict[str, Any]) -> list[object]:
-    def text(name: str) -> str | None:
-        return None if clip[name] is None else cell(clip[name])
-
-    def rounded(name: str, places: int, offset: float = 0) -> float | None:
-        return None if clip[name] is None else round(clip[name] + offset, places)
-
-    is_weighted = clip["laeq"] is not None
-    is_chosen = triggered or is_triggered(unsigned(clip["stream"]))
-    unit = None if clip["level"] is None and not is_weighted else "dBFS" if calibration is None else "dB SPL"
-    unknown = None if clip["unknown"] is None else str(clip["unknown"]).lower()
+def _fields(sensor: AnyRow, clip: Clip) -> list[object]:
+    _, name, calibration, triggered = sensor
+    offset, is_weighted = calibration or 0, clip.laeq is not None
+    unit = None if clip.level is None and not is_weighted else "dBFS" if calibration is None else "dB SPL"
     return [
-        *(cell(sensor), iso(clip["time"]), clip["seconds"], text("codec"), clip["bytes"]),
-        *(clip["verdict"] or "pending", rounded("score", 4), rounded("threshold", 4), clip["alarm_id"]),
-        *(rounded("level", 2, calibration or 0), unit, text("label"), rounded("probability", 4), unknown),
-        *(text("sound_group"), text("pollution"), text("reason"), clip["latitude"], clip["longitude"]),
-        *(iso(clip["received_at"]), stream_text(clip["stream"]), clip["sequence"], clip["id"]),
-        *(clip["severity"], clip["diagnosis"], clip["trend"]),
-        *(rounded(name, 2, calibration or 0) for name in ("laeq", "lafmax", "la90")),
-        *(
-            str(clip["lafmax"] is None).lower() if is_weighted else None,
-            text("source"),
-            str(is_chosen).lower(),
-        ),
+        *(_text(name), iso(clip.time), clip.seconds, _text(clip.codec), clip.bytes),
+        *(clip.verdict or "pending", _rounded(clip.score, 4), _rounded(clip.threshold, 4), clip.alarm_id),
+        *(_rounded(clip.level, 2, offset), unit, _text(clip.label), _rounded(clip.probability, 4)),
+        *(_TRUTH[clip.unknown], _text(clip.sound_group), _text(clip.pollution), _text(clip.reason)),
+        *(clip.latitude, clip.longitude, iso(clip.received_at), stream_text(clip.stream), clip.sequence),
+        *(clip.id, clip.severity, clip.diagnosis, clip.trend),
+        *(_rounded(clip.laeq, 2, offset), _rounded(clip.lafmax, 2, offset), _rounded(clip.la90, 2, offset)),
+        *(_TRUTH[clip.lafmax is None] if is_weighted else None, _text(clip.source)),
+        _TRUTH[triggered or is_triggered(unsigned(clip.stream))],
     ]
+
+
+@lru_cache(1_024)
+def _text(text: str | None) -> str | None:
+    return None if text is None else cell(text)
+
+
+def _rounded(value: float | None, places: int, offset: float = 0) -> float | None:
+    return None if value is None else round(value + offset, places)
 
 
 def _lines(rows: Iterable[Iterable[object]]) -> bytes:

@@ -1,14 +1,17 @@
 """Scoring a sensor's stored clips again, newest first. It changes verdicts and sums, but no alarm."""
 
 from dataclasses import dataclass
+from operator import attrgetter
 
-from sqlalchemy import Connection, select, text, tuple_, update
+from sqlalchemy import Connection, select, text, update
 
-from stapes.server.db.clip_rows import SELECTION, StoredClip, deleted_until, one_batch
+from stapes.server.db.clip_rows import MOST_CLIPS, SELECTION, StoredClip, deleted_until, one_batch
+from stapes.server.db.clip_search import ClipFilter, find_clips
 from stapes.server.db.schema import clips, hours
 from stapes.server.fleet.sensor import Sensor
 
 _AFTER_ALL = 1e12
+_SCORED = ClipFilter(settled=True, with_packet=True)
 _WAITING = text("verdict = 'waiting'")  # Spelled as in the partial index.
 WITH_WAITING = select(clips.c.sensor_id).where(_WAITING).distinct()
 
@@ -37,10 +40,7 @@ def wake_waiting(connection: Connection, sensor_id: int) -> None:
 
 def next_clips(connection: Connection, sensor: Sensor, progress: Progress) -> list[StoredClip]:
     """Also moves the sensor's progress past them."""
-    earlier = tuple_(clips.c.time, clips.c.id) < (progress.time, progress.clip_id)
-    query = SELECTION.where(clips.c.sensor_id == sensor.id, earlier, ~clips.c.pending, clips.c.bytes > 0)
-    taken = one_batch(
-        connection, connection.execute(query.order_by(clips.c.time.desc(), clips.c.id.desc())).all()
-    )
+    earlier = find_clips(connection, sensor.id, MOST_CLIPS, _SCORED, after=(progress.time, progress.clip_id))
+    taken = one_batch(connection, map(attrgetter(*SELECTION.selected_columns.keys()), earlier))
     sensor.rescoring = vars(Progress(progress.everything, taken[-1].time, taken[-1].id)) if taken else None
     return taken

@@ -22,6 +22,8 @@ class Contact(Struct):
     gap: float
     heartbeat: dict[str, Any] | None
     deleted_until: float | None
+    packed_stream: int | None
+    packed_sequence: int | None
 
 
 _SAVED = "sensor_id", "seen_at", "clip_at", "refused", "gap"

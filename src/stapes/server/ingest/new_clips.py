@@ -1,12 +1,13 @@
 """Adding the clips that are new. Every clip enters the database here."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sqlalchemy import Connection, select
 
 from stapes.codecs.container import Record, pack_record
+from stapes.server.db.packed_clips import packed_packets
 from stapes.server.db.schema import clips, signed
 from stapes.server.db.sets import insert_new
 from stapes.server.ingest.contacts import Contact
@@ -33,23 +34,28 @@ def add_clips(
     for arrival in arrivals:
         sensor_id, (latitude, longitude) = arrival.sensor_id, arrival.location or (None, None)
         admitted = not_deleted(connection, contacts[sensor_id], arrival.admitted, now)
-        offered.append((sensor_id, admitted))
+        packed = packed_packets(connection, contacts[sensor_id], (clip.record for clip in admitted))
+        offered.append((sensor_id, admitted, packed))
         for when, (record, codec, seconds) in dated(connection, sensor_id, admitted, now):
             identity = sensor_id, signed(record.stream), record.sequence
+            if packed and identity[1:] in packed:
+                continue
             times = record.time, record.start, seconds, now, when
             rows.append((*identity, *times, codec, len(record.packet), record.packet, latitude, longitude))
-    if not rows:
-        return [(0, [])] * len(arrivals)
-    columns = dict(zip(_COLUMNS, (*zip(*rows, strict=True), [True] * len(rows)), strict=True))
-    new = insert_new(connection, clips, columns)
+    new: Counter[int] = Counter()
+    if rows:
+        columns = dict(zip(_COLUMNS, (*zip(*rows, strict=True), [True] * len(rows)), strict=True))
+        new = insert_new(connection, clips, columns)
     return [
-        (new[sensor_id], _clashing(connection, sensor_id, admitted) if new[sensor_id] < len(admitted) else [])
-        for sensor_id, admitted in offered
+        (new[each], _clashing(connection, each, admitted, packed) if new[each] < len(admitted) else [])
+        for each, admitted, packed in offered
     ]
 
 
-def _clashing(connection: Connection, sensor_id: int, admitted: Sequence[Admitted]) -> list[Refused]:
-    kept = _stored_packets(connection, sensor_id, [clip.record for clip in admitted])
+def _clashing(
+    connection: Connection, sensor_id: int, admitted: Sequence[Admitted], packed: dict[tuple[int, int], bytes]
+) -> list[Refused]:
+    kept = packed | _stored_packets(connection, sensor_id, [clip.record for clip in admitted])
     return [
         Refused("another packet has the same stream and sequence", pack_record(record))
         for record, _, _ in admitted

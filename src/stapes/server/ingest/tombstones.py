@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from sqlalchemy import Connection, Insert, bindparam, case, select, update
 
 from stapes.server.db.database import upsert
 from stapes.server.db.prepared import Prepared
-from stapes.server.db.schema import AnyRow, clips, contacts, deleted_clips, signed
+from stapes.server.db.schema import clips, contacts, deleted_clips, signed
 from stapes.server.ingest.contacts import Contact
 from stapes.server.ingest.validation import Admitted, is_credible
 
@@ -33,7 +34,7 @@ def _merging(dialect: str) -> Insert:
 _MERGE = Prepared(_merging)
 
 
-def remember(connection: Connection, rows: Iterable[AnyRow]) -> None:
+def remember(connection: Connection, rows: Iterable[Sequence[Any]]) -> None:
     """Rows that begin with `COLUMNS`. It locks their sensors' contacts, so that none arrives meanwhile."""
     blocks: dict[tuple[int, int, int], int] = defaultdict(int)
     latest: dict[int, float] = defaultdict(float)

@@ -11,6 +11,7 @@ from stapes.codecs.tags.audioset import CLASSES
 from stapes.errors import SettingError
 from stapes.server.access import logbook
 from stapes.server.db.clip_rows import SELECTION, StoredClip, one_batch, save_findings
+from stapes.server.db.clip_search import require_clip
 from stapes.server.db.database import Database
 from stapes.server.db.rollups import roll_up
 from stapes.server.db.schema import clips, corrections, quarter_sounds
@@ -53,8 +54,6 @@ def correct(
     if source and source not in SOURCES:
         raise SettingError(f"a source is one of {', '.join(SOURCES)}")
     with _renaming(database, clip_id) as (connection, sensor, clip):
-        if clip.found.label is None:
-            raise ConflictError("this clip has no label to correct")
         if known := _meaning(connection, sensor.id, label):
             meaning = known[0], source or known[1], pollution or known[2]
         elif source and pollution:
@@ -118,18 +117,18 @@ def _meaning(connection: Connection, sensor_id: int, label: str) -> Meaning | No
 @contextmanager
 def _renaming(database: Database, clip_id: int) -> Iterator[tuple[Connection, Sensor, StoredClip]]:
     with database.read() as connection:
-        sensor_id = connection.scalar(select(clips.c.sensor_id).where(clips.c.id == clip_id))
-    if sensor_id is None:
-        raise NotFoundError(f"there is no clip {clip_id}")
-    with changing(database, sensor_id) as (connection, sensor):
+        clip = require_clip(connection, clip_id)
+    if clip.label is None and not clip.pending:
+        raise ConflictError("this clip has no label to correct")
+    with changing(database, clip.sensor_id) as (connection, sensor):
         scored = SELECTION.where(clips.c.id == clip_id, ~clips.c.pending)
         if not (found := one_batch(connection, connection.execute(scored).all())):
             raise ConflictError("this clip has not been scored yet: try again in a moment")
         yield connection, sensor, found[0]
         save_findings(connection, found)
-        roll_up(connection, {sensor_id: found})
-        sum_places(connection, sensor_id, found)
+        roll_up(connection, {sensor.id: found})
+        sum_places(connection, sensor.id, found)
         if sensor.task != "detect":
-            resum(connection, sensor_id, [(found[0].time, found[0].seconds)])
+            resum(connection, sensor.id, [(found[0].time, found[0].seconds)])
         if found[0].time == sensor.clip_time:
             sensor.recount_newest(found[0])

@@ -10,9 +10,21 @@ from sqlalchemy import ColumnElement, Connection, LargeBinary, delete, func, sel
 from stapes.codecs.container import Record
 from stapes.errors import StapesError
 from stapes.server.db.clip_rows import SELECTION, one_batch
+from stapes.server.db.clip_search import ClipFilter, Order, find_clips
 from stapes.server.db.database import Database, upsert
+from stapes.server.db.packed_clips import keys_of, unpack
 from stapes.server.db.rollups import roll_up
-from stapes.server.db.schema import AnyRow, clips, frame_counts, models, sensors, set_aside, signed, unsigned
+from stapes.server.db.schema import (
+    AnyRow,
+    clip_blocks,
+    clips,
+    frame_counts,
+    models,
+    sensors,
+    set_aside,
+    signed,
+    unsigned,
+)
 from stapes.server.db.verdicts import ClipVerdict
 from stapes.server.fleet.sensor import Sensor, get_sensor, save
 from stapes.server.ingest.set_aside import MOST_ROWS
@@ -35,6 +47,8 @@ from stapes.server.survey import summing
 from stapes.server.text import printable
 
 _SAMPLE = 20
+_HEARD = ClipFilter(verdicts={None, *ClipVerdict} - {ClipVerdict.SILENT})
+_ENDS: tuple[Order, ...] = "oldest", "newest"
 _FIRST_BYTE = func.substr(set_aside.c.data, 1, 1, type_=LargeBinary)
 _IN_TIME = func.coalesce(set_aside.c.frame_time, set_aside.c.received_at), set_aside.c.id
 
@@ -94,8 +108,8 @@ def is_usual(connection: Connection, sensor_id: int, packet: bytes) -> bool:
     """Whether it is like the sensor's latest clip of that codec or else of any, or is the first."""
     if is_sure_digest(packet):
         return True
-    newest = select(clips.c.packet).where(clips.c.sensor_id == sensor_id).order_by(clips.c.time.desc())
-    recent = connection.scalars(newest.limit(_SAMPLE)).all()  # A mel sensor sends speech as tags.
+    # A mel sensor sends speech as tags.
+    recent = [clip.packet for clip in find_clips(connection, sensor_id, _SAMPLE, whole=True)]
     latest = next((each for each in recent if each[:1] == packet[:1]), recent[0] if recent else None)
     return not latest or goes_with(packet, latest)
 
@@ -169,16 +183,16 @@ def leave_port(connection: Connection, sensor: Sensor) -> None:
     if sensor.fport is None or sensor.fport_given or not sensor.dev_eui:
         return
     its = clips.c.sensor_id == sensor.id
-    heard = (
-        select(clips.c.packet).where(its, clips.c.verdict.is_distinct_from(ClipVerdict.SILENT)).limit(_SAMPLE)
-    )
-    ends = [connection.scalars(heard.order_by(order)).all() for order in (clips.c.time, clips.c.time.desc())]
+    heard = (find_clips(connection, sensor.id, _SAMPLE, _HEARD, order, whole=True) for order in _ENDS)
+    ends = [[clip.packet for clip in some] for some in heard]
     if not ends[0] or any(map(has_varied_run, ends)):
         return
     if len(ends[0]) < RUN and all(len(packet) >= SHORT_BYTES and is_convincing(packet) for packet in ends[0]):
         return
-    if connection.execute(select(func.count()).where(its)).scalar_one() > MOST_ROWS // 2:
+    if len(find_clips(connection, sensor.id, MOST_ROWS // 2 + 1)) > MOST_ROWS // 2:
         return  # They would crowd each other out of `set_aside`.
+    for key in keys_of(connection, clip_blocks.c.sensor_id == sensor.id):
+        unpack(connection, key)
     reason = f"it came on FPort {sensor.fport}, which turned out to carry other messages than packets"
     for row in connection.execute(select(clips).where(its)).all():
         ended = row.time + row.seconds
@@ -198,8 +212,7 @@ def leave_port(connection: Connection, sensor: Sensor) -> None:
 def _is_proven(connection: Connection, sensor: Sensor, fport: int | None, latest: Sequence[AnyRow]) -> bool:
     """`latest` are the newest frames of one port and codec, newest first."""
     packets = [row.data for row in latest]
-    newest = select(clips.c.received_at, clips.c.packet).where(clips.c.sensor_id == sensor.id)
-    own = connection.execute(newest.order_by(clips.c.time.desc()).limit(_SAMPLE)).all()
+    own = find_clips(connection, sensor.id, _SAMPLE, whole=True)
     since_last_clip = [row for row in latest if not own or row.received_at > own[0].received_at]
     if fport is not None and fport == sensor.fport:
         is_steady = len(since_last_clip) >= STEADY_RUN

@@ -8,6 +8,7 @@ from sqlalchemy import Connection, bindparam, insert, select, update
 from stapes.codecs.registry import installed_class
 from stapes.server.access import logbook
 from stapes.server.db.clip_rows import StoredClip
+from stapes.server.db.packed_clips import unpack_clips
 from stapes.server.db.prepared import Prepared
 from stapes.server.db.schema import AnyRow, alarms, clips, contacts, replays
 from stapes.server.db.verdicts import ClipVerdict
@@ -144,6 +145,7 @@ def ask_for_replays(connection: Connection, sensor_id: int, clip_ids: set[int]) 
     codec = next((each for each in _PREFERRED_REPLAYS if each in (heartbeat or {}).get("replay", ())), None)
     if codec is None:
         return False
+    unpack_clips(connection, clip_ids)
     now = time.time()
     connection.execute(replays.delete().where(replays.c.clip_id.in_(clip_ids), replays.c.packet.is_(None)))
     unheard = (clips.c.codec != codec) & replays.c.clip_id.is_(None)

@@ -9,6 +9,7 @@ from cachetools import RRCache
 from sqlalchemy import Connection, delete, select
 
 from stapes.server.db.clip_rows import SELECTION, StoredClip, one_batch
+from stapes.server.db.clip_search import clip_by_id
 from stapes.server.db.prepared import Prepared
 from stapes.server.db.schema import alarms, clips, monitors
 from stapes.server.db.sets import among, insert_all, update_all
@@ -130,8 +131,8 @@ class MonitorCache:
 
     def _resume_learning(self, connection: Connection, sensor: Sensor, monitor: Monitor) -> None:
         """With the clips that schema 0001 had gathered, short of the one that would end learning."""
-        gathered = select(*clips.c["packet", "time"]).where(clips.c.id.in_(sensor.recent.unfed))
-        rows = connection.execute(gathered.where(clips.c.bytes > 0).order_by(clips.c.id)).all()
+        gathered = (clip_by_id(connection, each, whole=True) for each in sorted(sensor.recent.unfed))
+        rows = [(clip.packet, clip.time) for clip in gathered if clip and clip.packet]
         for packet, time in rows[1 - sensor.baseline_clips :]:
             try:
                 monitor.weights = self._models.weights_for(packet)

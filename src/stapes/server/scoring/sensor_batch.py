@@ -38,6 +38,8 @@ class SensorBatch:
         self.shared: Sequence[StoredClip] = ()
         """The clips that wait to be fed together with other sensors'."""
         self.model_before = sensor.model_id
+        self.is_old = False
+        """Whether its clips are scored again, and so may be packed."""
         self._surveyed: list[StoredClip] = []
         self._fed: Fed = []
         self._newest_before = sensor.clip_time
@@ -68,7 +70,7 @@ class SensorBatch:
         if sensor.rescoring is None:
             return
         progress = rescoring.Progress(**sensor.rescoring)
-        old = rescoring.next_clips(self.connection, sensor, progress)
+        old, self.is_old = rescoring.next_clips(self.connection, sensor, progress), True
         for clip in old:
             verdict, reason = clip.found.verdict, clip.found.reason
             if progress.everything or clip.found.label is None:

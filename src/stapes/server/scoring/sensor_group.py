@@ -8,6 +8,7 @@ from operator import itemgetter
 from sqlalchemy import Connection, text
 
 from stapes.server.db.clip_rows import MOST_CLIPS, SELECTION, one_batch, save_findings
+from stapes.server.db.packed_clips import as_rows
 from stapes.server.db.prepared import Prepared
 from stapes.server.db.rollups import roll_up
 from stapes.server.db.schema import clips
@@ -86,7 +87,9 @@ class SensorGroup:
         connection = self.connection
         for batch in batches:
             batch.store_models()
-        save_findings(connection, [clip for batch in batches for clip in batch.scored])
+        old = {batch.sensor.id: [clip.time for clip in batch.scored] for batch in batches if batch.is_old}
+        with as_rows(connection, old):
+            save_findings(connection, [clip for batch in batches for clip in batch.scored])
         roll_up(connection, {batch.sensor.id: batch.scored for batch in batches})
         for batch in batches:
             batch.write()

@@ -1,26 +1,24 @@
-"""Applies the retention, in steps so short that ingest never waits long.
+"""Applies the retention, step by step.
 
-It walks the clips in the order of their arrival, once to delete them and once to empty those that hold sound.
+Blocks go first. It then walks the rows in the order of their arrival, once to delete them and once to empty
+those that hold sound.
 """
 
-import time
 from itertools import accumulate
+from operator import attrgetter
 
 from sqlalchemy import ColumnElement, Connection, case, delete, func, select, true, update
 
 from stapes.server.db.database import Database
-from stapes.server.db.schema import clips, replays, set_aside
+from stapes.server.db.packed_clips import KEY, Key, clips_in, rewrite, unpack
+from stapes.server.db.schema import alarms, clip_blocks, clips, replays, set_aside
 from stapes.server.db.verdicts import ClipVerdict
 from stapes.server.ingest import tombstones
 from stapes.server.storage.retention import DAY, DISPENSABLE, FACT, HOLDS_SOUND, old_replays, retention_of
 from stapes.server.storage.stored_facts import read_fact, write_fact
+from stapes.server.storage.upkeep import STEP_BLOCKS, STEP_ROWS, lock_sensors, wait_for_turn
 
-STEP_ROWS = 500
 STEP_BYTES = 4_000_000
-_REST_SECONDS = 60
-_SHARE = 0.25
-"""While there is much to delete, it takes so much of the scoring process's time."""
-_LONGEST_TURN_SECONDS = 1
 _WAITS = clips.c.verdict == ClipVerdict.WAITING
 _EMPTY = update(clips).values(
     packet=b"",
@@ -33,22 +31,8 @@ _EMPTY = update(clips).values(
 class Pruner:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._rested_at = self._due_at = time.monotonic()
         self._is_in_log = True
         """Whether SQLite's log may hold what was deleted, as it may after a crash."""
-
-    def take_turn(self) -> None:
-        """Call it between rounds of scoring."""
-        began = time.monotonic()
-        if began < self._due_at:
-            return
-        until = began + min((began - self._rested_at) * _SHARE / (1 - _SHARE), _LONGEST_TURN_SECONDS)
-        self._due_at = began + _REST_SECONDS
-        while self.step(time.time()):
-            if time.monotonic() > until:
-                self._rested_at = self._due_at = time.monotonic()
-                return
-            time.sleep(0.002)  # Lets a waiting writer take the lock.
 
     def step(self, now: float) -> bool:
         """Whether more may be left."""
@@ -57,14 +41,32 @@ class Pruner:
         if not any(cutoffs):
             return False
         with self._database.write() as connection:
-            has_worked = _step(connection, now)
+            wait_for_turn(connection)
+            has_worked = _delete_packed(connection, cutoffs[0], now) or _step(connection, now)
         has_worked = has_worked or _delete_loose_sound(self._database, *cutoffs)
         self._is_in_log = has_worked or (self._is_in_log and not self._database.empty_log())
         return has_worked
 
 
+def _delete_packed(connection: Connection, cutoff: float, now: float) -> bool:
+    oldest = select(*KEY).where(clip_blocks.c.first_arrival < cutoff).order_by(clip_blocks.c.first_arrival)
+    if not (keys := sorted(Key(*row) for row in connection.execute(oldest.limit(STEP_BLOCKS)))):
+        return False
+    lock_sensors(connection, keys)
+    read_fact(connection, FACT, lock=True)
+    cutoff, _ = retention_of(connection).cutoffs(now)
+    for key in keys:
+        worst = select(alarms.c.clip_id).where(alarms.c.sensor_id == key.sensor_id)
+        unpack(connection, key, set(connection.scalars(worst)))
+        held = clips_in(connection, key)
+        old = (clip for clip in held if clip.received_at < cutoff)
+        tombstones.remember(connection, map(attrgetter(*tombstones.COLUMNS.keys()), old))
+        rewrite(connection, key, [clip for clip in held if clip.received_at >= cutoff])
+    return True
+
+
 def _step(connection: Connection, now: float) -> bool:
-    stored = read_fact(connection, FACT, lock=True)  # Servers take turns, and a new choice waits.
+    stored = read_fact(connection, FACT, lock=True)  # A new choice waits.
     of_clips, of_sound = retention_of(connection).cutoffs(now)
     reached = stored["reached"]
     walks = [("clips", of_clips, _delete), ("sound", of_sound if of_sound > of_clips else 0, _empty)]

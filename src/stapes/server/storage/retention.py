@@ -9,8 +9,9 @@ from sqlalchemy import ColumnElement, Connection, Select, and_, false, func, sel
 from stapes.errors import SettingError
 from stapes.server.db.clip_rows import SOUNDLESS
 from stapes.server.db.database import Database
+from stapes.server.db.packed_clips import clips_in, keys_of
 from stapes.server.db.rollups import hour_of
-from stapes.server.db.schema import alarms, clips, corrections, replays
+from stapes.server.db.schema import alarms, clip_blocks, clips, corrections, replays
 from stapes.server.storage.stored_facts import read_fact, write_fact
 
 DAY = 86_400
@@ -20,6 +21,7 @@ FACT = "retention"
 ALWAYS_KEPT = "Sums, baselines, marks, alarms with their flagged clips, and corrected clips are always kept."
 
 _WINDOWS, _WINDOW_IDS = 100, 2_000
+_MOST_OPENED = 500
 
 DISPENSABLE = and_(
     clips.c.alarm_id.is_(None),
@@ -117,7 +119,12 @@ def loss_from(connection: Connection, retention: Retention, now: float) -> Loss:
     replayed = connection.scalar(
         select(func.count()).select_from(old_replays(of_sound).where(stays, ~HOLDS_SOUND).subquery())
     )
-    return Loss(whole, emptied + (replayed or 0), is_rough or is_also_rough)
+    packed, is_guessed = _packed_before(connection, of_clips)
+    counts = whole + packed, emptied + (replayed or 0)
+    if is_rough or is_also_rough or is_guessed:
+        whole, emptied = (round(float(f"{count:.2g}")) for count in counts)
+        return Loss(whole, emptied, True)
+    return Loss(*counts, False)
 
 
 def old_replays(cutoff: float) -> "Select[*tuple[Any, ...]]":
@@ -141,7 +148,17 @@ def _counted(connection: Connection, cutoff: float, chosen: ColumnElement[bool])
     starts = (first + old * at // _WINDOWS for at in range(_WINDOWS))
     windows = (clips.c.id.between(start, start + _WINDOW_IDS - 1) for start in starts)
     found = sum(connection.scalar(counting.where(window)) or 0 for window in windows)
-    return round(float(f"{found * old / (_WINDOWS * _WINDOW_IDS):.2g}")), True
+    return found * old // (_WINDOWS * _WINDOW_IDS), True
+
+
+def _packed_before(connection: Connection, cutoff: float) -> tuple[int, bool]:
+    """Likewise. Blocks that are only partly old are opened or, if they are many, taken to be half so."""
+    begun, count = clip_blocks.c.first_arrival < cutoff, select(func.sum(clip_blocks.c.clips))
+    whole = int(connection.scalar(count.where(begun, clip_blocks.c.last_arrival < cutoff)) or 0)
+    partly = begun & (clip_blocks.c.last_arrival >= cutoff)
+    if len(keys := keys_of(connection, partly)) > _MOST_OPENED:
+        return whole + int(connection.scalar(count.where(partly)) or 0) // 2, True
+    return whole + sum(clip.received_at < cutoff for key in keys for clip in clips_in(connection, key)), False
 
 
 def _period(days: int | None) -> str:

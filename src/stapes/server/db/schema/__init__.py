@@ -31,6 +31,7 @@ from stapes.server.db.schema.notify import channels, deliveries, events, undeliv
 from stapes.server.db.schema.parts import metadata
 from stapes.server.db.schema.received import (
     air_readings,
+    clip_blocks,
     clips,
     corrections,
     deleted_clips,
@@ -52,6 +53,7 @@ __all__ = [
     "air_readings",
     "alarms",
     "channels",
+    "clip_blocks",
     "clips",
     "contacts",
     "corrections",
@@ -87,7 +89,7 @@ __all__ = [
     "users",
 ]
 
-REVISION = "0010"
+REVISION = "0011"
 
 AnyRow: TypeAlias = "Row[*tuple[Any, ...]]"
 State = Literal["learning", "healthy", "listening", "alarm", "silent", "no_data"]

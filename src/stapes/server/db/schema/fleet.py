@@ -124,6 +124,11 @@ contacts = Table(
     Column("gap", Double),  # The longest recent pause between messages.
     Column("heartbeat", JSON(none_as_null=True)),  # The fields of the latest `protocol.Heartbeat`.
     Column("deleted_until", Double),  # The time of its latest clip that retention has deleted or emptied.
+    counted("packings", BigInteger),  # It rises with each change of the sensor's `clip_blocks`.
+    Column(
+        "packed_stream", BigInteger
+    ),  # Of the latest change, and the highest sequence that is packed of it.
+    Column("packed_sequence", BigInteger),
 )
 
 alarms = numbered(

@@ -61,6 +61,28 @@ clips = numbered(
     partial_index("clips_by_alarm", "alarm_id", "id", where="alarm_id IS NOT NULL"),
 )
 
+# Plain digests that are no longer rows of `clips`: see `db.packed_clips`.
+clip_blocks = Table(
+    "clip_blocks",
+    metadata,
+    owner("sensor", primary_key=True),
+    Column("stream", BigInteger, primary_key=True),
+    Column("number", BigInteger, primary_key=True),
+    needed("clips", Integer),
+    needed("verdicts", Integer),  # A bit for each that it holds.
+    needed("last_sequence", BigInteger),
+    *(needed(name, Double) for name in ("first_time", "last_time", "first_arrival", "last_arrival")),
+    *(Column(name, Double) for name in ("min_score", "max_score")),
+    *(needed(name, BigInteger) for name in ("first_id", "last_id")),
+    needed("fork", BigInteger),  # The number between those with the most trailing zeros. An id has 63 such.
+    needed("id_ends", LargeBinary),  # The last two bytes of each clip's id.
+    needed("data", LargeBinary),  # See `db.block_format`.
+    Index("clip_blocks_by_first_time", "sensor_id", "first_time", "last_time"),
+    Index("clip_blocks_by_last_time", "sensor_id", "last_time", "first_time"),
+    Index("clip_blocks_by_arrival", "first_arrival", "last_arrival", "clips"),
+    Index("clip_blocks_by_id", "fork", "first_id", "last_id"),
+)
+
 # A bit for each sequence number that retention has deleted or emptied: see `ingest.tombstones`.
 deleted_clips = Table(
     "deleted_clips",

@@ -1,32 +1,31 @@
 """A sensor's clips, their hourly sums, and what was set aside."""
 
 from collections import defaultdict
-from typing import Any
+from collections.abc import Sequence
 
 from fastapi import APIRouter, Response
-from sqlalchemy import Connection, case, func, select, tuple_
+from sqlalchemy import Connection, func, select
 
 from stapes.codecs.container import is_triggered
 from stapes.codecs.tags import TagsCodec
 from stapes.server.admin import actions
-from stapes.server.db.clip_rows import SOUNDLESS, missing_clip
+from stapes.server.db.block_format import Clip
+from stapes.server.db.clip_rows import SOUNDLESS
+from stapes.server.db.clip_search import ClipFilter, find_clips, place_of, require_clip
 from stapes.server.db.rollups import HOUR, hour_of, mean_level
 from stapes.server.db.schema import (
     AnyRow,
     alarms,
-    clips,
     hour_labels,
     hours,
     quarters,
-    sensors,
     set_aside,
     stream_text,
     unsigned,
 )
 from stapes.server.db.verdicts import ClipVerdict
 from stapes.server.errors import GoneError
-from stapes.server.fleet.clip_search import judged_as
-from stapes.server.fleet.sensor import get_sensor
+from stapes.server.fleet.sensor import Sensor, get_sensor
 from stapes.server.survey.totals import LevelSums, heard_by, hour_from
 from stapes.server.web.api import schemas
 from stapes.server.web.api.parameters import Before, Id, Limit, OptionalId, Score, Time
@@ -36,35 +35,28 @@ from stapes.tasks.listen import report
 router = APIRouter(prefix="/api/v1", tags=["clips"])
 
 _LEVELS = ("level", "laeq", "lafmax", "la90")
-_CLIPS = select(
-    *(clips.c[name] for name in schemas.ClipOut.model_fields if name in clips.c),
-    *sensors.c["calibration", "triggered"],
-    case((clips.c.lafmax.is_not(None), clips.c.packet)).label("tags"),
-    alarms.c.evidence,
-).select_from(
-    clips.join(sensors).outerjoin(
-        alarms, (alarms.c.id == clips.c.alarm_id) & (alarms.c.diagnosis == clips.c.diagnosis)
-    )
-)
 
 
-def _clip(row: AnyRow) -> schemas.ClipOut:
-    fields = row._asdict()
-    fields |= {name: schemas.calibrated(fields[name], row.calibration) for name in _LEVELS}
+def _shown(connection: Connection, sensor: Sensor, some: Sequence[Clip]) -> list[schemas.ClipOut]:
+    theirs = alarms.c.id.in_({clip.alarm_id for clip in some if clip.diagnosis})
+    named = connection.execute(select(*alarms.c["id", "diagnosis", "evidence"]).where(theirs))
+    evidence = {(alarm_id, part): text for alarm_id, part, text in named}
+    return [_clip(clip, sensor, evidence.get((clip.alarm_id, clip.diagnosis))) for clip in some]
+
+
+def _clip(clip: Clip, sensor: Sensor, evidence: str | None) -> schemas.ClipOut:
+    fields = clip._asdict()
+    fields |= {name: schemas.calibrated(fields[name], sensor.calibration) for name in _LEVELS}
+    tags = report(TagsCodec().decode(clip.packet)).tags if clip.lafmax is not None and clip.packet else ()
     fields |= {
-        "stream": stream_text(row.stream),
-        "estimate": row.laeq is not None and row.lafmax is None,
-        "calibrated": row.calibration is not None,
-        "triggered": row.triggered or is_triggered(unsigned(row.stream)),
-        "tags": [tag._asdict() for tag in report(TagsCodec().decode(row.tags)).tags] if row.tags else [],
+        "stream": stream_text(clip.stream),
+        "estimate": clip.laeq is not None and clip.lafmax is None,
+        "calibrated": sensor.calibration is not None,
+        "triggered": sensor.triggered or is_triggered(unsigned(clip.stream)),
+        "tags": [tag._asdict() for tag in tags],
+        "evidence": evidence,
     }
     return schemas.ClipOut.model_validate(fields)
-
-
-def _one(connection: Connection, query: Any, clip_id: int) -> AnyRow:
-    if (row := connection.execute(query.where(clips.c.id == clip_id)).first()) is None:
-        raise missing_clip(connection, clip_id)
-    return row
 
 
 @router.get("/sensors/{sensor_id}/clips")
@@ -81,35 +73,32 @@ def list_clips(
     limit: Limit = 100,
 ) -> list[schemas.ClipOut]:
     """Newest first."""
-    query = _CLIPS.where(clips.c.sensor_id == sensor_id, clips.c.time >= (since or -1e12))
-    query = query.where(*judged_as(verdict, min_score, max_score))
-    if until is not None:
-        query = query.where(clips.c.time < until)
+    chosen = ClipFilter(
+        since, until, min_score=min_score, max_score=max_score, verdicts=[verdict] if verdict else None
+    )
     with db.read() as connection:
-        get_sensor(connection, sensor_id)
-        if before is not None:
-            last = _one(connection, select(clips.c.time), before)
-            query = query.where(tuple_(clips.c.time, clips.c.id) < (last.time, before))
-        rows = connection.execute(query.order_by(clips.c.time.desc(), clips.c.id.desc()).limit(limit))
-        return [_clip(row) for row in rows]
+        sensor = get_sensor(connection, sensor_id)
+        after = None if before is None else place_of("newest")(require_clip(connection, before))
+        return _shown(connection, sensor, find_clips(connection, sensor_id, limit, chosen, after=after))
 
 
 @router.get("/clips/{clip_id}")
 def get_clip(db: Db, _: Reader, clip_id: Id) -> schemas.ClipOut:
     with db.read() as connection:
-        return _clip(_one(connection, _CLIPS, clip_id))
+        clip = require_clip(connection, clip_id)
+        return _shown(connection, get_sensor(connection, clip.sensor_id), [clip])[0]
 
 
 @router.get("/clips/{clip_id}/packet", response_class=Response)
 def get_packet(db: Db, caller: Reader, clip_id: Id) -> Response:
     """The packet as it was received. One from which sound can be made is only for an admin."""
     with db.read() as connection:
-        codec, packet = _one(connection, select(*clips.c["codec", "packet"]), clip_id)
-    if codec not in SOUNDLESS:
+        clip = require_clip(connection, clip_id, whole=True)
+    if clip.codec not in SOUNDLESS:
         caller.require("admin")
-    if not packet:
+    if not clip.packet:
         raise GoneError(f"the packet of clip {clip_id} has been deleted or set aside")
-    return Response(packet, media_type="application/octet-stream")
+    return Response(clip.packet, media_type="application/octet-stream")
 
 
 @router.post("/clips/{clip_id}/replay", status_code=204)

@@ -2,8 +2,9 @@
 
 from sqlalchemy import BigInteger, Connection, Double, cast, func, literal, select, text
 
+from stapes.server.db.packed_clips import clips_in, keys_of
 from stapes.server.db.rollups import hour_of
-from stapes.server.db.schema import alarms, clips, hours
+from stapes.server.db.schema import alarms, clip_blocks, clips, hours
 from stapes.server.web.dashboard.charts.scores import MOST_ALARMS, Trend
 from stapes.server.web.dashboard.charts.svg import Axis, Plot, Point
 from stapes.server.web.dashboard.charts.time_ranges import History
@@ -12,6 +13,8 @@ from stapes.server.web.dashboard.local_time import HOUR, MINUTE, Clock
 _LEAST_DB = 6
 _POINTS = 400
 """A longer life is sampled at so many times, so that its length does not slow the page."""
+_MOST_HOURS = 100
+"""A longer life is drawn from the hourly sums."""
 
 _FIRST = select(literal(0).label("number")).cte("places", recursive=True)
 _PLACES = _FIRST.union_all(select(_FIRST.c.number + 1).where(_FIRST.c.number < _POINTS))
@@ -20,7 +23,7 @@ _PLACES = _FIRST.union_all(select(_FIRST.c.number + 1).where(_FIRST.c.number < _
 def life_trend(connection: Connection, sensor_id: int, history: History, clock: Clock) -> Trend | None:
     """None until a clip has been judged."""
     start, end = history.first, max(history.last, history.first + 5 * MINUTE)
-    if end - start > _POINTS * HOUR or history.deleted_until:
+    if end - start > _MOST_HOURS * HOUR or history.deleted_until:
         points, caption = _of_hours(connection, sensor_id, history), "Hourly means"
     else:
         points, caption = _of_clips(connection, sensor_id, history), "Clips"
@@ -59,4 +62,8 @@ def _of_clips(connection: Connection, sensor_id: int, history: History) -> list[
     query = select(*clips.c["time", "trend"]).select_from(
         _PLACES.outerjoin(clips, clips.c.id == clip.correlate(_PLACES).scalar_subquery())
     )
-    return [(time, trend) for time, trend in connection.execute(query) if time is not None]
+    points = [(time, trend) for time, trend in connection.execute(query) if time is not None]
+    for key in keys_of(connection, clip_blocks.c.sensor_id == sensor_id):
+        points += [(clip.time, clip.trend) for clip in clips_in(connection, key) if clip.trend is not None]
+    firsts = {round((time - history.first) / step): (time, trend) for time, trend in sorted(points)[::-1]}
+    return sorted(firsts.values())

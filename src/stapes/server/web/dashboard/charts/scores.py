@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, func, select
 
+from stapes.server.db.block_format import Clip
+from stapes.server.db.clip_search import ClipFilter, find_clips
 from stapes.server.db.rollups import hour_of
-from stapes.server.db.schema import AnyRow, alarms, clips, hours
+from stapes.server.db.schema import alarms, hours
 from stapes.server.db.verdicts import ClipVerdict
 from stapes.server.web.dashboard.charts.svg import Axis, Plot
 from stapes.server.web.dashboard.charts.time_ranges import History, SpanName
@@ -41,12 +43,9 @@ class Traffic(NamedTuple):
 def score_trend(
     connection: Connection, sensor_id: int, history: History, span: SpanName, clock: Clock
 ) -> Trend:
-    own = clips.c.sensor_id == sensor_id
-    newest = select(*clips.c["id", "time", "verdict", "score", "threshold"]).where(own)
-    newest = newest.order_by(clips.c.time.desc(), clips.c.id.desc())
     if span == "latest":
         # Evenly spaced, since a folder's recordings may all bear one time.
-        rows = connection.execute(newest.limit(LATEST_CLIPS)).all()[::-1]
+        rows = find_clips(connection, sensor_id, LATEST_CLIPS)[::-1]
         if not rows:
             return Trend(None, "Its clips have been deleted. The longer spans show their hourly sums.")
         places = range(len(rows))
@@ -60,9 +59,14 @@ def score_trend(
         return Trend(plot, f"The latest {counted(len(rows), 'clip')}, in order, {period}.")
 
     start, end = history.window(span, clock.now)
-    beyond = select(clips.c.id).where(own, clips.c.time >= start).offset(MOST_CLIPS).limit(1)
-    if start > history.deleted_until and connection.scalar(beyond.order_by(clips.c.time)) is None:
-        rows = connection.execute(newest.where(clips.c.time >= start).limit(MOST_CLIPS)).all()[::-1]
+    own = hours.c.sensor_id == sensor_id
+    summed = connection.scalar(select(func.sum(hours.c.clips)).where(own, hours.c.hour >= start)) or 0
+    if (
+        start > history.deleted_until
+        and summed <= MOST_CLIPS
+        and len(rows := find_clips(connection, sensor_id, MOST_CLIPS + 1, ClipFilter(since=start))[::-1])
+        <= MOST_CLIPS
+    ):
         plot = _by_clip(rows, [row.time for row in rows], Axis(start, end, clock.ticks(start, end)))
         caption = f"Each clip {_period(start, end, clock)}."
     else:
@@ -85,7 +89,7 @@ def _score_plot(x: Axis, values: Sequence[float]) -> Plot:
     return Plot("Score against the threshold", x, Axis.covering(values).snug(values))
 
 
-def _by_clip(rows: Sequence[AnyRow], places: Sequence[float], x: Axis) -> Plot | None:
+def _by_clip(rows: Sequence[Clip], places: Sequence[float], x: Axis) -> Plot | None:
     scored = [(at, row) for at, row in zip(places, rows, strict=True) if row.score is not None]
     if not scored:
         return None

@@ -5,7 +5,8 @@ from typing import Literal, NamedTuple
 from sqlalchemy import Connection, func, select
 
 from stapes.server.db.clip_rows import deleted_until
-from stapes.server.db.schema import clips, hours, quarters
+from stapes.server.db.clip_search import time_span
+from stapes.server.db.schema import hours, quarters
 from stapes.server.web.dashboard.local_time import DAY, HOUR, MINUTE, Clock
 
 SpanName = Literal["latest", "day", "week", "month", "year"]
@@ -48,8 +49,7 @@ def sound_window(
 
 
 def history_of(connection: Connection, sensor_id: int) -> History | None:
-    own = clips.c.sensor_id == sensor_id
-    first, last = (connection.scalar(select(end(clips.c.time)).where(own)) for end in (func.min, func.max))
+    first, last = time_span(connection, sensor_id) or (None, None)
     if deleted := deleted_until(connection, sensor_id):
         summed = connection.scalar(select(func.min(hours.c.hour)).where(hours.c.sensor_id == sensor_id))
         return History(min(filter(None, (summed, first, deleted))), max(last or 0, deleted), deleted)

@@ -3,13 +3,15 @@
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
-from sqlalchemy import Connection, select, tuple_
+from sqlalchemy import Connection, select
 
 from stapes.codecs.container import is_triggered
 from stapes.codecs.tags import TagsCodec
 from stapes.errors import StapesError
-from stapes.server.db.clip_rows import SOUNDLESS, missing_clip
-from stapes.server.db.schema import AnyRow, alarms, clips, contacts, models, replays, stream_text, unsigned
+from stapes.server.db.block_format import Clip
+from stapes.server.db.clip_rows import SOUNDLESS
+from stapes.server.db.clip_search import Order, find_clips, place_of, require_clip
+from stapes.server.db.schema import AnyRow, alarms, contacts, models, replays, stream_text, unsigned
 from stapes.server.errors import GoneError
 from stapes.server.fleet.sensor import get_sensor
 from stapes.server.web.api.parameters import Id
@@ -24,29 +26,19 @@ from stapes.tasks.listen import report
 router = APIRouter(include_in_schema=False)
 
 _MOST_TAGS = 10
-_CLIP = select(
-    clips,
-    replays.c.packet.label("replay"),
-    replays.c.codec.label("replay_codec"),
-    *replays.c["requested_at", "expires_at"],
-).outerjoin(replays)
+_NEIGHBOURS: dict[str, Order] = {"earlier": "newest", "later": "oldest"}
 
 
 @router.get("/clips/{clip_id}")
 def clip_page(request: Request, db: Db, caller: Reader, clip_id: Id) -> Response:
     with db.read() as connection:
-        clip = _clip(connection, clip_id)
+        clip, replay = _clip(connection, clip_id)
         sensor = get_sensor(connection, clip.sensor_id)
         heartbeat = connection.scalar(select(contacts.c.heartbeat).where(contacts.c.sensor_id == sensor.id))
-        others, place = (
-            select(clips.c.id).where(clips.c.sensor_id == sensor.id).limit(1),
-            clips.c["time", "id"],
-        )
-        earlier = others.where(tuple_(*place) < (clip.time, clip.id)).order_by(
-            *(each.desc() for each in place)
-        )
-        later = others.where(tuple_(*place) > (clip.time, clip.id)).order_by(*place)
-        values: dict[str, Any] = {"earlier": connection.scalar(earlier), "later": connection.scalar(later)}
+        values: dict[str, Any] = {"replay": replay}
+        for name, order in _NEIGHBOURS.items():
+            beside = find_clips(connection, sensor.id, 1, order=order, after=place_of(order)(clip))
+            values[name] = beside[0].id if beside else None
         named = (alarms.c.id == clip.alarm_id) & (alarms.c.diagnosis == clip.diagnosis)
         values["evidence"] = connection.scalar(select(alarms.c.evidence).where(named))
         values |= correcting(connection, clip)
@@ -57,8 +49,8 @@ def clip_page(request: Request, db: Db, caller: Reader, clip_id: Id) -> Response
     values["holds_sound"] = clip.codec not in SOUNDLESS
     values["triggered"] = sensor.triggered or is_triggered(unsigned(clip.stream))
     try:
-        if caller.scope == "admin" and (clip.replay or clip.packet):  # A picture gives sound too.
-            values["picture"] = decoded(cache, playback.picture, clip.replay or clip.packet)
+        if caller.scope == "admin" and (packet := _best_packet(clip, replay)):  # A picture gives sound too.
+            values["picture"] = decoded(cache, playback.picture, packet)
         if clip.codec == "tags":
             values["tags"] = report(TagsCodec().decode(clip.packet)).tags[:_MOST_TAGS]
     except StapesError as error:
@@ -74,14 +66,18 @@ def clip_page(request: Request, db: Db, caller: Reader, clip_id: Id) -> Response
 @router.get("/clips/{clip_id}/sound.wav")
 def clip_sound(request: Request, db: Db, _: Admin, clip_id: Id) -> Response:
     with db.read() as connection:
-        clip = _clip(connection, clip_id)
-    if not (clip.replay or clip.packet):
+        packet = _best_packet(*_clip(connection, clip_id))
+    if not packet:
         raise GoneError(f"the sound of clip {clip_id} has been deleted or set aside")
-    sound = decoded(request.app.state.models, playback.wave_file, clip.replay or clip.packet)
+    sound = decoded(request.app.state.models, playback.wave_file, packet)
     return playback.RangedResponse(sound, media_type="audio/wav")
 
 
-def _clip(connection: Connection, clip_id: int) -> AnyRow:
-    if (clip := connection.execute(_CLIP.where(clips.c.id == clip_id)).first()) is None:
-        raise missing_clip(connection, clip_id)
-    return clip
+def _clip(connection: Connection, clip_id: int) -> "tuple[Clip, AnyRow | None]":
+    """With the request for its replay."""
+    clip = require_clip(connection, clip_id, whole=True)
+    return clip, connection.execute(select(replays).where(replays.c.clip_id == clip_id)).first()
+
+
+def _best_packet(clip: Clip, replay: "AnyRow | None") -> bytes:
+    return bytes((replay and replay.packet) or clip.packet)

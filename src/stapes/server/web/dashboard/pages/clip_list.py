@@ -6,12 +6,13 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field, model_validator
-from sqlalchemy import ColumnElement, Connection, select, tuple_
+from sqlalchemy import Connection, select
 
 from stapes.errors import SettingError
-from stapes.server.db.schema import AnyRow, alarms, clips, replays
+from stapes.server.db.block_format import Clip
+from stapes.server.db.clip_search import ClipFilter, Order, clip_by_id, find_clips, place_of
+from stapes.server.db.schema import replays
 from stapes.server.db.verdicts import ClipVerdict
-from stapes.server.fleet.clip_search import judged_as
 from stapes.server.fleet.sensor import get_sensor
 from stapes.server.web.api.parameters import Id
 from stapes.server.web.dashboard.local_time import MINUTE, Clock, Viewer
@@ -28,9 +29,6 @@ _Score = Annotated[float | None, Field(allow_inf_nan=False)]
 
 _VERDICTS = {each.value: each.capitalize() for each in ClipVerdict}
 _VERDICTS |= {"anomaly": "Flagged", "refused": "Not scored"}
-_CLIPS = select(
-    *(column for column in clips.c if column.name != "packet"), replays.c.received_at.label("replayed_at")
-).outerjoin(replays)
 
 
 class Search(BaseModel):
@@ -55,25 +53,28 @@ class Search(BaseModel):
     def _without_empty_fields(cls, fields: dict[str, Any]) -> dict[str, Any]:
         return {name: value for name, value in fields.items() if value != ""}
 
-    def conditions(self, clock: Clock) -> list[ColumnElement[bool]]:
-        chosen = judged_as(self.verdict, self.min_score, self.max_score)
+    def as_filter(self, clock: Clock) -> ClipFilter:
         if self.first and self.last and self.first > self.last:
             raise SettingError("the first day is after the last")
-        if self.first:
-            chosen.append(clips.c.time >= clock.whole_day(self.first)[0])
-        if self.last:
-            chosen.append(clips.c.time < clock.whole_day(self.last)[1])
+        starts: list[float] = [clock.whole_day(self.first)[0]] if self.first else []
+        ends: list[float] = [clock.whole_day(self.last)[1]] if self.last else []
         if self.at:
             day = self.last or self.first or clock.local(clock.now).date()
-            chosen.append(clips.c.time < datetime.combine(day, self.at, clock.zone).timestamp() + MINUTE)
-        if self.source:
-            chosen.append(clips.c.source == self.source)
-        if self.label:
-            chosen += [clips.c.label == self.label, ~clips.c.unknown]
+            ends.append(datetime.combine(day, self.at, clock.zone).timestamp() + MINUTE)
         if self.since and self.until:  # Also those that began before, and lasted into it.
-            chosen += [clips.c.time > self.since - MAX_CLIP_SECONDS, clips.c.time < self.until]
-            chosen += [clips.c.time + clips.c.seconds > self.since]
-        return chosen
+            starts.append(self.since - MAX_CLIP_SECONDS)
+            ends.append(self.until)
+        return ClipFilter(
+            since=max(starts, default=None),
+            until=min(ends, default=None),
+            ends_after=self.since if self.until else None,
+            min_score=self.min_score,
+            max_score=self.max_score,
+            verdicts=[self.verdict] if self.verdict else None,
+            label=self.label or None,
+            source=self.source or None,
+            alarm=self.alarm,
+        )
 
 
 @router.get("/sensors/{sensor_id}/clips")
@@ -82,13 +83,18 @@ def clip_list(
 ) -> Response:
     with db.read() as connection:
         sensor = get_sensor(connection, sensor_id)
-        rows = find_clips(connection, sensor_id, PAGE_ROWS + 1, search, search.conditions(clock))
+        order: Order = search.order or "newest"
+        last = search.before and clip_by_id(connection, search.before)
+        after = place_of(order)(last) if last and None not in place_of(order)(last) else None
+        rows = find_clips(connection, sensor_id, PAGE_ROWS + 1, search.as_filter(clock), order, after)
+        replayed = replayed_among(connection, rows)
     return render(
         request,
         caller,
         "clips.html",
         sensor=sensor,
         clips=rows[:PAGE_ROWS],
+        replayed=replayed,
         more=len(rows) > PAGE_ROWS,
         search=search,
         kept=search.model_dump(include={"alarm", "since", "until", "label", "source"}),
@@ -98,25 +104,6 @@ def clip_list(
     )
 
 
-def find_clips(
-    connection: Connection,
-    sensor_id: int,
-    count: int,
-    search: Search | None = None,
-    chosen: Sequence[ColumnElement[bool]] = (),
-) -> Sequence[AnyRow]:
-    """By time, or among an alarm's clips by arrival, as the indexes have them; or else by score."""
-    search = search or Search()
-    query, key = _CLIPS.where(clips.c.sensor_id == sensor_id), [clips.c.time, clips.c.id]
-    if search.alarm is not None:
-        if connection.scalar(select(alarms.c.sensor_id).where(alarms.c.id == search.alarm)) != sensor_id:
-            return []
-        query, key = _CLIPS.where(clips.c.alarm_id == search.alarm), [clips.c.id]
-    if search.order == "score":
-        query, key = query.where(clips.c.score.is_not(None)), [clips.c.score, clips.c.id]
-    rising = search.order == "oldest"
-    last = search.before and connection.execute(select(*key).where(clips.c.id == search.before)).first()
-    if last and None not in last:
-        query = query.where(tuple_(*key) > tuple(last) if rising else tuple_(*key) < tuple(last))
-    query = query.order_by(*(column if rising else column.desc() for column in key))
-    return connection.execute(query.where(*chosen).limit(count)).all()
+def replayed_among(connection: Connection, some: Sequence[Clip]) -> set[int]:
+    theirs = select(replays.c.clip_id).where(replays.c.clip_id.in_([clip.id for clip in some]))
+    return set(connection.scalars(theirs.where(replays.c.received_at.is_not(None))))

@@ -10,7 +10,9 @@ from sqlalchemy import Connection, func, select
 
 from stapes.server.access import logbook
 from stapes.server.admin.actions import marks_of
+from stapes.server.db.block_format import Clip
 from stapes.server.db.clip_rows import SOUNDLESS
+from stapes.server.db.clip_search import clip_by_id, find_clips
 from stapes.server.db.schema import AnyRow, alarms, clips, contacts, events, frame_counts, replays, set_aside
 from stapes.server.fleet import coverage
 from stapes.server.fleet.sensor import Sensor, get_sensor
@@ -22,7 +24,7 @@ from stapes.server.web.dashboard.charts.soundscape import soundscape
 from stapes.server.web.dashboard.charts.spectrum import compare
 from stapes.server.web.dashboard.charts.time_ranges import SPANS, History, SpanName, history_of, sound_window
 from stapes.server.web.dashboard.local_time import Clock, Day, Viewer
-from stapes.server.web.dashboard.pages.clip_list import find_clips
+from stapes.server.web.dashboard.pages.clip_list import replayed_among
 from stapes.server.web.dashboard.pages.fleet import ALARMS
 from stapes.server.web.dashboard.rendering import render
 from stapes.server.web.dependencies import Db, Reader
@@ -63,6 +65,7 @@ def sensor_page(
             "more_alarms": len(own_alarms) > _FEW,
             "notices": _notices(connection, sensor_id),
             "clips": recent,
+            "replayed": replayed_among(connection, recent),
             "entries": logbook.entries(connection, sensor_id, _FEW),
             "contact": connection.execute(select(contacts).where(contacts.c.sensor_id == sensor_id)).first(),
             "frames": connection.execute(frame_counts.select().filter_by(sensor_id=sensor_id)).first(),
@@ -115,16 +118,13 @@ def _charts(
     return charts | {"score_spans": (SPANS, score_span)}
 
 
-def _telling_clip(
-    connection: Connection, alarm: "AnyRow | None", recent: Sequence[AnyRow]
-) -> "AnyRow | None":
+def _telling_clip(connection: Connection, alarm: "AnyRow | None", recent: Sequence[Clip]) -> Clip | None:
     """The open alarm's latest flagged clip, or else the latest that was heard."""
     clip_id = next((clip.id for clip in recent if clip.level is not None and clip.bytes), None)
     if alarm is not None:
         flagged = select(func.max(clips.c.id)).where(clips.c.alarm_id == alarm.id)
         clip_id = connection.scalar(flagged) or alarm.clip_id
-    query = select(*clips.c["id", "time", "packet", "verdict"]).where(clips.c.id == clip_id)
-    return connection.execute(query).first() if clip_id else None
+    return clip_by_id(connection, clip_id, whole=True) if clip_id else None
 
 
 def _notices(connection: Connection, sensor_id: int) -> list[tuple[float, str]]:

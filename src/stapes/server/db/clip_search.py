@@ -1,0 +1,259 @@
+"""Finding a sensor's clips, whether they are rows or packed."""
+
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import cache
+from operator import attrgetter
+from typing import Any, Literal
+
+from sqlalchemy import BigInteger, Connection, Double, bindparam, case, func, or_, select, tuple_
+
+from stapes.codecs.container import Record
+from stapes.errors import SettingError
+from stapes.server.db.block_format import Clip
+from stapes.server.db.packed_clips import KEY, VERDICT_BITS, Key, clips_in, packed_clip
+from stapes.server.db.prepared import Prepared
+from stapes.server.db.schema import clip_blocks, clips, contacts, unsigned
+from stapes.server.db.verdicts import ClipVerdict
+from stapes.server.errors import NotFoundError
+
+Order = Literal["newest", "oldest", "score"]
+
+SMALL_PACKET = case((clips.c.bytes <= 2_048, clips.c.packet)).label("packet")
+"""Null for a large one, which is read only when it is needed."""
+_FIRST_BLOCKS = 12
+_ROWS = {
+    "since": clips.c.time >= bindparam("since"),
+    "until": clips.c.time < bindparam("until"),
+    "ends_after": clips.c.time + clips.c.seconds > bindparam("ends_after"),
+    "min_score": clips.c.score >= bindparam("min_score"),
+    "max_score": clips.c.score <= bindparam("max_score"),
+    "label": (clips.c.label == bindparam("label")) & ~clips.c.unknown,
+    "source": clips.c.source == bindparam("source"),
+    "alarm": clips.c.alarm_id == bindparam("alarm"),
+    "digests": clips.c.codec == "digest",
+    "with_packet": clips.c.bytes > 0,
+    "settled": ~clips.c.pending,
+}
+_BLOCKS = {
+    "since": clip_blocks.c.last_time >= bindparam("since"),
+    "until": clip_blocks.c.first_time < bindparam("until"),
+    "min_score": clip_blocks.c.max_score >= bindparam("min_score"),
+    "max_score": clip_blocks.c.min_score <= bindparam("max_score"),
+}
+_PACKINGS = Prepared(select(contacts.c.packings).where(contacts.c.sensor_id == bindparam("sensor")))
+
+
+@dataclass(frozen=True)
+class ClipFilter:
+    since: float | None = None
+    until: float | None = None
+    ends_after: float | None = None
+    min_score: float | None = None
+    max_score: float | None = None
+    verdicts: Collection[ClipVerdict | None] | None = None
+    """Among them, None stands for a clip that has none yet."""
+    # No packed clip has these three,
+    label: str | None = None
+    source: str | None = None
+    alarm: int | None = None
+    # and every one is all of these.
+    digests: Literal[True] | None = None
+    with_packet: Literal[True] | None = None
+    settled: Literal[True] | None = None
+    """Not pending."""
+
+    def __post_init__(self) -> None:
+        low, high = self.min_score, self.max_score
+        if low is not None and high is not None and low > high:
+            raise SettingError(f"the lowest score, {low:g}, is above the highest, {high:g}")
+
+    @property
+    def given(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name in _ROWS and value is not None}
+
+    def among(self, packed: list[Clip]) -> list[Clip]:
+        since, until, ends_after = self.since, self.until, self.ends_after
+        low, high, verdicts = self.min_score, self.max_score, self.verdicts
+        return [
+            clip
+            for clip in packed
+            if (since is None or clip.time >= since)
+            and (until is None or clip.time < until)
+            and (ends_after is None or clip.time + clip.seconds > ends_after)
+            and (low is None or (clip.score is not None and clip.score >= low))
+            and (high is None or (clip.score is not None and clip.score <= high))
+            and (verdicts is None or clip.verdict in verdicts)
+        ]
+
+
+EVERY = ClipFilter()
+
+
+def find_clips(
+    connection: Connection,
+    sensor_id: int,
+    count: int,
+    chosen: ClipFilter = EVERY,
+    order: Order = "newest",
+    after: tuple[float, int] | None = None,
+    whole: bool = False,
+) -> list[Clip]:
+    """The first so many, or those that follow the `place_of` a clip. By score, the highest come first.
+
+    Unless they are to be `whole`, they have only a `SMALL_PACKET`.
+    """
+    given = chosen.given
+    verdicts = None if chosen.verdicts is None else frozenset(chosen.verdicts)
+    shape = tuple(given), order, after is not None
+    value, clip_id = after or (0, 0)
+    values = given | {"sensor": sensor_id, "value": value, "clip": clip_id}
+    wanted = sum(bit for each, bit in VERDICT_BITS.items() if verdicts is None or each in verdicts)
+    while True:
+        packings = _PACKINGS.first(connection, {"sensor": sensor_id})
+        found = _rows(*shape, verdicts, whole).all(connection, values | {"count": count})
+        if packings and packings[0] and wanted and not (chosen.label or chosen.source or chosen.alarm):
+            listed = _listed(connection, _blocks(*shape), values | {"wanted": wanted})
+            found = _with_packed(connection, found, listed, count, chosen, order, after)
+        if packings == _PACKINGS.first(connection, {"sensor": sensor_id}):  # Or else clips have moved.
+            return found
+
+
+def every_clip(
+    connect: Callable[[], AbstractContextManager[Connection]],
+    sensor_id: int,
+    at_once: int,
+    chosen: ClipFilter = EVERY,
+) -> Iterator[list[Clip]]:
+    """Oldest first, in pieces. Between them, a slow reader holds no connection and no snapshot."""
+    after = None
+    while True:
+        with connect() as connection:
+            some = find_clips(connection, sensor_id, at_once, chosen, "oldest", after)
+        if some:
+            yield some
+        if len(some) < at_once:
+            return
+        after = place_of("oldest")(some[-1])
+
+
+def time_span(connection: Connection, sensor_id: int) -> tuple[float, float] | None:
+    """Of the sensor's first and last clips."""
+    columns = clips.c.time, *clip_blocks.c["first_time", "last_time"]
+    own = [(column, column.table.c.sensor_id == sensor_id) for column in columns]
+    each = [select(func.min(column)).where(its) for column, its in own]
+    each += [select(func.max(column)).where(its) for column, its in own]
+    times = connection.execute(select(*(query.scalar_subquery() for query in each))).one()
+    return (min(known), max(known)) if (known := [time for time in times if time is not None]) else None
+
+
+def place_of(order: Order) -> Callable[[Clip], tuple[float, int]]:
+    return attrgetter("score" if order == "score" else "time", "id")
+
+
+def clip_by_id(connection: Connection, clip_id: int, whole: bool = False) -> Clip | None:
+    query = select(*_columns(whole)).where(clips.c.id == clip_id)
+    if not 0 < clip_id < 1 << 63:
+        return None
+    # It may become a row between the first two.
+    return (
+        connection.execute(query).first()
+        or packed_clip(connection, clip_id)
+        or connection.execute(query).first()
+    )
+
+
+def require_clip(connection: Connection, clip_id: int, whole: bool = False) -> Clip:
+    if (clip := clip_by_id(connection, clip_id, whole)) is None:
+        may_be_deleted = connection.scalar(select(func.max(contacts.c.deleted_until))) is not None
+        cause = ": old clips are deleted, as this server's retention says" * may_be_deleted
+        raise NotFoundError(f"there is no clip {clip_id}{cause}")
+    return clip
+
+
+def record_of(clip: Clip) -> Record:
+    return Record(
+        clip.packet, unsigned(clip.stream), clip.sequence, clip.sensor_time, clip.start, clip.seconds
+    )
+
+
+def _with_packed(
+    connection: Connection,
+    found: list[Clip],
+    listed: Iterator[Any],
+    count: int,
+    chosen: ClipFilter,
+    order: Order,
+    after: tuple[float, int] | None,
+) -> list[Clip]:
+    """Opens the blocks in the order of the first clip that each may hold, until none can get a place."""
+    place, rising = place_of(order), order == "oldest"
+    for *key, bound in listed:
+        if len(found) == count and (bound > place(found[-1])[0] if rising else bound < place(found[-1])[0]):
+            break
+        packed = chosen.among(clips_in(connection, Key(*key)))
+        if order == "score":
+            packed = [clip for clip in packed if clip.score is not None]
+        if after:
+            packed = [clip for clip in packed if (place(clip) > after if rising else place(clip) < after)]
+        found = sorted(found + packed, key=place, reverse=not rising)[:count]
+    return found
+
+
+def _listed(connection: Connection, query: Prepared, values: dict[str, Any]) -> Iterator[Any]:
+    """Most searches end within the first few."""
+    done, count = 0, _FIRST_BLOCKS
+    while True:
+        rows = query.all(connection, values | {"count": count})
+        yield from rows[done:]
+        if len(rows) < count:
+            return
+        done, count = count, 16 * count
+
+
+def _columns(whole: bool) -> list[Any]:
+    return [column if whole or column.name != "packet" else SMALL_PACKET for column in clips.c]
+
+
+@cache
+def _rows(
+    given: tuple[str, ...],
+    order: Order,
+    follows: bool,
+    verdicts: frozenset[ClipVerdict | None] | None,
+    whole: bool,
+) -> Prepared:
+    key: list[Any] = [clips.c.score if order == "score" else clips.c.time, clips.c.id]
+    if "alarm" in given and order != "score":  # By arrival, as the index has them.
+        del key[0]
+    query = select(*_columns(whole)).where(
+        clips.c.sensor_id == bindparam("sensor"), *(_ROWS[name] for name in given)
+    )
+    if verdicts is not None:
+        query = query.where(or_(*(clips.c.verdict == (each and each.value) for each in verdicts)))
+    if order == "score":
+        query = query.where(clips.c.score.is_not(None))
+    if follows:
+        after = tuple_(*[bindparam("value", type_=Double), bindparam("clip", type_=BigInteger)][-len(key) :])
+        query = query.where(tuple_(*key) > after if order == "oldest" else tuple_(*key) < after)
+    ordered = query.order_by(*(column if order == "oldest" else column.desc() for column in key))
+    return Prepared(ordered.limit(bindparam("count")))
+
+
+@cache
+def _blocks(given: tuple[str, ...], order: Order, follows: bool) -> Prepared:
+    """Each one's key, and the first time or score that it may hold."""
+    low, high = (
+        clip_blocks.c["min_score", "max_score"]
+        if order == "score"
+        else clip_blocks.c["first_time", "last_time"]
+    )
+    bound = low if order == "oldest" else high
+    query = select(*KEY, bound).where(clip_blocks.c.sensor_id == bindparam("sensor"), bound.is_not(None))
+    query = query.where(clip_blocks.c.verdicts.bitwise_and(bindparam("wanted")) > 0)
+    query = query.where(*(_BLOCKS[name] for name in given if name in _BLOCKS))
+    if follows:
+        query = query.where(high >= bindparam("value") if order == "oldest" else low <= bindparam("value"))
+    ordered = query.order_by(*((low, high) if order == "oldest" else (high.desc(), low.desc())), *KEY[1:])
+    return Prepared(ordered.limit(bindparam("count")))

@@ -1,0 +1,58 @@
+"""Packs plain digests into blocks. It walks the clips in the order of their arrival."""
+
+from sqlalchemy import Connection, func, select
+
+from stapes.server.db.database import Database
+from stapes.server.db.packed_clips import BLOCK_CLIPS, PACKABLE, Key, pack
+from stapes.server.db.schema import clips, sensors
+from stapes.server.storage.stored_facts import read_fact, write_fact
+from stapes.server.storage.upkeep import STEP_BLOCKS, STEP_ROWS, lock_sensors, wait_for_turn
+from stapes.util.units import DAY
+
+_FACT = "packed_until"
+"""The id that the walk has reached."""
+# Phones' clips are looked up across their links, and so stay rows.
+_FOLLOWING = (
+    select(
+        *clips.c["id", "received_at", "pending", "sensor_id", "stream", "sequence"],
+        (PACKABLE & (sensors.c.kind != "phone")).label("packable"),
+    )
+    .join(sensors)
+    .order_by(clips.c.id)
+    .limit(STEP_ROWS)
+)
+
+
+def pack_some(database: Database, now: float) -> bool:
+    """One short step. Says whether more may be left."""
+    with database.read() as connection:
+        reached = read_fact(connection, _FACT) or 0
+        due, last = _due(connection, reached, now)
+        if last == reached:
+            return False
+        with database.writing(connection):
+            wait_for_turn(connection)
+            lock_sensors(connection, due)
+            for key in sorted(due):
+                pack(connection, key)
+            write_fact(connection, _FACT, last)
+    return True
+
+
+def _due(connection: Connection, reached: int, now: float) -> tuple[set[Key], int]:
+    """The next blocks to pack, and the id that the walk then has reached.
+
+    A row waits for the rest of its block: until so many have come that each sensor could fill one, or a day.
+    """
+    fleet = connection.execute(select(func.count()).select_from(sensors)).scalar_one()
+    followed = (connection.scalar(select(func.max(clips.c.id))) or 0) - BLOCK_CLIPS * fleet
+    due: set[Key] = set()
+    for row in connection.execute(_FOLLOWING.where(clips.c.id > reached)).all():
+        if abs(now - row.received_at) < DAY and (row.pending or row.id > followed):
+            break
+        if row.packable and Key.of(row) not in due:
+            if len(due) == STEP_BLOCKS:
+                break
+            due.add(Key.of(row))
+        reached = row.id
+    return due, reached

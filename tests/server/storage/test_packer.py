@@ -1,0 +1,228 @@
+"""Packing changes nothing that a user can see, but the room that clips take."""
+
+import random
+import threading
+import time
+from dataclasses import replace
+
+from sqlalchemy import func, select, text, update
+from support.serving import LAST_YEAR, Machine, batch, dead, faulty, healthy, pack_all, rows, stored_clips
+from support.viewing import logged_in
+
+from stapes.codecs.container import Record, to_bytes
+from stapes.server.admin import actions, manage
+from stapes.server.db import clip_search, packed_clips, schema
+from stapes.server.db.clip_search import ClipFilter, clip_by_id, find_clips, place_of
+from stapes.server.db.verdicts import ClipVerdict
+from stapes.server.fleet.export import csv_of, records_of
+from stapes.server.ingest import store
+from stapes.server.storage.packer import pack_some
+from stapes.server.storage.pruning import Pruner
+from stapes.server.storage.retention import DAY, Loss, Retention, loss_from, set_retention
+
+
+def send(machine, records):
+    reply = store.take_packets(machine.database, machine.id, to_bytes(records))
+    machine.scorer.drain()
+    return reply.stored, reply.duplicates, reply.rejected
+
+
+def tangled(database):
+    """A pump that learns, stops and fails. A second stream overlaps it, out of order and with equal times."""
+    pump, neighbour, chance = Machine(database), Machine(database, "fan"), random.Random(0)
+    for packets in (healthy(0, 120), dead(10), healthy(0, 120), healthy(0, 40), faulty(12)):
+        pump.play(packets)
+        neighbour.play(healthy(0, 9))
+    late = [
+        Record(packet, 2**64 - 1, 250 + n, LAST_YEAR + 600 * chance.randrange(25), 0, 2)
+        for n, packet in enumerate(healthy(0, 60))
+    ]
+    send(pump, chance.sample(late, len(late)))
+    return pump
+
+
+def blocks(database):
+    return rows(database, schema.clip_blocks)
+
+
+def test_only_plain_digests_are_packed_and_all_keep_their_values(each_database):
+    pump = tangled(each_database)
+    before = rows(each_database, schema.clips)
+    pack_all(each_database)
+    left = rows(each_database, schema.clips)
+    assert all(
+        clip.verdict == "anomaly" or clip.sequence >= 250 or clip.sensor_id != pump.id for clip in left
+    )
+    assert len(left) < 30 and len(left) + sum(block.clips for block in blocks(each_database)) == len(before)
+    assert stored_clips(each_database) == before
+    with each_database.read() as connection:
+        assert [clip_by_id(connection, clip.id) for clip in before[::7]] == before[::7]
+        assert clip_by_id(connection, before[-1].id + 1) is None
+
+
+def test_every_search_finds_the_same_before_and_after(each_database, monkeypatch):
+    monkeypatch.setattr(clip_search, "_FIRST_BLOCKS", 1)
+    pump, chance = tangled(each_database), random.Random(1)
+    every = pump.clips
+    scored = [clip for clip in every if clip.score is not None]
+
+    def perhaps(value):
+        return value if chance.random() < 0.3 else None
+
+    searches = []
+    for _ in range(80):
+        since, until = sorted(clip.time for clip in chance.sample(every, 2))
+        low, high = sorted(clip.score for clip in chance.sample(scored, 2))
+        verdicts = chance.sample([None, *ClipVerdict], 3)
+        chosen = ClipFilter(*map(perhaps, (since, until, since + 2, low, high, verdicts)))
+        order = chance.choice(["newest", "oldest", "score"])
+        after = perhaps(place_of(order)(chance.choice(scored)))
+        searches.append((chance.choice([1, 5, 50, 500]), chosen, order, after))
+
+    def found():
+        with each_database.read() as connection:
+            return [find_clips(connection, pump.id, *search) for search in searches]
+
+    before = found()
+    pack_all(each_database)
+    assert found() == before and sum(map(bool, before)) > 60
+
+
+def test_pages_the_api_and_exports_show_the_same(database, monkeypatch):
+    pump = tangled(database)
+    middle = pump.clips[100].id
+    paths = [f"/api/v1/clips/{middle}", f"/api/v1/clips/{middle}/packet", f"/clips/{middle}", "/sensors/1"]
+    paths += [f"/api/v1/sensors/1/clips?before={middle}", f"/sensors/1/clips?order=score&before={middle}"]
+    paths += ["/sensors/1?span=latest", "/sensors/1/clips?verdict=silent", "/sensors/1/clips?alarm=1"]
+    client, now = logged_in(database), time.time()
+    monkeypatch.setattr(time, "time", lambda: now)
+
+    def shown():
+        pages = [client.get(path).raise_for_status().text for path in paths]
+        return pages, b"".join(csv_of(database)), list(records_of(database, pump.id, healthy=True))
+
+    before = shown()
+    pack_all(database)
+    assert blocks(database) and shown() == before
+
+
+def test_a_row_waits_for_a_day_or_until_its_block_could_be_full(database):
+    pump = Machine(database)
+    pump.play(healthy(0, 120) * 2)
+    assert not pack_some(database, time.time()) and not pack_some(database, time.time() + 0.9 * DAY)
+    pump.play(healthy(0, 120), score=False)
+    while pack_some(database, time.time()):
+        pass
+    assert [block.clips for block in blocks(database)] == [240]
+    pump.scorer.drain()
+    pack_all(database)
+    assert [block.clips for block in blocks(database)] == [256, 103]
+
+
+def test_a_packed_clip_that_comes_again_is_a_duplicate_and_other_bytes_are_set_aside(each_database):
+    pump = Machine(each_database)
+    first = [Record(packet, 5, n, LAST_YEAR + 60 * n, 0, 2) for n, packet in enumerate(healthy(0, 60))]
+    second = [replace(record, stream=6, time=None) for record in first]
+    send(pump, first[:30] + first[31:] + second)
+    pack_all(each_database)
+    assert send(pump, first + second) == (1, 119, 0)
+    assert send(pump, [replace(first[3], time=time.time()), replace(first[4], packet=first[5].packet)]) == (
+        0,
+        1,
+        1,
+    )
+    assert len(pump.clips) == 120 and len(rows(each_database, schema.set_aside)) == 1
+
+
+def test_scoring_again_finds_the_same_as_on_rows_and_leaves_them_packed(each_database):
+    pumps = [Machine(each_database, name) for name in ("packed", "loose")]
+    for pump in pumps:
+        pump.play(healthy(0, 20) + faulty(1) + healthy(20, 120) * 6)
+        if pump is pumps[0]:
+            pack_all(each_database)
+        actions.score_again(each_database, pump.id)
+        pump.scorer.drain()
+    packed, loose = ([(clip.verdict, clip.score) for clip in pump.clips] for pump in pumps)
+    assert packed == loose
+    assert "learning" not in dict(packed)
+    assert sum(block.clips for block in blocks(each_database)) > 590
+    sums = [
+        [hour.clips for hour in rows(each_database, schema.hours) if hour.sensor_id == each.id]
+        for each in pumps
+    ]
+    assert sums[0] == sums[1]
+
+
+def test_a_packed_clip_can_be_asked_for_as_sound(each_database):
+    pump = Machine(each_database)
+    pump.play(healthy(0, 60))
+    pump.beat(interval=10, replay=["mel"])
+    before = pump.clips
+    pack_all(each_database)
+    actions.request_replay(each_database, before[55].id)
+    assert [wanted.sequence for wanted in pump.beat(interval=10, replay=["mel"]).wanted] == [55]
+    pump.play(healthy(0, 60))
+    pack_all(each_database)
+    assert len(rows(each_database, schema.replays)) == 1 and pump.clips[:60] == before
+
+
+def test_retention_deletes_just_the_old_part_of_a_block_and_remembers_it(each_database):
+    pump = Machine(each_database)
+    pump.play(healthy(0, 120) * 3)
+    old = schema.clips.c.sequence < 300
+    with each_database.write() as connection:
+        connection.execute(update(schema.clips).where(old).values(received_at=time.time() - 40 * DAY))
+    young = pump.clips[300:]
+    pack_all(each_database)
+    with each_database.read() as connection:
+        assert loss_from(connection, Retention(30), time.time()) == Loss(300, 0, False)
+    set_retention(each_database, Retention(30))
+    pruner = Pruner(each_database)
+    while pruner.step(time.time()):
+        pass
+    assert pump.clips == young
+    again = batch(healthy(0, 120) * 3, began=LAST_YEAR, every=60)
+    assert store.take_packets(each_database, pump.id, again).duplicates == 360
+
+
+def test_removing_a_sensor_takes_its_blocks(each_database):
+    pump = tangled(each_database)
+    pack_all(each_database)
+    manage.remove_sensor(each_database, pump.id)
+    assert {block.sensor_id for block in blocks(each_database)} == {pump.id + 1}
+
+
+def test_readers_and_senders_see_each_clip_once_while_clips_move(each_database):
+    pump = Machine(each_database)
+    pump.play(healthy(0, 100))
+    key, before, done = packed_clips.Key(pump.id, 1, 0), pump.clips, threading.Event()
+
+    def move():
+        while not done.wait(0.002):
+            for change in (packed_clips.pack, packed_clips.unpack):
+                with each_database.write() as connection:
+                    change(connection, key)
+
+    mover = threading.Thread(target=move)
+    mover.start()
+    try:
+        for _ in range(15):
+            assert pump.clips == before
+            again = batch(healthy(0, 3), began=LAST_YEAR, every=60)
+            assert store.take_packets(each_database, pump.id, again).duplicates == 3
+    finally:
+        done.set()
+        mover.join()
+    assert rows(each_database, schema.contacts)[0].packings > 4
+
+
+def test_a_packed_digest_of_51_bytes_takes_under_110_with_every_index(database):
+    pump, chance = Machine(database), random.Random(0)
+    pump.play(healthy(0, 50))
+    for _ in range(10):
+        pump.send(healthy(0, 100), LAST_YEAR + 10 * pump.sent + chance.random(), every=10.001)
+    pack_all(database)
+    with database.read() as connection:
+        theirs = "SELECT name FROM sqlite_schema WHERE tbl_name = 'clip_blocks'"
+        size = connection.scalar(text(f"SELECT sum(pgsize - unused) FROM dbstat WHERE name IN ({theirs})"))
+        assert size / connection.scalar(select(func.sum(schema.clip_blocks.c.clips))) < 110
