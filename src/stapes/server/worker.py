@@ -35,7 +35,8 @@ COMMAND = module_command("stapes.server.worker")
 _MOST_SUSPECTS = 1_000
 _POLL_SECONDS = 0.2
 _ROUND_SECONDS = 0.25
-_SWEEP_SECONDS = 5
+_SWEEP_SECONDS, _LONGEST_SWEEP_SECONDS = 5, 30
+_SWEEP_SHARE = 0.002  # Of a core. A sweep reads every sensor, so a large fleet is swept less often.
 _TIDY_SECONDS = 600
 _RETRY_SECONDS = 2
 _YOUNG_OBJECTS = 50_000  # More than a group makes, so that its objects are freed before the collector looks.
@@ -84,8 +85,10 @@ def _work(database: Database, marker: CurrentClipMarker, culprit: int) -> None:
         try:
             scorer.round()
             if began > sweep_at:
+                used = time.process_time()
                 _sweep(database, scorer, time.time())
-                sweep_at = began + _SWEEP_SECONDS
+                pause = (time.process_time() - used) / _SWEEP_SHARE
+                sweep_at = began + min(max(pause, _SWEEP_SECONDS), _LONGEST_SWEEP_SECONDS)
             if began > tidy_at:
                 tidy_at = began + _TIDY_SECONDS
                 tidy_up(database, time.time())

@@ -1,9 +1,12 @@
 """When a sensor counts as having no data."""
 
-from sqlalchemy import Connection, bindparam, func, select
+from collections.abc import Sequence
+
+from sqlalchemy import Connection, func, select
 
 from stapes.server.db.prepared import Prepared
 from stapes.server.db.schema import AnyRow, contacts, sensors, tokens
+from stapes.server.db.sets import among
 from stapes.server.fleet.sensor_state import NOTHING_YET, RUN, UNHEARD
 
 MISSED = 3
@@ -25,7 +28,7 @@ _CONTACTS = select(
     contacts,
     _ALL_REVOKED.where(tokens.c.sensor_id == sensors.c.id).scalar_subquery().label("is_revoked"),
 ).join_from(sensors, contacts)
-_ONE = Prepared(_CONTACTS.where(sensors.c.id == bindparam("sensor")))
+_ALL, _SOME = Prepared(_CONTACTS), Prepared(lambda dialect: _CONTACTS.where(among(dialect, sensors.c.id)))
 
 
 def next_gap(gap: float, pause: float) -> float:
@@ -33,15 +36,18 @@ def next_gap(gap: float, pause: float) -> float:
     return max(min(pause, 2 * gap), gap - max(pause, 0) / 4, LEAST_GAP)
 
 
-def absence(connection: Connection, sensor_id: int, now: float, listening_since: float) -> str:
-    """Why the sensor has no data, or nothing if it has."""
-    row = _ONE.first(connection, {"sensor": sensor_id})
-    return NOTHING_YET if row is None else _absence(row, now, listening_since)
+def absences(
+    connection: Connection, sensor_ids: Sequence[int], now: float, listening_since: float
+) -> list[str]:
+    """Why each sensor has no data, or nothing if it has."""
+    rows = _SOME.all(connection, {"ids": sensor_ids}) if sensor_ids else []
+    found = {row.sensor_id: _absence(row, now, listening_since) for row in rows}
+    return [found.get(each, NOTHING_YET) for each in sensor_ids]
 
 
 def changed_sensors(connection: Connection, now: float, listening_since: float) -> list[int]:
     """Those whose absence is no longer what their state says."""
-    rows = connection.execute(_CONTACTS).all()
+    rows = _ALL.all(connection, {})
     return [row.sensor_id for row in rows if _absence(row, now, listening_since) != _said(row)]
 
 

@@ -6,17 +6,17 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable
 
-from sqlalchemy import select, text
+from sqlalchemy import Connection, select, text
 from sqlalchemy.exc import OperationalError
 
 from stapes.server.db.database import Database
 from stapes.server.db.prepared import Prepared
 from stapes.server.db.schema import clips, sensors
 from stapes.server.fleet import liveness
+from stapes.server.fleet.sensor import Sensor
 from stapes.server.scoring.model_store import ModelCache
 from stapes.server.scoring.monitors import MonitorCache
 from stapes.server.scoring.quarantine import CurrentClipMarker
-from stapes.server.scoring.sensor_batch import SensorBatch
 from stapes.server.scoring.sensor_group import SensorGroup
 
 log = logging.getLogger(__name__)
@@ -71,7 +71,7 @@ class Scorer:
         """Notice the sensors that have gone quiet, or come back."""
         with self.database.read() as connection:
             changed = liveness.changed_sensors(connection, now, self.listening_since)
-        self._run(changed, lambda group: self._check_presence(group.batches, now))
+        self._run(changed, lambda group: self._check_presence(group.connection, group.sensors, now))
 
     def _with_suspects(self) -> set[int]:
         """The sensors with a new clip at which a process has ended."""
@@ -81,17 +81,18 @@ class Scorer:
     def _score_pending(self, group: SensorGroup) -> None:
         group.score_pending()
         self.is_behind |= group.is_full
-        self._check_presence([batch for batch in group.batches if batch.sensor.recent.absent], time.time())
+        absent = [sensor for sensor in group.sensors if sensor.recent.absent]
+        self._check_presence(group.connection, absent, time.time())
 
     def _rescore(self, group: SensorGroup) -> None:
         for batch in group.batches:
             batch.rescore()
             self.is_behind = True
 
-    def _check_presence(self, batches: Iterable[SensorBatch], now: float) -> None:
-        for batch in batches:
-            sensor = batch.sensor
-            sensor.set_absence(liveness.absence(batch.connection, sensor.id, now, self.listening_since))
+    def _check_presence(self, connection: Connection, some: list[Sensor], now: float) -> None:
+        reasons = liveness.absences(connection, [sensor.id for sensor in some], now, self.listening_since)
+        for sensor, reason in zip(some, reasons, strict=True):
+            sensor.set_absence(reason)
 
     def _run(self, sensor_ids: Iterable[int], compute: _Compute) -> int:
         """A batch of each sensor, in groups. If a group fails, each of its sensors is tried alone."""

@@ -13,7 +13,7 @@ from stapes.server.db.prepared import Prepared
 from stapes.server.db.rollups import roll_up
 from stapes.server.db.schema import clips
 from stapes.server.db.sets import among
-from stapes.server.fleet.sensor import save, try_to_claim, unchanged
+from stapes.server.fleet.sensor import Sensor, save, try_to_claim, unchanged
 from stapes.server.scoring.feeding import feed_together
 from stapes.server.scoring.model_store import ModelCache, delete_revisions
 from stapes.server.scoring.monitors import MonitorCache, save_monitors
@@ -44,6 +44,10 @@ class SensorGroup:
         """The sensors for which it had no room or time."""
         self.is_full = False
         """Whether a batch may have left new clips of its sensor."""
+
+    @property
+    def sensors(self) -> list[Sensor]:
+        return [batch.sensor for batch in self.batches]
 
     def score_pending(self) -> None:
         connection, deadline = self.connection, time.monotonic() + GROUP_SECONDS

@@ -84,6 +84,7 @@ sensors = numbered(
     Column("rescoring", JSON(none_as_null=True)),  # A `rescoring.Progress`, while history is scored again.
     UniqueConstraint("name"),
     UniqueConstraint("dev_eui"),
+    partial_index("sensors_rescoring", "id", where="rescoring IS NOT NULL"),
 )
 
 # What each machine's `Monitor` remembers beside its model. Only scoring and actions read it.

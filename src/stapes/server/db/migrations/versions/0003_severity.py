@@ -50,6 +50,8 @@ def upgrade() -> None:
     op.create_index(
         "hours_with_trend", "hours", ["sensor_id", "hour"], sqlite_where=ran, postgresql_where=ran
     )
+    again = sa.text("rescoring IS NOT NULL")
+    op.create_index("sensors_rescoring", "sensors", ["id"], sqlite_where=again, postgresql_where=again)
     link = op.f("monitors_sensor_id_link")
     op.create_table(
         "monitors",
