@@ -73,7 +73,7 @@ INSERT INTO hour_labels (sensor_id, hour, label, clips, seconds, energy)
 SELECT sensor_id, CAST(time / 3600 AS INTEGER) * 3600 AS hour, label, count(*), 10 * count(*), count(*) * 1e-3
 FROM clips NOT INDEXED WHERE label IS NOT NULL GROUP BY hour, sensor_id, label;
 
-UPDATE clips SET laeq = 10 * level, source = 'road' WHERE label IS NOT NULL;
+UPDATE clips SET laeq = round(10 * level), source = 'road' WHERE label IS NOT NULL;
 
 INSERT INTO contacts (sensor_id, seen_at, clip_at, gap) SELECT id, :now, :now, 1200 FROM sensors;
 

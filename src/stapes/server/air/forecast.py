@@ -38,7 +38,7 @@ def forecast_gain(
     """None if too few days have both."""
     if not sounds:
         return None
-    usable = np.isfinite([air, _ahead(air), *sounds]).all(0)
+    usable = np.isfinite(air + _ahead(air) + sum(sounds))
     day = np.cumsum(of_week % 24 == 0)
     held_out = np.unique(day[usable])[TRAINING_DAYS:]
     if len(held_out) < LEAST_HELD_OUT_DAYS:

@@ -50,7 +50,9 @@ def hours_of(connection: Connection, sensor: Sensor, start: float, end: float) -
         )
         sums[name] += own_sums / np.maximum(counts, 1)
         stations[name] += counts > 0
-    air = {name: sums[name] / np.where(each, each, np.nan) for name, each in stations.items() if each.any()}
+    air: dict[str, Floats] = {
+        name: sums[name] / np.where(each, each, np.nan) for name, each in stations.items() if each.any()
+    }
     return Hours(starts, of_week, sound, air)
 
 

@@ -1,13 +1,12 @@
 """Lday, Levening, Lnight and Lden, as Annex I of Directive 2002/49/EC defines them."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator
 from datetime import date, datetime, time, timedelta, tzinfo
-from functools import lru_cache
+from itertools import groupby
 from typing import Literal, NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select, text
 
 from stapes.server.db.rollups import mean_level
 from stapes.server.db.schema import quarters
@@ -17,6 +16,12 @@ from stapes.signal.reading.timestamps import parse_zone
 Period = Literal["day", "evening", "night"]
 # The local hour at which each begins, its hours, and the dB that Lden adds.
 PERIODS: dict[Period, tuple[int, int, int]] = {"day": (7, 12, 0), "evening": (19, 4, 5), "night": (23, 8, 10)}
+_BY_PERIOD = """
+WITH periods (place, opens, closes) AS (VALUES {})
+SELECT place, sum(seconds), sum(energy), sum(estimated) FROM periods CROSS JOIN quarters
+WHERE sensor_id = :sensor AND start >= opens AND start < closes AND lafmax IS NOT NULL
+GROUP BY place ORDER BY place
+"""
 
 
 class Level(NamedTuple):
@@ -42,7 +47,6 @@ def site_zone(site: Sensor) -> tzinfo | None:
     return parse_zone(site.zone)
 
 
-@lru_cache(1 << 16)
 def period_of(moment: int, zone: tzinfo | None) -> tuple[date, Period]:
     local = datetime.fromtimestamp(moment, zone)
     if local.hour < PERIODS["day"][0]:
@@ -66,32 +70,28 @@ def by_day(
     connection: Connection, site: Sensor, span: tuple[date, date] | None = None
 ) -> Iterator[Indicators]:
     """For each day on which the sensor heard anything, oldest first. `span` gives the first and the last."""
-    zone = site_zone(site)
-    query = select(*quarters.c["start", "seconds", "energy", "estimated"]).order_by(quarters.c.start)
-    query = query.where(quarters.c.sensor_id == site.id, quarters.c.lafmax.is_not(None))
-    if span:
-        first, end = (beginning(day, "day", zone) for day in (span[0], span[1] + timedelta(1)))
-        query = query.where(quarters.c.start.between(first, end - 1))
-    days: dict[date, dict[Period, list[float]]] = defaultdict(lambda: {name: [0, 0] for name in PERIODS})
-    estimated = set()
-    for start, seconds, energy, estimates in connection.execute(query):
-        day, period = period_of(start, zone)
-        sums = days[day][period]
-        if not site.triggered:
-            sums[0] += energy
-            sums[1] += seconds
-        if estimates:
-            estimated.add(day)
-    for day, periods in days.items():
-        edges = [
-            *(beginning(day, name, zone) for name in PERIODS),
-            beginning(day + timedelta(1), "day", zone),
-        ]
-        levels = [
-            Level(mean_level(energy, seconds), seconds / (end - begin))
-            for (energy, seconds), begin, end in zip(periods.values(), edges, edges[1:], strict=False)
-        ]
+    zone, own = site_zone(site), quarters.c.sensor_id == site.id
+    if span is None:
+        ends = (select(end(quarters.c.start)).where(own).scalar_subquery() for end in (func.min, func.max))
+        first, last = connection.execute(select(*ends)).one()
+        if first is None:
+            return
+        span = period_of(first, zone)[0], period_of(last, zone)[0]
+    days = [span[0] + timedelta(count) for count in range((span[1] - span[0]).days + 2)]
+    edges = [beginning(day, name, zone) for day in days for name in PERIODS]
+    # Written out, since years of periods would be more parameters than a statement takes.
+    periods = ", ".join(f"({at}, {edges[at]}, {edges[at + 1]})" for at in range(len(edges) - len(PERIODS)))
+    rows = connection.execute(text(_BY_PERIOD.format(periods)), {"sensor": site.id})
+    for number, of_day in groupby(rows, lambda row: row[0] // len(PERIODS)):
+        levels, day_seconds, is_estimated = [Level(None, 0.0)] * len(PERIODS), 0, False
+        for at, seconds, energy, estimates in of_day:
+            is_estimated |= estimates > 0
+            if not site.triggered:
+                levels[at % len(PERIODS)] = Level(
+                    mean_level(energy, seconds), seconds / (edges[at + 1] - edges[at])
+                )
+                day_seconds += seconds
         heard = [level.laeq for level in levels if level.laeq is not None]
-        coverage = sum(seconds for _, seconds in periods.values()) / (edges[-1] - edges[0])
-        whole = Level(lden(*heard) if len(heard) == len(PERIODS) else None, coverage)
-        yield Indicators(day, levels[0], levels[1], levels[2], whole, day in estimated)
+        begin, end = (edges[len(PERIODS) * each] for each in (number, number + 1))
+        whole = Level(lden(*heard) if len(heard) == len(PERIODS) else None, day_seconds / (end - begin))
+        yield Indicators(days[number], levels[0], levels[1], levels[2], whole, is_estimated)

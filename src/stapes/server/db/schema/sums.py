@@ -51,6 +51,12 @@ quarters = Table(
     needed("levels", LargeBinary),  # See `survey.percentiles`.
     needed("events", JSON),  # A few `SoundEvent`.
     Index("quarters_by_start", "start"),
+    # A sensor's rows lie scattered among all the others'. Here its sums lie together.
+    Index(
+        "quarters_sums",
+        *("sensor_id", "start", "seconds", "energy", "triggered_seconds"),
+        *("named_seconds", "sorted_seconds", "related_seconds", "estimated", "lafmax"),
+    ),
 )
 
 # The same for each source and label, triggered clips included. An empty one stands for none.

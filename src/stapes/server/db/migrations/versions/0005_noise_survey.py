@@ -36,6 +36,7 @@ def upgrade() -> None:
         sa.Column("events", sa.JSON(), nullable=False),
     )
     op.create_index("quarters_by_start", "quarters", ["start"])
+    op.create_index("quarters_sums", "quarters", ["sensor_id", "start", *SECONDS, "estimated", "lafmax"])
     op.create_table(
         "quarter_sounds",
         *_owned("quarter_sounds", "start", "source", "label"),

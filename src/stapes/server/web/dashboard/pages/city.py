@@ -50,8 +50,8 @@ def city(
         values["opened_day"] = shown_day if day or hour else None
         within = quarters.c.start.between(start, end - 1)
         named_within = quarter_sounds.c.start.between(start, end - 1)
-        # The + keeps SQLite on the index of times: to save a sort, it would walk all of every sensor's.
-        if heard := totals.heard_by(connection, quarters.c.sensor_id + 0, within):
+        of_all = quarters.c.sensor_id.in_(select(sensors.c.id))  # So that it reads only the index of sums.
+        if heard := totals.heard_by(connection, quarters.c.sensor_id, of_all, within):
             total, x = totals.total_of(heard.values()), Axis(start, end, clock.ticks(start, end))
             places = _places(connection, heard, q, named_within, label)
             heard |= {row.id: heard[row.id].all_triggered() for row in places if row.triggered}
@@ -74,7 +74,7 @@ def city(
                 ),
             }
             if total.share is not None and not hour:
-                by_hour = totals.heard_by(connection, totals.hour_from(start), within)
+                by_hour = totals.heard_by(connection, totals.hour_from(start), of_all, within)
                 values["shares"] = soundscape.share_plot(
                     by_hour, x, lambda at: relinked(request, hour=at, page=None), clock
                 )
