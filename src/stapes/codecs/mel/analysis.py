@@ -1,5 +1,6 @@
 """The picture that the codec sends: its grid, its level and its floor."""
 
+from bisect import bisect_left
 from dataclasses import replace
 
 import numpy as np
@@ -26,8 +27,8 @@ def analyse(sound: Waveform) -> Spectrogram:
     hop, rest = divmod(sound.rate, _FRAME_RATE)
     if rest or sound.rate > 2 * GRID.rate:
         return log_mel(sound, GRID)
-    native = log_mel(sound, replace(GRID, rate=sound.rate, window=2 * hop, hop=hop))
-    return replace(native, db=lengthened(native.db, sound.seconds), grid=GRID)
+    native = log_mel(sound, Grid(sound.rate, 2 * hop, hop, GRID.edges))
+    return Spectrogram(lengthened(native.db, sound.seconds), GRID, sound.seconds, native.bandwidth)
 
 
 def lengthened(db: Floats, seconds: float) -> Floats:
@@ -47,7 +48,7 @@ def clamped(heard: Waveform | Spectrogram) -> Spectrogram:
 
 
 def bands_below(bandwidth: float) -> int:
-    return int(np.searchsorted(GRID.centres, bandwidth))
+    return bisect_left(GRID.edges[1:-1], bandwidth)
 
 
 def level_of(db: Floats) -> float:

@@ -21,6 +21,15 @@ _BLOCK_COST = 10.0
 _KNEE = 0.44
 _MEAN_WEIGHT = 1.2  # A mean is predicted from a quantised one, and so costs more than its difference shows.
 
+# A span may hold 31 blocks. They are numbered from the largest, so block i has the halves 2i + 1 and 2i + 2.
+_SIZES = np.arange(LARGEST, _SMALLEST - 1, -1)
+_HOLDING = ((SPAN + np.arange(SPAN)) >> _SIZES[:, None]) - 1  # For each size, the block that holds a frame.
+_BLOCK_SIZES = _SIZES.repeat(SPAN >> _SIZES)
+_MEMBERS = np.equal.outer(_HOLDING, np.arange(len(_BLOCK_SIZES))).astype(np.float32)
+_COVERS = _MEMBERS.sum(axis=0)  # Frames by blocks.
+_STARTS = _COVERS.argmax(axis=0)
+_MIDDLES = np.where(_BLOCK_SIZES > _SMALLEST, _STARTS + (1 << _BLOCK_SIZES) // 2, _STARTS)
+
 
 @cache
 def dct(length: int) -> Floats:
@@ -31,63 +40,75 @@ def dct(length: int) -> Floats:
     return scaled
 
 
+@cache
+def _span_transforms() -> list[Floats]:
+    """What a span's frames are multiplied by, for blocks of each size.
+
+    The first gives their values. The second gives their coefficients, with each mean less the one before.
+    The third gives what the next span's first mean must lose.
+    """
+    bases = np.array([np.kron(np.eye(SPAN >> size), dct(1 << size)) for size in _SIZES.tolist()])
+    residuals = bases.copy()
+    for basis, length in zip(residuals, 1 << _SIZES, strict=True):
+        basis[::length] = _MEAN_WEIGHT * np.diff(basis[::length], axis=0, prepend=0)
+    carried = _MEAN_WEIGHT * bases[np.arange(len(bases)), -(1 << _SIZES)]
+    values = bases * UNITS_PER_DB / 2 ** (_SIZES[:, None, None] / 2)
+    tables = [values, residuals.reshape(-1, SPAN).T, carried.T]
+    return [np.ascontiguousarray(table, np.float32) for table in tables]
+
+
 class Transform:
     """A picture on its way to blocks."""
 
     def __init__(self, db: Floats, floor: float) -> None:
-        bands, self._frames = db.shape
-        padded = np.empty((-(-self._frames // SPAN) * SPAN, bands), np.float32)
-        padded[: self._frames] = db.T
-        padded[self._frames :] = db[:, -4:].mean(axis=1)
-        self._sounding = np.asarray((padded > floor + FAINT_DB).any(axis=1))
-        self._cepstra = (padded - ORIGIN_DB) @ dct(bands).T
+        bands, frames = db.shape
+        padded = np.empty((-(-frames // SPAN) * SPAN, bands), np.float32)
+        padded[:frames] = db.T
+        padded[frames:] = padded[frames - 4 : frames].sum(axis=0) / 4
+        self._frames_in_last_span = (frames - 1) % SPAN + 1
+        self._silent = (padded > floor + FAINT_DB).any(axis=1).reshape(-1, SPAN) @ _COVERS == 0
+        padded -= ORIGIN_DB
+        self._cepstra = (padded @ dct(bands).T).reshape(-1, SPAN, bands)
 
-    def magnitudes(self, least: float) -> Floats:
-        """The coefficients above `least` when every block is a whole span, in rising order."""
-        magnitudes = np.abs(_residuals(self._cepstra, LARGEST)).ravel()
-        return np.sort(magnitudes[magnitudes > least])
+    def magnitudes(self) -> Floats:
+        """The sizes of the coefficients when every block is a whole span, in no order."""
+        coefficients = dct(SPAN) @ self._cepstra
+        coefficients[1:, 0] = coefficients[1:, 0] - coefficients[:-1, 0]
+        magnitudes: Floats = np.abs(coefficients, out=coefficients).ravel()
+        return magnitudes
 
     def tiled(self, step_db: float) -> tuple[Ints, Ints]:
         """The table of blocks that suits a quantiser's step, and the values of those blocks."""
-        rows, bands = self._cepstra.shape
-        blocks = np.zeros((rows, 3), np.uint8)
-        telling = self._cepstra[:, :_TELLING_COLUMNS] * np.float32(1 / (_KNEE * step_db))
-        best = np.full(2 * rows >> _SMALLEST, np.inf)
-        for size in range(_SMALLEST, LARGEST + 1):
-            length = 1 << size
-            silent = self._sounding.reshape(-1, length).sum(axis=1) == 0
-            whole = np.where(silent, 1, _costs(telling, size))
-            whole[-(-self._frames // length) :] = 0
-            halves = best[::2] + best[1::2]
-            if size > _SMALLEST and 0 < self._frames % length <= length // 2:
-                whole[self._frames // length] = np.inf  # Half of it reaches the end, so it is not allowed.
-            merged = whole <= halves
-            best = np.minimum(whole, halves)
-            table = blocks.reshape(-1, length, 3)
-            table[merged, :, SIZE] = size
-            table[merged, :, SILENT] = silent[merged, None]
-        values = np.empty((rows, bands), np.int32)
-        for size in range(_SMALLEST, LARGEST + 1):
-            chosen = blocks[:, SIZE] == size
-            basis = dct(1 << size) * (UNITS_PER_DB / 2 ** (size / 2))
-            values[chosen] = (basis @ self._cepstra[chosen].reshape(-1, 1 << size, bands)).reshape(-1, bands)
-        return blocks, values
+        costs = self._costs(step_db)
+        best = costs.T.copy()
+        for depth in reversed(range(len(_SIZES) - 1)):
+            first = (1 << depth) - 1
+            wholes, halves = best[first : 2 * first + 1], best[2 * first + 1 : 4 * first + 3]
+            np.minimum(wholes, halves[::2] + halves[1::2], out=wholes)
+        # A frame goes to the largest block that is no worse than its halves.
+        kinds = (costs == best.T) * (2 * _BLOCK_SIZES + self._silent)
+        sizes, silent = np.divmod(kinds.take(_HOLDING, axis=1).max(axis=1), 2)
+        blocks = np.zeros((sizes.size, 3), np.uint8)
+        blocks[:, SIZE], blocks[:, SILENT] = sizes.ravel(), silent.ravel()
+        values = _span_transforms()[0][LARGEST - sizes, np.arange(SPAN)] @ self._cepstra
+        return blocks, values.astype(np.int32).reshape(len(blocks), -1)
 
-
-def _residuals(cepstra: Floats, size: int) -> Floats:
-    """The coefficients of blocks of one size, with each block's mean less the one before."""
-    coefficients = dct(1 << size) @ cepstra.reshape(-1, 1 << size, cepstra.shape[1])
-    coefficients[1:, 0] -= coefficients[:-1, 0].copy()
-    return coefficients
-
-
-def _costs(scaled: Floats, size: int) -> Floats:
-    """An estimate of each block's bits and error together."""
-    residuals = _residuals(scaled, size)
-    residuals[0, 0] = 0  # The first mean must be sent whatever the size.
-    residuals[:, 0] *= _MEAN_WEIGHT
-    costs: Floats = np.log(1 + np.square(residuals)).reshape(len(residuals), -1).sum(axis=1) + _BLOCK_COST
-    return costs
+    def _costs(self, step_db: float) -> Floats:
+        """An estimate of each block's bits and error together: spans by blocks."""
+        _, to_residuals, to_carried = _span_transforms()
+        telling = self._cepstra[:, :, :_TELLING_COLUMNS].transpose(2, 0, 1).copy()
+        telling *= 1 / (_KNEE * step_db)
+        residuals = (telling.reshape(-1, SPAN) @ to_residuals).reshape(*telling.shape[:2], -1)
+        residuals[:, 1:, ::SPAN] -= telling[:, :-1] @ to_carried
+        residuals[:, 0, ::SPAN] = 0  # The first mean must be sent whatever the size.
+        residuals *= residuals
+        residuals += 1
+        each = np.log(residuals, out=residuals).sum(axis=0)
+        costs: Floats = each @ _MEMBERS.reshape(-1, len(_STARTS)) + _BLOCK_COST
+        costs[self._silent] = 1
+        costs[-1, self._frames_in_last_span <= _MIDDLES] = np.inf  # Half of the block would reach the end.
+        costs[-1, self._frames_in_last_span <= _STARTS] = 0
+        return costs
 
 
 def restored(blocks: Ints, values: Ints, frames: int, floor: float) -> Floats:

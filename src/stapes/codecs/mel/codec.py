@@ -28,8 +28,8 @@ class MelCodec(Codec):
         db = exact.db[: bands_below(bandwidth)]
         level = round((level_of(db) - FLOOR_DB) / _LEVEL_STEP_DB)
         floor = floor_of(FLOOR_DB + level * _LEVEL_STEP_DB)
-        sounding = np.flatnonzero(db.max(axis=1) > floor + FAINT_DB)
-        bands = int(sounding[-1]) + 1 if len(sounding) else len(db)
+        sounding = (band + 1 for band in reversed(range(len(db))) if db[band].max() > floor + FAINT_DB)
+        bands = next(sounding, len(db))
         db = lengthened(np.maximum(db[:bands], floor), milliseconds / 1000)
         room = int(self.value * min(exact.seconds, milliseconds / 1000) / 8) - 1
         return fitted(Transform(db, floor), (milliseconds, bandwidth, bands, self.value), level, room)

@@ -39,9 +39,9 @@ def finest_step(bitrate: int) -> float:
 def fitted(picture: Transform, header: Header, level: int, room: int) -> bytes:
     """A stream of at most `room` bytes or, where there is none, the shortest stream."""
     finest = finest_step(bitrate=header[3])
-    magnitudes = picture.magnitudes(_SURVIVING * step_db(finest - 8))
+    magnitudes = picture.magnitudes()
     aim = max(1.0, room * (1 + _FULL_ENOUGH) / 2)
-    step = min(max(_likely_step(magnitudes, aim, finest), finest), _COARSEST)
+    step = min(_likely_step(magnitudes, aim, finest), _COARSEST)
     blocks, values = picture.tiled(step_db(step))
     output = bytearray(max(room, 1))
     best = b""
@@ -69,13 +69,13 @@ def fitted(picture: Transform, header: Header, level: int, room: int) -> bytes:
 
 def _likely_step(magnitudes: Floats, length: float, finest: float) -> float:
     count = math.ceil(length / _BYTES_EACH)
-    return 8 * math.log2(magnitudes[-count] / _SURVIVING / 2) if count < len(magnitudes) else finest
+    large = magnitudes.compress(magnitudes > _SURVIVING * step_db(finest))
+    return 8 * math.log2(np.sort(large)[-count] / _SURVIVING / 2) if count <= len(large) else finest
 
 
 def _steps_per_nat(magnitudes: Floats, step: float) -> float:
     """By how many steps the quantiser must coarsen here for the stream to shrink by a factor of e."""
-    limits = np.array([step_db(step - 2), step_db(step + 2)], np.float32) * _SURVIVING
-    more, fewer = len(magnitudes) + 1 - np.searchsorted(magnitudes, limits)
+    more, fewer = (1 + np.count_nonzero(magnitudes >= _SURVIVING * step_db(step + by)) for by in (-2, 2))
     return 4 / max(math.log(more / fewer), 0.25)
 
 
