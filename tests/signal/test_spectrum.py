@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import stapes
-from stapes.signal.grid import PAPER_GRID, Grid, mel_edges
+from stapes.signal.grid import PAPER_GRID, Grid, bin_weights, mel_edges
 from stapes.signal.rungs import Waveform
 from stapes.signal.spectrum import as_spectrogram, log_mel
 
@@ -30,3 +30,15 @@ def test_another_grid_gives_the_levels_and_frames_that_the_waveform_would(hop):
 def test_a_digest_cannot_be_made_a_spectrogram():
     with pytest.raises(stapes.RungError, match="no spectrogram"):
         as_spectrogram(stapes.decode(stapes.encode(NOISE.samples, 16_000)), PAPER_GRID)
+
+
+@pytest.mark.parametrize("count", [1, 2, 300, 513, 1_025, 40_000])
+def test_the_picture_is_that_of_plain_ffts_of_the_centred_and_mirrored_sound(count):
+    samples = NOISE.samples[:count].astype(float)
+    padded = np.pad(samples - samples.mean(), 512, "reflect")
+    window = np.hamming(1_025)[:-1]
+    frames = np.lib.stride_tricks.sliding_window_view(padded, 1_024)[::512] * window
+    power = np.abs(np.fft.rfft(frames)) ** 2 * 2 / (1_024 * np.sum(window**2))
+    expected = (power @ bin_weights(PAPER_GRID.edges, 16_000, 1_024)).T
+    picture = log_mel(Waveform(NOISE.samples[:count] + 0.25, 16_000), PAPER_GRID)
+    np.testing.assert_allclose(10 ** (picture.db / 10), expected, rtol=1e-3, atol=1e-12)

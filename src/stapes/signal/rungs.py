@@ -5,6 +5,7 @@
 Every level is absolute, in dB against a mean square of 1: a full-scale sine is at -3 dB.
 """
 
+import math
 from dataclasses import dataclass
 from numbers import Real
 from typing import Self
@@ -62,7 +63,7 @@ class Waveform:
                 f"a clip must last from {MIN_CLIP_SECONDS:g} to {MAX_CLIP_SECONDS:g} s, not {seconds:.4g} s"
             )
         peak = max(float(mono.max()), -float(mono.min()))
-        if not np.isfinite(peak):
+        if not math.isfinite(peak):
             raise AudioError("the sound holds samples that are not finite numbers (NaN or infinity)")
         if peak > MAX_AMPLITUDE:
             raise AudioError(f"samples reach {peak:.0f} where full scale is 1: divide PCM values by theirs")
@@ -93,12 +94,17 @@ def _mono_floats(samples: ArrayLike) -> Floats:
         raise AudioError(
             f"expected samples of 1 to {MAX_CHANNELS} channels, not an array of shape {array.shape}"
         )
-    if array.dtype.kind == "f":
+    if array.dtype == np.float32:
+        floats = array
+    elif array.dtype.kind == "f":
         with np.errstate(over="ignore"):
-            floats = array.astype(np.float32, copy=False)
+            floats = array.astype(np.float32)
     elif array.dtype.kind in "iu" and array.dtype.itemsize <= 4:
         full_scale = 2 ** (8 * array.dtype.itemsize - 1)
-        floats = array.astype(np.float32) / full_scale - int(array.dtype.kind == "u")
+        floats = array.astype(np.float32)
+        floats *= 1 / full_scale
+        if array.dtype.kind == "u":
+            floats -= 1
     else:
         raise AudioError(f"samples must be floats, or PCM of 8, 16 or 32 bits, not {array.dtype}")
     if floats.ndim == 2:

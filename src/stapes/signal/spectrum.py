@@ -10,9 +10,9 @@ from stapes.signal.grid import Edges, Grid, bin_weights, triangles
 from stapes.signal.rungs import ONLY_TAGS, Digest, Rung, Spectrogram, Tags, Waveform, decibels
 from stapes.util.arrays import Floats
 
-_SUM_BLOCK = 1_000
 _BANDS_A_BLOCK = 8
 _BATCH_SAMPLES = 1 << 16  # Frames are transformed in batches that fit the processor's cache.
+_LANES = 8  # NumPy transforms up to so many frames at once, and those left over one by one.
 
 
 @lru_cache(maxsize=16)
@@ -23,15 +23,20 @@ def taper(kind: str, window: int) -> Floats:
     return scaled
 
 
+def frames_of(values: Floats, window: int, hop: int) -> Floats:
+    """A view of every whole frame, in a tenth of the time that `sliding_window_view` takes."""
+    values = np.ascontiguousarray(values)
+    shape, strides = (1 + (len(values) - window) // hop, window), (hop * values.itemsize, values.itemsize)
+    return np.ndarray(shape, values.dtype, values, strides=strides)
+
+
 def frame_squares(samples: Floats, window: int, hop: int, kind: str = "hann") -> Iterator[Floats]:
     """The squared real and imaginary parts of every whole frame's spectrum, interleaved, in batches.
 
     Adding the two parts is slow, and is left to the next sum.
     """
-    samples = np.ascontiguousarray(samples)
-    shape, strides = (1 + (len(samples) - window) // hop, window), (hop * samples.itemsize, samples.itemsize)
-    frames: Floats = np.ndarray(shape, samples.dtype, samples, strides=strides)
-    batch = max(8, _BATCH_SAMPLES // window)
+    frames = frames_of(samples, window, hop)
+    batch = _LANES * max(1, _BATCH_SAMPLES // window // _LANES)
     for first in range(0, len(frames), batch):
         # With a norm NumPy stays in single precision; without one it converts to double and back.
         spectrum = np.fft.rfft(frames[first : first + batch] * taper(kind, window), norm="ortho")
@@ -44,15 +49,12 @@ def mean_spectrum(samples: Floats, window: int, hop: int) -> tuple[Floats, int]:
     frames = 1 + (len(samples) - window) // hop
     squares = np.zeros(window + 2)
     for batch in frame_squares(samples, window, hop):
-        squares += np.ones(len(batch), batch.dtype) @ batch
+        squares += batch.sum(axis=0)
     return (squares[::2] + squares[1::2]) / frames, frames
 
 
 def _mean(samples: Floats) -> float:
-    """As exact as `samples.mean()` needs to be, in a third of its time."""
-    whole = len(samples) // _SUM_BLOCK * _SUM_BLOCK
-    sums = np.einsum("bs->b", samples[:whole].reshape(-1, _SUM_BLOCK))
-    return (float(sums.sum()) + float(samples[whole:].sum())) / len(samples)
+    return float(samples.sum()) / len(samples)
 
 
 def centred(sound: Waveform, rate: int) -> Floats:
@@ -60,23 +62,42 @@ def centred(sound: Waveform, rate: int) -> Floats:
     return Waveform(sound.samples - _mean(sound.samples), sound.rate).resampled(rate).samples
 
 
-@lru_cache(maxsize=16)
-def _band_blocks(edges: Edges, rate: int, window: int) -> list[tuple[slice, slice, Floats]]:
-    """The weights of `frame_squares` in bands, less most of their zeros: parts, bands, and their block."""
-    weights, blocks = bin_weights(edges, rate, window).repeat(2, axis=0), []
+def _mirrored(samples: Floats, offset: float, before: int, after: int) -> Floats:
+    """The samples less `offset`, continued at each end by their reflections. They are copied only once."""
+    last = len(samples) - 1
+    padded = np.empty(before + len(samples) + after, samples.dtype)
+    inner = np.subtract(samples, offset, out=padded[before : before + len(samples)])
+    steps = last - np.abs(np.arange(1, max(before, after) + 1) % max(1, 2 * last) - last)
+    padded[:before] = inner[steps[:before][::-1]]
+    padded[before + len(samples) :] = inner[last - steps[:after]]
+    return padded
+
+
+def band_blocks(weights: Floats) -> list[tuple[slice, slice, Floats]]:
+    """A matrix of bins by bands, less most of its zeros: a few bins, a few bands, and their weights."""
+    blocks = []
     for first in range(0, weights.shape[1], _BANDS_A_BLOCK):
         bands = slice(first, first + _BANDS_A_BLOCK)
         if len(used := np.flatnonzero(weights[:, bands].any(axis=1))):
-            parts = slice(used[0], used[-1] + 1)
-            blocks.append((parts, bands, weights[parts, bands].copy()))
+            bins = slice(int(used[0]), int(used[-1]) + 1)
+            blocks.append((bins, bands, np.ascontiguousarray(weights[bins, bands], np.float32)))
     return blocks
 
 
+@lru_cache(maxsize=16)
+def _square_blocks(edges: Edges, rate: int, window: int) -> list[tuple[slice, slice, Floats]]:
+    """The weights of `frame_squares` in bands."""
+    return band_blocks(bin_weights(edges, rate, window).repeat(2, axis=0))
+
+
 def log_mel(sound: Waveform, grid: Grid) -> Spectrogram:
-    samples = centred(sound, grid.rate)
-    padded = np.pad(samples, (grid.window // 2, grid.window // 2 + grid.hop), mode="reflect")
+    if sound.rate == grid.rate:
+        samples, offset = sound.samples, _mean(sound.samples)
+    else:
+        samples, offset = centred(sound, grid.rate), 0.0
+    padded = _mirrored(samples, offset, grid.window // 2, grid.window // 2 + grid.hop)
     power, first = np.zeros((1 + (len(padded) - grid.window) // grid.hop, grid.bands), padded.dtype), 0
-    blocks = _band_blocks(grid.edges, grid.rate, grid.window)
+    blocks = _square_blocks(grid.edges, grid.rate, grid.window)
     for squares in frame_squares(padded, grid.window, grid.hop, grid.taper):
         for parts, bands, weights in blocks:
             np.matmul(squares[:, parts], weights, out=power[first : first + len(squares), bands])

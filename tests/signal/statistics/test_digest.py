@@ -92,3 +92,35 @@ def test_the_transient_spectrum_is_that_of_plain_ffts():
     bands = np.abs(np.fft.rfft(frames)) ** 2 * 16 / (3 * 128**2) @ bin_weights(DIGEST_GRID.edges, RATE, 128)
     expected = bands.reshape(-1, 24, 4).mean(axis=2).T
     np.testing.assert_allclose(short_frames(samples, RATE, DIGEST_GRID.edges), expected, rtol=1e-3)
+
+
+@pytest.mark.parametrize("count", [1_600, 33_792, 33_856, 70_001])
+def test_every_frame_counts_wherever_a_batch_ends(count):
+    samples = noise(count / RATE).astype(np.float32)
+    power = short_frames(samples, RATE, DIGEST_GRID.edges)
+    assert power.shape == (24, count // 64 - 1)
+    np.testing.assert_allclose(
+        power[:, -20:], short_frames(samples[64 * (count // 64 - 21) :], RATE, DIGEST_GRID.edges), rtol=1e-3
+    )
+
+
+def test_an_impact_line_is_as_prominent_as_plain_ffts_make_it():
+    time = np.arange(5 * RATE) / RATE
+    samples = noise(5) * (1 + 0.5 * np.cos(2 * np.pi * 125 * time))  # On bin 128 of the envelope's spectrum.
+
+    def powers(values, window):
+        frames = np.lib.stride_tricks.sliding_window_view(values, window)[:: window // 2]
+        return np.abs(np.fft.rfft(frames * np.hanning(window + 1)[:-1])) ** 2
+
+    bands = powers(samples, 32)[:, 2:16:2]
+    envelope = (bands / bands.mean(axis=0)).sum(axis=1)
+    db = 10 * np.log10(powers(envelope - envelope.mean(), 1024).mean(axis=0))
+    expected = db[128] - max(np.sort(db[118:127])[2], np.sort(db[130:139])[2])
+    assert digest_of(samples).impacts.prominence[0] == pytest.approx(expected, abs=0.1)
+
+
+def test_a_stuck_converter_is_silent_and_has_no_lines():
+    for offset in np.random.default_rng(0).uniform(-1, 1, 30):
+        digest = digest_of(np.full(4 * RATE + 7, offset))
+        assert digest.level == pytest.approx(FLOOR_DB)
+        assert len(digest.tones.hertz) == len(digest.impacts.hertz) == 0

@@ -97,6 +97,8 @@ def _of_waveform(sound: Waveform) -> Digest:
         tones = strongest(find_lines(fine, RATE / window, frames, highest_hz), MOST_TONES)
 
     transient = loudest_moments(short_frames(samples, RATE, DIGEST_GRID.edges))
+    if level < FLOOR_DB + 0.01:
+        samples[:] = 0  # All that is left of a stuck converter's offset is rounding, which makes no impacts.
     impacts = impact_rates(samples, RATE, fine, highest_hz)
     return make_digest(
         level,

@@ -19,23 +19,22 @@ _SHORTEST = 512  # With fewer values, lines are too wide to be told from their s
 _LONGEST_GAP = 3  # A series may skip two harmonics, as the weak ones come and go.
 _PEER_DB = 6.0  # A line that stands more above the harmonics before it has a cause of its own.
 _FULL_COMB = 0.75
-_BATCH = 5_000
+_BATCH = 2_048
 _RANGE = 1e-9  # A band this far below the loudest is rounding noise, and is not raised to its level.
 
 
 def impact_rates(samples: Floats, rate: int, spectrum: Floats, highest_hz: float) -> Lines:
     """`spectrum` is the sound's mean power in each FFT bin."""
-    hops = samples[: len(samples) // _HOP * _HOP].reshape(-1, _HOP)
-    if len(hops) <= _SHORTEST:
+    if len(samples) // _HOP <= _SHORTEST:
         return Lines.unknown()
     envelope_rate = rate / _HOP
-    filters, responses = _filter_bank(max(1, int(highest_hz // envelope_rate)), len(spectrum))
+    waves, responses = _filter_bank(max(1, int(highest_hz // envelope_rate)), len(spectrum))
     # Each band is brought to one power, so that a loud hum hides no faint ticking.
     powers = responses @ spectrum
-    gains = (powers + _RANGE * powers.max() + 1e-20) ** -0.5
-    envelope = _envelope(hops, (filters * np.tile(gains, 2)[:, None]).astype(np.float32))
+    gains = 1 / (powers + (_RANGE * powers.max() + 1e-20))
+    envelope = _envelope(samples[: len(samples) // _HOP * _HOP], waves, gains.astype(np.float32).repeat(2))
 
-    envelope -= np.einsum("t->", envelope) / len(envelope)
+    envelope -= envelope.sum() / len(envelope)
     if len(envelope) < _WINDOW:
         frames = 1
         power = np.abs(np.fft.rfft(envelope * np.hanning(len(envelope) + 1)[:-1], _WINDOW)) ** 2
@@ -95,22 +94,30 @@ def mirrored(hertz: Floats) -> Floats:
 
 @cache
 def _filter_bank(bands: int, bins: int) -> tuple[Floats, Floats]:
-    """Cosine and then sine filters, two hops long, one envelope rate apart; and the bands' responses."""
-    time = np.arange(2 * _HOP)
-    phase = 2 * np.pi * np.arange(1, bands + 1)[:, None] * time / _HOP
-    filters = np.vstack([np.cos(phase), np.sin(phase)]) * np.sin(np.pi * time / len(time)) ** 2
-    responses = np.abs(np.fft.rfft(filters, 2 * (bins - 1))) ** 2
-    return filters, responses[:bands] + responses[bands:]
+    """Each band's cosine and sine over a hop, one envelope rate apart; and its response under the window."""
+    phase = 2 * np.pi * np.arange(1, bands + 1)[:, None] * np.arange(_HOP) / _HOP
+    waves = np.stack([np.cos(phase), np.sin(phase)], axis=1)
+    responses = np.abs(np.fft.rfft(np.tile(waves, 2) * np.hanning(2 * _HOP + 1)[:-1], 2 * (bins - 1))) ** 2
+    return waves.reshape(-1, _HOP).astype(np.float32), responses.sum(axis=1)
 
 
-def _envelope(hops: Floats, filters: Floats) -> Floats:
-    """The summed power of all filters at each hop."""
-    ones = np.ones(len(filters), np.float32)
-    envelope = np.empty(len(hops) - 1, np.float32)
-    for parity in (0, 1):  # Every other frame follows the last without overlap, so none needs copying.
-        values = envelope[parity::2]
-        frames = hops[parity : parity + 2 * len(values)].reshape(-1, 2 * _HOP)
-        for first in range(0, len(frames), _BATCH):
-            filtered = filters @ frames[first : first + _BATCH].T
-            values[first : first + _BATCH] = ones @ np.square(filtered, out=filtered)
+@cache
+def _fades() -> Floats:
+    """The rising half of the window, for every hop of a batch."""
+    return np.tile(np.hanning(2 * _HOP + 1)[:_HOP].astype(np.float32), _BATCH)
+
+
+def _envelope(samples: Floats, waves: Floats, gains: Floats) -> Floats:
+    """The weighted sum of the filters' powers, in Hann frames of two hops.
+
+    The waves repeat in every hop and the window's halves sum to one, so a frame folds to a cross-fade.
+    """
+    envelope = np.empty(len(samples) // _HOP - 1, np.float32)
+    for first in range(0, len(envelope), _BATCH):
+        batch = samples[first * _HOP : (first + _BATCH + 1) * _HOP]
+        folded = batch[:-_HOP] - batch[_HOP:]
+        folded *= _fades()[: len(folded)]
+        folded += batch[_HOP:]
+        filtered = waves @ folded.reshape(-1, _HOP).T
+        np.matmul(gains, np.square(filtered, out=filtered), out=envelope[first : first + _BATCH])
     return envelope

@@ -1,11 +1,11 @@
 """The power of each band's loudest moments, from frames short enough to catch a click."""
 
-import math
 from functools import cache
 
 import numpy as np
 
 from stapes.signal.grid import Edges, bin_weights
+from stapes.signal.spectrum import band_blocks
 from stapes.util.arrays import Floats
 
 BANDS_PER_GROUP = 4
@@ -15,14 +15,13 @@ _HOP = 64
 _WINDOW = 2 * _HOP
 _STRIDE = 8  # A frame is so many interleaved combs
 _TEETH = _WINDOW // _STRIDE  # of so many samples.
-_BATCH = 512
-_CACHE_LINE = 64
+_BATCH = 528  # Hops. Rows of a power of two would collide in the cache.
 _FLOOR = 1e-9
 
 
 def loudest_moments(power: Floats) -> Floats:
     """The fourth-power mean of bands by frames: close to the maximum, but no higher in a longer clip."""
-    mean = float(np.einsum("bt->", power)) / power.size + 1e-30
+    mean = float(power.sum()) / power.size + 1e-30
     # Against the mean, and above a floor, fourth powers stay within single precision.
     squared = power * (1 / mean)
     squared += _FLOOR
@@ -37,21 +36,24 @@ def short_frames(samples: Floats, rate: int, edges: Edges) -> Floats:
     This is the encoder's largest cost. At this size an FFT whose two stages are matrix products, with a
     frame in each column, is faster than NumPy's.
     """
-    of_combs, across_combs, weights = _tables(rate, edges)
+    of_combs, across_combs, blocks = _tables(rate, edges)
     hops = samples[: len(samples) // _HOP * _HOP].reshape(-1, _HOP)
-    power = np.empty((len(weights), len(hops) - 1), np.float32)
-    # Rows are longer than a batch, by a cache line: the last hop needs room, and powers of two collide.
-    room = _aligned(2, _WINDOW, _BATCH + _CACHE_LINE // 4)
-    for first in range(0, power.shape[1], _BATCH):
-        batch = hops[first : first + _BATCH + 1]
-        count = len(batch) - 1
-        frames, combs = room[:, :, :count]
-        room[0, :_HOP, : count + 1] = batch.T
-        frames[_HOP:] = room[0, :_HOP, 1 : count + 1]
+    power = np.empty(((len(edges) - 2) // BANDS_PER_GROUP, len(hops) - 1), np.float32)
+    room = np.empty(2 * _WINDOW * min(_BATCH, len(hops)), np.float32)
+    for first in range(0, power.shape[1], _BATCH - 1):
+        batch = hops[first : first + _BATCH]
+        count = len(batch)
+        frames, combs = room[: 2 * _WINDOW * count].reshape(2, _WINDOW, count)
+        frames[:_HOP] = batch.T
+        # A frame's second half is the next one's first. The last column is no frame, but keeps rows adjacent.
+        room[batch.size : 2 * batch.size - 1] = room[1 : batch.size]
+        frames[-1, -1] = 0
         np.matmul(of_combs, _dealt(frames, _STRIDE), out=_dealt(combs, _STRIDE))
         np.matmul(across_combs, combs.reshape(_TEETH // 2, -1, count), out=_dealt(frames, _TEETH // 2))
         real, imaginary = np.square(frames, out=frames).reshape(2, _HOP, count)
-        np.matmul(weights, np.add(real, imaginary, out=real), out=power[:, first : first + count])
+        real += imaginary
+        for bins, groups, weights in blocks:
+            np.matmul(weights.T, real[bins, :-1], out=power[groups, first : first + count - 1])
     return power
 
 
@@ -61,7 +63,7 @@ def _dealt(rows: Floats, hands: int) -> Floats:
 
 
 @cache
-def _tables(rate: int, edges: Edges) -> list[Floats]:
+def _tables(rate: int, edges: Edges) -> tuple[Floats, Floats, list[tuple[slice, slice, Floats]]]:
     """The two stages, and each bin's weight in each group.
 
     The first stage is each comb's windowed real DFT, in pairs of rows: bins 0 and 8, then the cosine and sine
@@ -81,13 +83,5 @@ def _tables(rate: int, edges: Edges) -> list[Floats]:
     second = np.einsum("pbtc,tph->pbhc", wanted, inverse).reshape(len(bins), 2 * _STRIDE, -1)
     groups = bin_weights(edges, rate, _WINDOW).reshape(_HOP + 1, -1, BANDS_PER_GROUP).mean(axis=2)
     scale = 2 / (_WINDOW * np.sum(window**2))  # So that bins sum to the mean square.
-    tables = [basis * window.T[:, None], second, scale * groups[bins.T.ravel()].T]
-    return [np.ascontiguousarray(table, np.float32) for table in tables]
-
-
-def _aligned(*shape: int) -> Floats:
-    """An empty array that starts on a cache line, so that no wide load straddles two."""
-    size = math.prod(shape)
-    room = np.empty(size + _CACHE_LINE, np.float32)
-    start = -room.ctypes.data % _CACHE_LINE // room.itemsize
-    return room[start : start + size].reshape(shape)
+    first = np.ascontiguousarray(basis * window.T[:, None], np.float32)
+    return first, np.ascontiguousarray(second, np.float32), band_blocks(scale * groups[bins.T.ravel()])
