@@ -34,6 +34,7 @@ from stapes.server.access.tokens import add_token
 from stapes.server.admin import manage
 from stapes.server.db.database import Database
 from stapes.server.db.schema import clips, models, monitors, sensor_models, sensors
+from stapes.server.storage.packer import pack_some
 from stapes.signal.simulate import RATE, Pump
 from stapes.tasks.monitor import Monitor
 
@@ -228,7 +229,7 @@ class Site:
         return (store + score) / unit, micros.sum(axis=1)
 
     def bytes_stored(self):
-        tables = "SELECT name FROM sqlite_schema WHERE tbl_name = 'clips'"
+        tables = "SELECT name FROM sqlite_schema WHERE tbl_name IN ('clips', 'clip_blocks')"
         return self.ask(text(f"SELECT sum(pgsize) FROM dbstat WHERE name IN ({tables})"))
 
 
@@ -258,7 +259,14 @@ def links(stack, idle, scale):
     )
     site.measure("HTTP, one request at a time", Machine.by_http, lambda some: site.post(some, 1), 1)
     site.measure("HTTP in batches of 20", lambda each: each.by_http(20), site.post, least // 2, 20)
-    print(f"SQLite holds {site.bytes_stored() / site.count():.0f} bytes a digest, indexes included")
+    count, loose, began = site.count(), site.bytes_stored(), time.process_time()
+    while pack_some(site.database, time.time() + 86_400):  # As the server would have a day later.
+        pass
+    micros = 1e6 * (time.process_time() - began) / count
+    print(
+        f"SQLite holds {loose / count:.0f} bytes a digest, indexes included, "
+        f"and {site.bytes_stored() / count:.0f} once they are packed, which takes {micros:.0f} us"
+    )
 
 
 def fleets(stack, idle, scale):

@@ -1,6 +1,7 @@
 """Packing changes nothing that a user can see, but the room that clips take."""
 
 import random
+import re
 import threading
 import time
 from dataclasses import replace
@@ -88,17 +89,20 @@ def test_every_search_finds_the_same_before_and_after(each_database, monkeypatch
     assert found() == before and sum(map(bool, before)) > 60
 
 
-def test_pages_the_api_and_exports_show_the_same(database, monkeypatch):
+def test_pages_the_api_and_exports_show_the_same(database):
     pump = tangled(database)
+    with database.write() as connection:  # So that no page says how many seconds ago.
+        connection.execute(update(schema.contacts).values(seen_at=LAST_YEAR, clip_at=LAST_YEAR))
+        connection.execute(update(schema.sensors).values(state_since=LAST_YEAR))
     middle = pump.clips[100].id
     paths = [f"/api/v1/clips/{middle}", f"/api/v1/clips/{middle}/packet", f"/clips/{middle}", "/sensors/1"]
     paths += [f"/api/v1/sensors/1/clips?before={middle}", f"/sensors/1/clips?order=score&before={middle}"]
     paths += ["/sensors/1?span=latest", "/sensors/1/clips?verdict=silent", "/sensors/1/clips?alarm=1"]
-    client, now = logged_in(database), time.time()
-    monkeypatch.setattr(time, "time", lambda: now)
+    client = logged_in(database)
 
     def shown():
         pages = [client.get(path).raise_for_status().text for path in paths]
+        pages = [re.sub("<(footer|input type=.hidden).*", "", page) for page in pages]
         return pages, b"".join(csv_of(database)), list(records_of(database, pump.id, healthy=True))
 
     before = shown()

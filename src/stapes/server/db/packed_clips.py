@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from operator import attrgetter
 from typing import Any, NamedTuple, Self
 
+import numpy as np
 from sqlalchemy import ColumnElement, Connection, and_, bindparam, delete, exists, insert, or_, select, update
 
 from stapes.codecs.container import Record
@@ -173,7 +174,7 @@ def packed_clip(connection: Connection, clip_id: int) -> Clip | None:
         clip_blocks.c.first_id <= clip_id,
         clip_blocks.c.last_id >= clip_id,
     )
-    end = _id_end(clip_id)
+    end = _id_ends([clip_id])
     for *key, ends in connection.execute(select(*KEY, clip_blocks.c.id_ends).where(*spanning)).all():
         for clip in clips_in(connection, Key(*key)) if end in ends else ():
             if clip.id == clip_id:
@@ -181,8 +182,8 @@ def packed_clip(connection: Connection, clip_id: int) -> Clip | None:
     return None
 
 
-def _id_end(clip_id: int) -> bytes:
-    return (clip_id & 0xFFFF).to_bytes(2, "little")
+def _id_ends(ids: Sequence[int]) -> bytes:
+    return np.array(ids, np.int64).astype("<u2").tobytes()
 
 
 def _summary(some: Sequence[Clip]) -> dict[str, Any]:
@@ -204,6 +205,6 @@ def _summary(some: Sequence[Clip]) -> dict[str, Any]:
         "first_id": first,
         "last_id": last,
         "fork": last >> below << below,
-        "id_ends": b"".join(map(_id_end, ids)),
+        "id_ends": _id_ends(ids),
         "data": encoded(some),
     }

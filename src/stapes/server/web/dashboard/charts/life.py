@@ -2,6 +2,8 @@
 
 from sqlalchemy import BigInteger, Connection, Double, cast, func, literal, select, text
 
+from stapes.server.db.block_format import Clip
+from stapes.server.db.clip_search import place_of
 from stapes.server.db.packed_clips import clips_in, keys_of
 from stapes.server.db.rollups import hour_of
 from stapes.server.db.schema import alarms, clip_blocks, clips, hours
@@ -58,12 +60,13 @@ def _of_clips(connection: Connection, sensor_id: int, history: History) -> list[
     step, later = max(history.last - history.first, 1e-3) / _POINTS, clips.alias("later")
     place = history.first + cast(_PLACES.c.number, Double) * step - step / 2
     ran = select(later.c.id).where(later.c.sensor_id == sensor_id, later.c.trend.is_not(None))
-    clip = ran.where(later.c.time.between(place, place + step)).order_by(later.c.time).limit(1)
-    query = select(*clips.c["time", "trend"]).select_from(
+    clip = ran.where(later.c.time.between(place, place + step)).order_by(later.c.time, later.c.id).limit(1)
+    query = select(*clips.c["time", "id", "trend"]).select_from(
         _PLACES.outerjoin(clips, clips.c.id == clip.correlate(_PLACES).scalar_subquery())
     )
-    points = [(time, trend) for time, trend in connection.execute(query) if time is not None]
+    found: list[Clip] = [row for row in connection.execute(query) if row.id]
     for key in keys_of(connection, clip_blocks.c.sensor_id == sensor_id):
-        points += [(clip.time, clip.trend) for clip in clips_in(connection, key) if clip.trend is not None]
-    firsts = {round((time - history.first) / step): (time, trend) for time, trend in sorted(points)[::-1]}
-    return sorted(firsts.values())
+        found += [clip for clip in clips_in(connection, key) if clip.trend is not None]
+    found.sort(key=place_of("newest"), reverse=True)
+    firsts = {round((clip.time - history.first) / step): clip for clip in found}
+    return sorted((clip.time, clip.trend) for clip in firsts.values())
