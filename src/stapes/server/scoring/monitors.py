@@ -21,7 +21,7 @@ from stapes.tasks.monitor import Clip, Monitor
 
 MOST_BYTES = 1_500_000_000
 """What a scorer's open monitors may take, with their models."""
-_MONITOR_BYTES = 22_000  # Its state and its anchor.
+_MONITOR_BYTES = 59_000  # Its state, its anchor and the fields of its latest clips.
 _LEARNING_FACTOR = 60  # While it learns, it holds its packets decoded.
 _RESUMED_CLIPS = 16
 _STATES = Prepared(lambda dialect: select(monitors).where(among(dialect, monitors.c.sensor_id)))

@@ -142,9 +142,9 @@ class _Envelope:
 
     def _is_echo(self, part: str, line: _Line) -> bool:
         """Whether the line is a sideband or a mirrored harmonic of another's."""
-        high = np.outer([other.hertz for other in self.lines if other.db > line.db], [2, 3, 4])
-        high = high[high > ENVELOPE_RATE / 2]
-        if np.any(np.abs(mirrored(high) - line.hertz) <= _MEASURING_ERROR * high):
+        multiples = [order * other.hertz for other in self.lines if other.db > line.db for order in (2, 3, 4)]
+        high = np.array([hertz for hertz in multiples if hertz > ENVELOPE_RATE / 2])
+        if len(high) and (np.abs(mirrored(high) - line.hertz) <= _MEASURING_ERROR * high).any():
             return True
         if part in _SLOW_PARTS:
             return False

@@ -70,18 +70,18 @@ class Evidence(Struct, omit_defaults=True):
 
     def add(self, clip: Sample, is_suspect: bool, gap: float) -> None:
         """`gap` is the time from the clip before. A flagged clip is always a suspect."""
-        look = min(1, gap / LOOK_SECONDS)
+        look = gap / LOOK_SECONDS if gap < LOOK_SECONDS else 1
         if is_suspect:
             self.run_since = min(self.run_since, clip.time) if self.run else clip.time
             self.lasting, self.unreviewed = min(_MOST, self.lasting + look), self.unreviewed + 1
-        else:
+        elif self.lasting:
             self.lasting = max(0.0, self.lasting - _CALM_WEIGHT * look)
         self.run = self.run + 1 if self.lasting else 0
         if clip.excess > 0:
             self._add_flag(clip)
         elif self.count:
-            self.pause, self.recurring = self.pause + 1, max(0.0, self.recurring - _FORGETTING)
-            if not self.recurring:
+            self.pause, self.recurring = self.pause + 1, self.recurring - _FORGETTING
+            if self.recurring <= 0:
                 self.forget_flags()
 
     def _add_flag(self, clip: Sample) -> None:

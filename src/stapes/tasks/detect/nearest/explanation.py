@@ -98,10 +98,11 @@ def _crest(clip: Digest, first: int, end: int) -> float:
 def most_changed_run(deviations: Floats) -> tuple[int, int]:
     """The run of bands, all moved one way, that most exceeds a third of the largest move."""
     slack = np.abs(deviations).max() / 3
-    sums = np.cumsum(np.pad([deviations - slack, -deviations - slack], ((0, 0), (1, 0))), axis=1)
-    gains = np.triu(sums[:, None, :] - sums[:, :, None], k=1)
-    _, first, end = np.unravel_index(gains.argmax(), gains.shape)
-    return int(first), max(int(end), int(first) + 1)
+    sums = np.zeros((2, len(deviations) + 1))
+    np.array([deviations - slack, -deviations - slack]).cumsum(axis=1, out=sums[:, 1:])
+    highest_after = np.maximum.accumulate(sums[:, :0:-1], axis=1)[:, ::-1]
+    way, first = divmod(int((highest_after - sums[:, :-1]).argmax()), len(deviations))
+    return first, first + 1 + int(sums[way, first + 1 :].argmax())
 
 
 def _line_change(view: LinesView, clip: Digest, detector: NearestDetector) -> Change | None:

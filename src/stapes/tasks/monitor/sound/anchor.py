@@ -46,7 +46,6 @@ class Anchor:
         """Whether the sensor has been upgraded since, so that healthy impact rates come from later clips."""
         self._lines: dict[bool, tuple[HealthyLines, HealthyLines]] = {}
         self._gather_lines(clips, clips[0].impacts.folded)
-        self.ranges = RANGE_DEVIATIONS * wide(states.group_deviations)
         self._midway = (total_db(self._first) + total_db(self._last)) / 2
         self.scatters = [HealthyScatter(states, state) for state in range(len(states.centres))]
         self.totals = [total_db(centre[: states.bands]) for centre in states.centres]

@@ -54,7 +54,7 @@ class RecentSound:
         return np.concatenate([moved, scatter]).astype("<f2").tobytes()
 
     def is_raised(self, rises: Floats) -> bool:
-        """Whether a row of `Anchor.rises` still shows one against this sound."""
+        """Whether `Heard.rises` still holds one against this sound."""
         return self.moved is None or bool(np.count_nonzero(rises > self._rises))
 
     def steepness(self, row: Floats, groups: Floats) -> Steepness:
@@ -80,8 +80,10 @@ class RecentSound:
     @cached_property
     def _ceilings(self) -> Floats:
         """The top of each wide band's range. A machine's rough first hours must not hide its failure."""
-        ranges = np.minimum(self.anchor.ranges[self._state], RANGE_DEVIATIONS * wide(self._deviations))
-        ceilings: Floats = wide(grouped(self._row)) + ranges
+        deviations = np.minimum(
+            wide(self.anchor.states.group_deviations[self._state]), wide(self._deviations)
+        )
+        ceilings: Floats = wide(grouped(self._row)) + RANGE_DEVIATIONS * deviations
         return ceilings
 
     @cached_property

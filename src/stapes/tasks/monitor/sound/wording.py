@@ -1,5 +1,7 @@
 """A review in an engineer's words."""
 
+from statistics import fmean
+
 import numpy as np
 
 from stapes.signal.statistics.digest import DIGEST_GRID
@@ -31,13 +33,13 @@ def _spectrum_text(found: Review) -> str:
         return "unlike the baseline"
     sure = found.sure.reshape(2, -1)
     first, end = most_changed_run(sure[np.abs(sure).sum(axis=1).argmax()])
+    run = slice(first, end)
     # After more gain, a fault that is quieter may be as loud as the anchor.
     references = [each for each in (found.from_anchor, found.from_recent) if each is not None]
-    change = max(references, key=lambda each: np.sum(each.reshape(2, -1)[:, first:end] * sure[:, first:end]))
-    steady, transient = change.reshape(2, -1)[:, first:end].mean(axis=1)
-    now = found.groups
-    has_clicks = max(crest(each)[first:end].mean() for each in (now, now - change)) > 1
-    if has_clicks and abs(transient) > abs(steady) + 1:
+    change = max(references, key=lambda each: np.vdot(each.reshape(2, -1)[:, run], sure[:, run]))
+    steady, transient = map(fmean, change.reshape(2, -1)[:, run].tolist())
+    now_and_before = found.groups, found.groups - change
+    if abs(transient) > abs(steady) + 1 and any(crest(each)[run].mean() > 1 for each in now_and_before):
         what = f"clicks {decibels_text(transient)} {'stronger' if transient > 0 else 'weaker'}"
     else:
         what = f"steady sound {decibels_text(steady)} {'louder' if steady > 0 else 'quieter'}"

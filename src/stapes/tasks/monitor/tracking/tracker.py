@@ -84,9 +84,8 @@ class Tracker:
             state.worst = clip.key, judged.score, judged.threshold
 
         every = RECENT_CLIPS if state.is_quiet and not state.evidence.run else REVIEW_EVERY
-        events = (
-            self._review_recent() if state.clips % every == 0 and len(state.recent) > REVIEW_EVERY else []
-        )
+        is_due = state.clips % every == 0 and len(state.recent) > REVIEW_EVERY
+        events = self._review_recent() if is_due else []
         if state.alarm:
             events += self.alarms.take(state.alarm, heard, is_suspect, gap)
         else:
