@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from statistics import median_low
+from statistics import median_high, median_low
+from typing import NamedTuple, Self
 
 from sqlalchemy import Connection, select
 
-from stapes.codecs.digest import MAX_BYTES
+from stapes.codecs.digest import MAX_BYTES, dequantised, entropy_decoded, is_whole
 from stapes.server.db.clip_search import ClipFilter, find_clips
 from stapes.server.db.schema import AnyRow, sensors
 from stapes.server.db.verdicts import ClipVerdict
@@ -15,7 +16,6 @@ from stapes.server.errors import NotFoundError, TooLargeError
 from stapes.server.fleet import coverage
 from stapes.server.fleet.asset_filter import AssetFilter
 from stapes.server.text import printable
-from stapes.tasks.detect.digests import common_size, decode_digest, reaching
 from stapes.tasks.diagnose import sisters
 
 MAX_MACHINES = 1_000
@@ -37,6 +37,22 @@ class Member:
     difference: float | None = None
     """Above 1 it stands out. Null if it could not be compared."""
     stands_out: bool = False
+
+
+class _Digest(NamedTuple):
+    """A packet with its fields, since both its size and its sound come from those."""
+
+    packet: bytes
+    fields: bytes
+    size: int
+
+    @classmethod
+    def of(cls, packet: bytes) -> Self:
+        fields = entropy_decoded(packet)
+        return cls(packet, fields, MAX_BYTES if is_whole(fields) else len(packet))
+
+    def cut_to(self, size: int) -> bytes:
+        return self.fields if len(self.packet) <= size else entropy_decoded(self.packet[:size])
 
 
 def compare_group(connection: Connection, group: str) -> list[Member]:
@@ -71,17 +87,18 @@ def _compared(connection: Connection, machines: Sequence[AnyRow]) -> Iterator[Me
         kind = ", ".join(filter(None, [row.machine_model, row.rpm and f"{row.rpm:g} rpm"]))
         return Member(row.id, row.name, kind, text, difference, (difference or 0) > 1)
 
-    packets = {
-        row.id: [clip.packet for clip in find_clips(connection, row.id, _CLIPS, _RUNNING)] for row in machines
+    latest = {
+        row.id: [_Digest.of(clip.packet) for clip in find_clips(connection, row.id, _CLIPS, _RUNNING)]
+        for row in machines
     }
-    sizes = [common_size(own) for own in packets.values() if len(own) >= _FEWEST_CLIPS]
+    sizes = [median_high(each.size for each in own) for own in latest.values() if len(own) >= _FEWEST_CLIPS]
     size = median_low(sizes or [MAX_BYTES])  # All are cut to it, and so lose the same detail.
     heard = []
     for row in machines:
-        digests = [decode_digest(packet, size) for packet in reaching(packets[row.id], size)]
+        digests = [each.cut_to(size) for each in latest[row.id] if each.size >= size]
         if len(digests) >= _FEWEST_CLIPS:
-            heard.append((row, sisters.Profile.of(digests)))
-        elif len(packets[row.id]) >= _FEWEST_CLIPS:
+            heard.append((row, sisters.Profile.of(dequantised(digests))))
+        elif len(latest[row.id]) >= _FEWEST_CLIPS:
             yield member(row, f"not compared: its digests are smaller than its sisters' {size} bytes")
         else:
             yield member(row, f"not compared: it takes {_FEWEST_CLIPS} digests of the running machine")

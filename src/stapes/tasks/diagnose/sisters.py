@@ -7,11 +7,13 @@ mean, and how clearly impacts repeat.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from stapes.signal.digest_batch import DigestBatch
 from stapes.signal.rungs import Digest, decibels
 from stapes.signal.statistics.digest import DIGEST_GRID, usable_bands
 from stapes.signal.statistics.transients import BANDS_PER_GROUP
@@ -43,18 +45,18 @@ class Profile:
 
     @classmethod
     def of(cls, digests: Sequence[Digest]) -> Self:
-        bands = min(usable_bands(each.bandwidth) for each in digests)
-        steady = np.array([each.steady[:bands] for each in digests])
-        fine = steady - _smoothed(steady)
-        means = decibels((10 ** (steady / 10)).reshape(len(digests), -1, BANDS_PER_GROUP).mean(axis=2))
-        loudest = np.array([each.transient[:bands:BANDS_PER_GROUP] for each in digests])
+        clips = DigestBatch.of(digests)
+        bands, lines = usable_bands(float(clips.bandwidth.min())), clips.impacts
+        steady = clips.steady[:, :bands]
+        means = decibels((10 ** (steady / 10)).reshape(len(clips), -1, BANDS_PER_GROUP).mean(axis=2))
+        bursts = _median(clips.transient[:, :bands:BANDS_PER_GROUP] - means)
         strongest = sorted(
-            (float(lines.prominence[0]), float(lines.hertz[0])) if len(lines.hertz) else (lines.rest_below, 0)
-            for lines in (each.impacts for each in digests)
+            (own[0], rates[0]) if count else (rest_below, 0)
+            for count, rates, own, rest_below in zip(*(part.tolist() for part in lines[:4]), strict=True)
         )
         prominence, hertz = strongest[(len(strongest) - 1) // 2]
-        bursts = np.median(loudest - means, axis=0)
-        return cls(np.median(fine, axis=0), bursts, prominence if prominence < np.inf else np.nan, hertz)
+        shape = _median(steady - steady @ _smoothing(bands))
+        return cls(shape, bursts, prominence if prominence < np.inf else np.nan, hertz)
 
 
 class Difference(NamedTuple):
@@ -74,16 +76,16 @@ def compare(profiles: Sequence[Profile]) -> list[Difference]:
         ratios = _apart(shapes[at], shapes[others], _SHAPE_DB), _apart(bursts[at], bursts[others], _BURSTS_DB)
         size = float(np.sqrt(np.mean(np.square(ratios)))) / _TIMES_USUAL
         found, calm = [Difference(size, "its peaks and knocks differ more than its sisters' do")], _CALM
-        if size > 1 and (change := _speed(shapes[at], np.median(shapes[others], axis=0)) - 1):
+        if size > 1 and (change := _speed(shapes[at], _median(shapes[others])) - 1):
             pace = f"{100 * abs(change):.1f}% {'faster' if change > 0 else 'slower'}"
             found, calm = (
                 [Difference(0.0, "")],
                 f"it runs {pace} than its sisters: only tones and impacts are compared",
             )
-        found.append(_tone(shapes[at], np.median(peaks[others], axis=0)))
+        found.append(_tone(shapes[at], _median(peaks[others])))
         known = impacts[others][np.isfinite(impacts[others])]
         if profile.impacts_hz and len(known) >= FEWEST - 1:
-            excess = profile.impacts - float(np.median(known))
+            excess = profile.impacts - float(_median(known))
             text = f"impacts at {profile.impacts_hz:.3g} Hz stand {excess:.0f} dB higher than in its sisters"
             found.insert(0, Difference(excess / _IMPACTS_DB, text))
         reasons = "; ".join(each.text for each in found if each.size > 1)
@@ -91,11 +93,19 @@ def compare(profiles: Sequence[Profile]) -> list[Difference]:
     return differences
 
 
-def _smoothed(spectra: Floats) -> Floats:
-    """Each row under a Gaussian, with its end bands repeated."""
+def _median(rows: Floats) -> Floats:
+    """Of each column. For so few rows, `np.median` takes several times as long."""
+    ordered = np.sort(rows, axis=0)
+    middle: Floats = (ordered[(len(rows) - 1) // 2] + ordered[len(rows) // 2]) / 2
+    return middle
+
+
+@cache
+def _smoothing(bands: int) -> Floats:
+    """The matrix that puts a spectrum under a Gaussian, with its end bands repeated."""
     reach = 4 * _SMOOTH_BANDS
     weights = np.exp(-0.5 * (np.arange(-reach, reach + 1) / _SMOOTH_BANDS) ** 2)
-    padded = np.pad(spectra, ((0, 0), (reach, reach)), mode="edge")
+    padded = np.pad(np.eye(bands), ((0, 0), (reach, reach)), mode="edge")
     return np.asarray(sliding_window_view(padded, len(weights), axis=1) @ (weights / weights.sum()))
 
 
@@ -124,4 +134,4 @@ def _speed(shape: Floats, usual: Floats) -> float:
 def _apart(own: Floats, others: Floats, chance: float) -> float:
     """Its median distance from the others over their RMS distance from each other, as a mean over bands."""
     usual = np.sqrt(2 * others.var(axis=0, ddof=1) + chance**2)
-    return float(np.mean(np.median(np.abs(others - own), axis=0) / usual))
+    return float(np.mean(_median(np.abs(others - own)) / usual))
