@@ -1,5 +1,6 @@
 """The C extension; all other packaging is in pyproject.toml."""
 
+import os
 from pathlib import Path
 
 from setuptools import Extension, setup
@@ -19,6 +20,8 @@ setup(
             depends=c_files("*.h"),
             include_dirs=["csrc/core"],
             define_macros=[("Py_LIMITED_API", "0x030B0000")],
+            # Calls among the C files then need no detour through the symbol table. MSVC does so anyway.
+            extra_compile_args=[] if os.name == "nt" else ["-fvisibility=hidden"],
             py_limited_api=True,
         )
     ],

@@ -14,8 +14,10 @@ from threadpoolctl import threadpool_limits
 import stapes
 from stapes.archive import Archive
 from stapes.signal.simulate import RATE, Pump
+from stapes.tasks.monitor import Clip, feed_all
 
 CLIPS = 2_000
+MONITORS, CLIPS_EACH = 200, 80
 
 
 def packets(count, random, **pump):
@@ -28,6 +30,22 @@ def microseconds_a_clip(model, clips, batch):
     for first in range(0, len(timed), batch):
         monitor.feed(timed[first : first + batch])
     return 1e6 * (time.process_time() - began) / len(clips), len(monitor.state())
+
+
+def microseconds_in_a_fleet(model, clips, batch):
+    """Each monitor has its own clips and its own copy of the model, which an untimed clip opens."""
+    fleet, archive = [], model.to_archive()
+    for first in np.linspace(0, len(clips) - CLIPS_EACH - 1, MONITORS, dtype=int):
+        own = [Clip(packet, 60.0 * at) for at, packet in enumerate(clips[first : first + CLIPS_EACH + 1])]
+        monitor = stapes.Monitor(stapes.Model.from_archive(archive))
+        monitor.feed(own[:1])
+        fleet.append((monitor, own[1:]))
+    began = time.process_time()
+    for first in range(0, CLIPS_EACH, batch):
+        for fed in feed_all([(monitor, own[first : first + batch]) for monitor, own in fleet]):
+            if isinstance(fed, Exception):
+                raise fed
+    return 1e6 * (time.process_time() - began) / (MONITORS * CLIPS_EACH), len(monitor.state())
 
 
 def opened(data, packet):
@@ -45,6 +63,9 @@ def main():
         for batch in (1, 20, 500):
             cost, state = microseconds_a_clip(model, clips, batch)
             print(f"| {name} | {batch} | {cost:.0f} µs | {state / 1e3:.1f} kB |")
+    for batch in (1, 20):
+        cost, state = microseconds_in_a_fleet(model, healthy[50:], batch)
+        print(f"| {MONITORS} healthy ones at once | {batch} | {cost:.0f} µs | {state / 1e3:.1f} kB |")
 
     print("\n| Baseline | File | Memory | Opening and 24 clips |\n|---|---|---|---|")
     for count in (50, CLIPS):
