@@ -60,7 +60,7 @@ class Token:
 
     @property
     def id(self) -> str:
-        return self.text.split("_")[1]
+        return self.text[4:16]
 
     @property
     def hash(self) -> bytes:
@@ -97,7 +97,7 @@ class Heartbeat:
     """The ids of other tokens, and streams, whose clips wait. The sensor asks which are its own."""
 
     def to_bytes(self) -> bytes:
-        return _dump(asdict(self), always="interval")
+        return _dump(asdict(self), always=("interval",))
 
     @classmethod
     def parse(cls, body: bytes) -> Self:
@@ -144,7 +144,7 @@ class Reply:
         wanted = [{**asdict(clip), "stream": f"{clip.stream:016x}"} for clip in self.wanted[:MAX_WANTED]]
         fields = {**vars(self), "time": round(self.time, 3), "wanted": wanted}
         fields["error"] = self.error[:MAX_TEXT]
-        return _dump(fields, always="stored duplicates rejected")
+        return _dump(fields, always=("stored", "duplicates", "rejected"))
 
     @classmethod
     def parse(cls, body: bytes) -> Self:
@@ -231,8 +231,8 @@ def topic(token_id: str, kind: Kind | Literal["reply"]) -> str:
     return f"stapes/v1/{token_id}/{kind}"
 
 
-def _dump(fields: dict[str, Any], always: str) -> bytes:
-    kept = {name: value for name, value in fields.items() if value or name in always.split()}
+def _dump(fields: dict[str, Any], always: tuple[str, ...]) -> bytes:
+    kept = {name: value for name, value in fields.items() if value or name in always}
     return _COMPACT.encode(kept).encode()
 
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import stapes
 from stapes.codecs import _entropy
-from stapes.codecs.digest import read_fields
+from stapes.codecs.digest import DigestCodec, read_fields
 from stapes.signal.rungs import Waveform
 from stapes.signal.simulate import RATE, Pump
 from stapes.signal.statistics.digest import as_digest, usable_bands
@@ -123,3 +123,14 @@ def test_any_bytes_are_refused_or_decode_as_the_specification_says(first, body):
 def test_a_packet_of_another_size_is_refused(size):
     with pytest.raises(stapes.PacketError, match="11 to 222 bytes"):
         stapes.decode((stapes.encode(SOUND, RATE) + bytes(200))[:size])
+
+
+@given(st.sampled_from([b"\x01", b"\x0b"]), st.binary(min_size=5, max_size=230))
+def test_the_duration_that_is_told_without_decoding_is_the_decoded_one(first, stream):
+    def outcome(read):
+        try:
+            return read(first + stream)
+        except stapes.PacketError as error:
+            return str(error)
+
+    assert outcome(DigestCodec.seconds) == outcome(lambda packet: DigestCodec().decode(packet).seconds)

@@ -128,15 +128,15 @@ def read_records(source: bytes | BinaryIO) -> Iterator[Record]:
 
 def scan(source: bytes | BinaryIO) -> Iterator[Record | Damage]:
     """The records and the damage in file order, in time linear in the size whatever the bytes are."""
-    window = _Window(io.BytesIO(source) if isinstance(source, bytes | bytearray | memoryview) else source)
+    window = _Window(source)
     position = 0
     doubted_until = 0  # The farthest byte that a failed record has claimed.
     promised: Record | None = None  # The record before, if it said that the next one follows.
-    while lead := window.read(position, len(SIGNATURE)):
+    while data := window.read(position, _HEAD_BYTES):
         window.forget(position)
-        head = _head_at(window, position)
+        head = _head(data)
         if head is None:
-            if lead == SIGNATURE:
+            if (lead := data[: len(SIGNATURE)]) == SIGNATURE:
                 position += len(lead)
                 continue
             end = _next_head(window, position + 1)
@@ -166,7 +166,7 @@ def scan(source: bytes | BinaryIO) -> Iterator[Record | Damage]:
 
 
 def _follows(record: Record, following: Record) -> bool:
-    return (following.stream, following.sequence) == (record.stream, record.sequence + 1)
+    return following.sequence == record.sequence + 1 and following.stream == record.stream
 
 
 def _broken_promise(last: Record, position: int) -> Damage:
@@ -204,17 +204,18 @@ class _Head(NamedTuple):
 class _Window:
     """The part of a stream that is still needed, addressed by position in the stream."""
 
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
+    def __init__(self, source: bytes | BinaryIO) -> None:
         self._held = bytearray()
         self._first = 0
+        self._file = io.BytesIO(source) if isinstance(source, (bytes, bytearray, memoryview)) else source
         self._ended = False
 
     def read(self, position: int, count: int) -> bytes:
         """Fewer than `count` bytes only at the end of the stream."""
-        self._fill(position + count)
-        with memoryview(self._held) as held:
-            return bytes(held[position - self._first : position - self._first + count])
+        start = position - self._first
+        if start + count > len(self._held):
+            self._fill(position + count)
+        return memoryview(self._held)[start : start + count].tobytes()
 
     def find_sync(self, position: int, limit: int) -> int:
         """Where the next sync mark starts; else `limit`, or the stream's end if that comes first."""
@@ -233,8 +234,7 @@ class _Window:
             self._ended = not more
 
 
-def _head_at(window: _Window, position: int) -> _Head | None:
-    data = window.read(position, _HEAD_BYTES)
+def _head(data: bytes) -> _Head | None:
     if len(data) < _HEAD_BYTES or zlib.crc32(data[:-4]) != int.from_bytes(data[-4:]):
         return None
     head = _Head(*_FIELDS.unpack_from(data))
@@ -249,7 +249,7 @@ def _next_head(window: _Window, position: int, limit: int | None = None) -> int:
     while True:
         reach = position + _READ_BYTES
         position = window.find_sync(position, reach if limit is None else min(reach, limit))
-        if position == limit or not window.read(position, 1) or _head_at(window, position):
+        if position == limit or not (data := window.read(position, _HEAD_BYTES)) or _head(data):
             return position
         if limit is None:
             window.forget(position)

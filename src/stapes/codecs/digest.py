@@ -5,6 +5,7 @@ docs/formats/digest.md specifies both.
 """
 
 import math
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
@@ -62,7 +63,7 @@ _UNKNOWN = 63
 _REACHES = np.array([1, 2, 4, np.inf])  # What each value of `harmonics` stands for.
 _VERSIONS = {header("digest", version): version for version in (1, 2)}
 _READ = np.dtype([*FIELDS.descr, ("header", "S4")])
-_WHOLE = slice(20, 24)  # The bytes of that field.
+_DURATION, _WHOLE = slice(4, 8), slice(20, 24)  # The bytes of those fields.
 _BOUNDS = np.append(np.arange(_UNKNOWN), np.inf)  # What each value of `rest` stands for.
 # Steps are 2 ** plane or twice that, and rounding errs by a step over the root of 12.
 _PRECISIONS = np.array([2 ** (plane + 0.5) / _UNITS_PER_DB / math.sqrt(12) for plane in range(16)])
@@ -258,4 +259,6 @@ class DigestCodec(Codec):
 
     @classmethod
     def seconds(cls, body: bytes) -> float:
-        return float(_SECONDS[read_fields(body)["duration"]])
+        """The shortest prefix tells, and is far quicker to read."""
+        fields = entropy_decoded(body[:MIN_BYTES] if len(body) <= MAX_BYTES else body)
+        return _SECONDS.item(int.from_bytes(fields[_DURATION], sys.byteorder))

@@ -38,15 +38,15 @@ def header(name: str, version: int) -> bytes:
 
 
 def split(packet: bytes) -> Parts:
-    if not isinstance(packet, bytes | bytearray | memoryview):
+    if not isinstance(packet, (bytes, bytearray, memoryview)):
         raise PacketError(f"a packet is bytes, not {type(packet).__name__}")
     if not 0 < len(packet) <= MAX_PACKET_BYTES:
         raise PacketError(
             f"a packet has from 1 byte to {MAX_PACKET_BYTES >> 20} MiB, not {len(packet)} bytes"
         )
     packet = bytes(packet)
-    if packet[0] in _FORMATS:
-        return Parts(*_FORMATS[packet[0]], packet[1:])
+    if named := _FORMATS.get(packet[0]):
+        return Parts(named[0], named[1], packet[1:])
     if packet[0] != ESCAPE:
         raise PacketError(
             f"not a packet that this version of Stapes knows: its first byte is {packet[0]:#04x}"
