@@ -20,6 +20,7 @@ from stapes.tasks.monitor import Severity
 
 EVENTS_TOPIC = "stapes/events"
 _LOOK_SECONDS = 3
+_AT_ONCE = 100
 _STATES = select(
     *sensors.c["id", "name", "alarm_id", "severity"], *coverage.STANDING, alarms.c.diagnosis
 ).select_from(WITH_ALARM)
@@ -78,7 +79,7 @@ class HomeAssistantChannel(Channel):
             self._trouble = message["detail"] if message["event"] == "server_trouble" else ""
             self._link.publish(self._of_the_server() + event)
         else:
-            self._link.publish(self._retained(message["sensor_id"]) + event)
+            self._link.publish(self._retained([message["sensor_id"]]) + event)
 
     def _refresh(self, everything: bool) -> None:
         """No event tells that a sensor is not watched, or is watched again."""
@@ -89,8 +90,9 @@ class HomeAssistantChannel(Channel):
                 due = set(connection.scalars(select(sensors.c.id)))
         if everything:
             self._link.publish(self._of_the_server())
-        for sensor_id in sorted(due):
-            self._link.publish(self._retained(sensor_id))
+        in_order = sorted(due)
+        for first in range(0, len(in_order), _AT_ONCE):
+            self._link.publish(self._retained(in_order[first : first + _AT_ONCE]))
         self._unwatched = unwatched
 
     def _of_the_server(self) -> list[Publication]:
@@ -102,10 +104,14 @@ class HomeAssistantChannel(Channel):
             (self._server_topic, json.dumps({"trouble": self._trouble}), True),
         ]
 
-    def _retained(self, sensor_id: int) -> list[Publication]:
-        """How the sensor stands now. Empty payloads take a removed one away."""
+    def _retained(self, sensor_ids: list[int]) -> list[Publication]:
+        """How the sensors stand now."""
         with self._database.read() as connection:
-            sensor = connection.execute(_STATES.where(sensors.c.id == sensor_id)).first()
+            found = {row.id: row for row in connection.execute(_STATES.where(sensors.c.id.in_(sensor_ids)))}
+        return [each for sensor_id in sensor_ids for each in self._of_sensor(sensor_id, found.get(sensor_id))]
+
+    def _of_sensor(self, sensor_id: int, sensor: "AnyRow | None") -> list[Publication]:
+        """Empty payloads take a removed one away."""
         device = f"stapes_{self._database.identity}_{sensor_id}"
         state_topic = f"stapes/state/{self._database.identity}/{sensor_id}"
         payloads = {}
