@@ -1,8 +1,11 @@
 import json
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from support.machines import pump_packets
 from support.serving import (
     DEV_EUI,
@@ -16,9 +19,12 @@ from support.serving import (
     things_stack,
 )
 
+from stapes.errors import StapesError
 from stapes.protocol import ProtocolError
 from stapes.server.admin.sensor_settings import checked_eui
 from stapes.server.db import schema
+from stapes.server.links.lorawan import checked_uplink
+from stapes.server.lorawan.messages import parse_uplink
 from stapes.server.text import iso
 
 both = pytest.mark.parametrize("event", [chirpstack, things_stack])
@@ -104,13 +110,39 @@ def test_an_encrypted_payload_is_not_taken_for_a_packet(database):
         (b'{"devEUI": "AQEBAQEBAQE=", "data": "qg=="}', "ChirpStack v4"),
         (b'{"deviceInfo": {}, "fCnt": -1}', "fCnt"),
         (b'{"deviceInfo": {}, "data": "q"}', "data"),
+        (b'{"other": ' + b"[" * 100_000, "encoding to JSON"),
+        (b'{"deviceInfo": {"deviceName": "\xff"}}', "encoding to JSON"),
+        (b'{"end_device_ids": {}, "uplink_message": {"f_port": 256}}', "uplink_message.f_port"),
         (b'{"end_device_ids": {}, "uplink_message": {"f_port": 1, "frm_payload": "qg=="}}', "no DevEUI"),
     ],
-    ids=range(6),
+    ids=range(9),
 )
 def test_what_is_no_uplink_is_refused_with_the_cause(database, body, cause):
     with pytest.raises(ProtocolError, match=cause):
         take_uplink(database, body)
+
+
+@both
+@given(data=st.data())
+def test_any_field_may_hold_anything_without_a_crash(event, data):
+    fields = inner = json.loads(event(b"\x01" * 20, 1))
+    while isinstance(inner[name := data.draw(st.sampled_from(sorted(inner)))], dict) and data.draw(
+        st.booleans()
+    ):
+        inner = inner[name]
+    times = st.sampled_from(["0001-01-01T00:00:00+23:00", "9999-12-31T23:59:59.9999999Z", "\ud800"])
+    plain = st.none() | st.booleans() | st.integers() | st.floats() | st.text() | times
+    inner[name] = data.draw(plain | st.lists(plain) | st.dictionaries(st.text(), plain))
+    with suppress(StapesError):
+        assert checked_uplink(json.dumps(fields).encode(), None)
+
+
+@pytest.mark.parametrize(
+    "when", ["2026-03-01T09:34:15Z", "2026-03-01T10:34:15.000+01:00", "2026-03-01 09:34:15", 1_772_357_655]
+)
+def test_a_time_and_a_counter_are_read_however_they_are_written(when):
+    uplink = parse_uplink(chirpstack(b"packet", "7", when=when))
+    assert (uplink.time, uplink.counter) == (1_772_357_655, 7)
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import hashlib
 import time
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from sqlalchemy import Connection, select
@@ -21,6 +22,7 @@ from stapes.server.ingest.validation import Admitted, Arrival, Refused, is_credi
 from stapes.server.lorawan import held_frames
 from stapes.server.lorawan.frame_counts import count_frames
 from stapes.server.lorawan.held_frames import Frame
+from stapes.server.lorawan.lookalikes import sure_digests
 from stapes.server.lorawan.messages import Uplink, parse_uplink
 from stapes.server.text import MAX_NAME, printable, tidy
 
@@ -35,9 +37,14 @@ class _Event(NamedTuple):
     device: str
     uplink: Uplink
     enrol_fport: int | None
-    frame: Frame | None = None
-    """This and the next are None if it cannot hold a packet."""
-    clip: Admitted | Refused | None = None
+    frame: Frame | None
+    """None if it cannot hold a packet."""
+
+
+class _Payload(NamedTuple):
+    clip: Admitted | Refused
+    is_sure: bool
+    """Whether it is a digest that no status message could be."""
 
 
 def checked_uplink(body: bytes, enrol_fport: int | None) -> Write | Reply:
@@ -46,11 +53,8 @@ def checked_uplink(body: bytes, enrol_fport: int | None) -> Write | Reply:
     if not uplink or not (uplink.dev_eui or _may_be_a_packet(uplink)):
         return Reply(time.time())
     device = _device(uplink)
-    if not _may_be_a_packet(uplink):
-        return Write(_store_all, _Event(device, uplink, enrol_fport))
-    frame = _frame(device, uplink)
-    clip = Refused(_ENCRYPTED, frame.packet) if uplink.encrypted else frame.clip()
-    return Write(_store_all, _Event(device, uplink, enrol_fport, frame, clip))
+    frame = _frame(device, uplink) if _may_be_a_packet(uplink) else None
+    return Write(_store_all, _Event(device, uplink, enrol_fport, frame))
 
 
 def _may_be_a_packet(uplink: Uplink) -> bool:
@@ -65,10 +69,21 @@ def _device(uplink: Uplink) -> str:
 
 
 def _store_all(connection: Connection, events: Sequence[_Event]) -> list[Reply]:
-    return in_turns(_store_turn, connection, events, [event.device for event in events])
+    store = partial(_store_turn, payloads=_payloads(events))
+    return in_turns(store, connection, events, [event.device for event in events])
 
 
-def _store_turn(connection: Connection, events: Sequence[_Event]) -> list[Reply]:
+def _payloads(events: Sequence[_Event]) -> dict[Frame, _Payload]:
+    """Of the frames that are not encrypted."""
+    frames = [event.frame for event in events if event.frame and not event.uplink.encrypted]
+    clips = held_frames.clips_of(frames)
+    sure = sure_digests([clip.record.packet for clip in clips if isinstance(clip, Admitted)])
+    return {frame: _Payload(clip, frame.packet in sure) for frame, clip in zip(frames, clips, strict=True)}
+
+
+def _store_turn(
+    connection: Connection, events: Sequence[_Event], payloads: dict[Frame, _Payload]
+) -> list[Reply]:
     """No two are of one device."""
     by_device = {event.device: event for event in events}
     known = {row[0]: row[1:] for row in _SENSORS.all(connection, {"ids": list(by_device)})}
@@ -78,7 +93,7 @@ def _store_turn(connection: Connection, events: Sequence[_Event]) -> list[Reply]
     replies: dict[str, Reply] = {}
     arrivals: dict[str, Arrival] = {}
     for device in sorted(by_device):  # Servers that add devices in one order cannot deadlock.
-        taken = _take(connection, by_device[device], *known.get(device, (None, None)))
+        taken = _take(connection, by_device[device], payloads, *known.get(device, (None, None)))
         if isinstance(taken, Arrival):
             arrivals[device] = taken
         else:
@@ -88,11 +103,18 @@ def _store_turn(connection: Connection, events: Sequence[_Event]) -> list[Reply]
     return [replies[device] for device in by_device]
 
 
-def _take(connection: Connection, event: _Event, sensor_id: int | None, fport: int | None) -> Arrival | Reply:
+def _take(
+    connection: Connection,
+    event: _Event,
+    payloads: dict[Frame, _Payload],
+    sensor_id: int | None,
+    fport: int | None,
+) -> Arrival | Reply:
     """What is to be stored as its sensor's, or the reply if the frame is held or of no concern."""
-    device, uplink, enrol_fport, frame, clip = event
-    if frame is None or clip is None:
+    device, uplink, enrol_fport, frame = event
+    if frame is None:
         return Reply(time.time())
+    clip, is_sure = (Refused(_ENCRYPTED, frame.packet), False) if uplink.encrypted else payloads[frame]
     if isinstance(clip, Refused):  # The data of some other kind of device is none of our business.
         if sensor_id is None:
             return Reply(time.time())
@@ -104,7 +126,7 @@ def _take(connection: Connection, event: _Event, sensor_id: int | None, fport: i
             return Reply(time.time(), rejected=1)
         sensor_id, fport = _enrol(connection, uplink, device), uplink.fport
         count_frames(connection, {sensor_id: (device, uplink)})
-    is_usual = held_frames.is_usual(connection, sensor_id, frame.packet)
+    is_usual = is_sure or held_frames.is_usual(connection, sensor_id, frame.packet)
     if fport == uplink.fport and is_usual:
         return Arrival(sensor_id, [clip])
     held_frames.hold(connection, sensor_id, frame, held_frames.why_held(uplink.fport, fport))

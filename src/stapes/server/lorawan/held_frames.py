@@ -38,7 +38,7 @@ from stapes.server.lorawan.lookalikes import (
     goes_with,
     has_varied_run,
     is_convincing,
-    is_sure_digest,
+    why_each_foreign,
     why_foreign,
 )
 from stapes.server.scoring import alarms
@@ -64,14 +64,26 @@ class Frame(NamedTuple):
     packet: bytes
 
     def clip(self) -> Admitted | Refused:
-        try:
-            codec, seconds = described(self.packet)
-        except StapesError as error:
-            return Refused(str(error), self.packet)
-        if cause := why_foreign(self.packet):
-            return Refused(cause, self.packet)
-        began = self.time and self.time - seconds
-        return Admitted(Record(self.packet, self.stream, self.sequence, began, 0, seconds), codec, seconds)
+        return clips_of([self])[0]
+
+
+def clips_of(frames: Sequence[Frame]) -> list[Admitted | Refused]:
+    """It is far quicker for many frames at once."""
+    parsed = [_parsed(frame) for frame in frames]
+    causes = why_each_foreign([clip.record.packet for clip in parsed if isinstance(clip, Admitted)])
+    return [
+        Refused(cause, frame.packet) if (cause := causes.get(frame.packet)) else clip
+        for frame, clip in zip(frames, parsed, strict=True)
+    ]
+
+
+def _parsed(frame: Frame) -> Admitted | Refused:
+    try:
+        codec, seconds = described(frame.packet)
+    except StapesError as error:
+        return Refused(str(error), frame.packet)
+    began = frame.time and frame.time - seconds
+    return Admitted(Record(frame.packet, frame.stream, frame.sequence, began, 0, seconds), codec, seconds)
 
 
 def hold(
@@ -105,9 +117,7 @@ def why_held(fport: int | None, own: int | None) -> str:
 
 
 def is_usual(connection: Connection, sensor_id: int, packet: bytes) -> bool:
-    """Whether it is like the sensor's latest clip of that codec or else of any, or is the first."""
-    if is_sure_digest(packet):
-        return True
+    """Whether it goes with the sensor's latest clip of that codec or else of any, or is the first."""
     # A mel sensor sends speech as tags.
     recent = [clip.packet for clip in find_clips(connection, sensor_id, _SAMPLE, whole=True)]
     latest = next((each for each in recent if each[:1] == packet[:1]), recent[0] if recent else None)

@@ -6,19 +6,21 @@ must fit each other.
 """
 
 import math
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Collection, Sequence
+from itertools import compress, pairwise
 
 import numpy as np
 
-from stapes.codecs.digest import DigestCodec
+from stapes.codecs.digest import DigestCodec, dequantised, entropy_decoded
 from stapes.codecs.registry import packet_class
 from stapes.codecs.tags import TagsCodec
 from stapes.codecs.tags.audioset import CLASSES
 from stapes.errors import PacketError
+from stapes.signal.digest_batch import DigestBatch
 from stapes.signal.levels import FAST_SECONDS
 from stapes.signal.rungs import DEAD_DB, Digest, Tags
 from stapes.tasks.listen import HEARD
+from stapes.util.arrays import Bools, Floats
 
 RUN = 3
 """So many varied frames in a row show that a port carries packets."""
@@ -37,14 +39,26 @@ _VARIED_SHARE = 0.8
 _ALIKE_DB = 6
 _LOUDEST_DB = 3  # Full scale, at the A filter's highest gain, is below this.
 _LONGEST_TAGS_SECONDS = 60
+_CAYENNE = "it is a Cayenne LPP message, not a packet"
+_IMPOSSIBLE = "it is no digest: its spectrum holds far more power than its level"
 
 
 def why_foreign(packet: bytes) -> str:
     """Why a frame that parses as a packet is none, if that shows in the frame alone."""
-    if _is_cayenne(packet):
-        return "it is a Cayenne LPP message, not a packet"
-    if (digest := _digest(packet)) and not _is_dead(digest) and _surplus(digest) > _IMPOSSIBLE_DB:
-        return "it is no digest: its spectrum holds far more power than its level"
+    return why_each_foreign([packet])[packet]
+
+
+def why_each_foreign(packets: Collection[bytes]) -> dict[bytes, str]:
+    digests, others = _by_codec(packets)
+    causes = {packet: _why_no_tags(packet) for packet in others}
+    if digests:
+        batch = _decoded(digests)
+        are_impossible = (_surplus(batch) > _IMPOSSIBLE_DB) & ~_is_dead(batch)
+        causes |= dict.fromkeys(compress(digests, are_impossible), _IMPOSSIBLE)
+    return {packet: _CAYENNE if _is_cayenne(packet) else causes.get(packet, "") for packet in packets}
+
+
+def _why_no_tags(packet: bytes) -> str:
     try:
         tags = _tags(packet)
     except PacketError as error:
@@ -59,21 +73,21 @@ def is_convincing(packet: bytes) -> bool:
     """Whether its spectra fit its level and each other, as in most real digests and 2% of random ones."""
     if tags := _tags(packet):
         return _names_one_sound(tags)
-    if (digest := _digest(packet)) is None:
-        return False
-    crest = digest.transient - digest.steady
-    fits = -3 < _surplus(digest) < 1.5 and np.percentile(crest, 10) > 0 and crest.mean() < 25
-    return bool(fits or _is_dead(digest))
+    return packet_class(packet) is DigestCodec and bool(_are_convincing(_decoded([packet]))[0])
 
 
-def is_sure_digest(packet: bytes) -> bool:
-    """Whether it is too long or too convincing for a status message."""
-    return packet_class(packet) is DigestCodec and (len(packet) >= SHORT_BYTES or is_convincing(packet))
+def sure_digests(packets: Collection[bytes]) -> set[bytes]:
+    """Those that are too long or too convincing for a status message."""
+    digests, _ = _by_codec(packets)
+    sure = {packet for packet in digests if len(packet) >= SHORT_BYTES}
+    if short := [packet for packet in digests if len(packet) < SHORT_BYTES]:
+        sure.update(compress(short, _are_convincing(_decoded(short))))
+    return sure
 
 
 def goes_with(packet: bytes, known: bytes) -> bool:
     """Whether it may come from the sensor that sent the `known` packet. A status message may share a port."""
-    if is_sure_digest(packet):
+    if sure_digests([packet]):
         return True
     if packet_class(packet) is not packet_class(known):
         return False
@@ -108,6 +122,19 @@ def _is_cayenne(frame: bytes) -> bool:
     return at == len(frame)
 
 
+def _by_codec(packets: Collection[bytes]) -> tuple[list[bytes], list[bytes]]:
+    """The digests, and the others."""
+    digests: list[bytes] = []
+    others: list[bytes] = []
+    for packet in packets:
+        (digests if packet_class(packet) is DigestCodec else others).append(packet)
+    return digests, others
+
+
+def _decoded(digests: list[bytes]) -> DigestBatch:
+    return dequantised([entropy_decoded(DigestCodec.body(packet)) for packet in digests])
+
+
 def _digest(packet: bytes) -> Digest | None:
     digest = DigestCodec().decode(packet) if packet_class(packet) is DigestCodec else None
     return digest if isinstance(digest, Digest) else None
@@ -126,12 +153,23 @@ def _names_one_sound(tags: Tags) -> bool:
     return bool(is_akin and tags.laeq > DEAD_DB and tags.lafmax - tags.la90 < 60)
 
 
-def _is_dead(digest: Digest) -> bool:
+def _are_convincing(digests: DigestBatch) -> Bools:
+    crest, surplus = digests.transient - digests.steady, _surplus(digests)
+    fits = (
+        (surplus > -3) & (surplus < 1.5) & (np.percentile(crest, 10, axis=1) > 0) & (crest.mean(axis=1) < 25)
+    )
+    convincing: Bools = fits | _is_dead(digests)
+    return convincing
+
+
+def _is_dead(digests: DigestBatch) -> Bools:
     """The digest of a dead microphone, whose every band stands at the floor."""
-    return bool(max(digest.level, digest.steady.max(), digest.transient.max()) < DEAD_DB)
+    return np.maximum(digests.level, np.maximum(digests.steady, digests.transient).max(axis=1)) < DEAD_DB
 
 
-def _surplus(digest: Digest) -> float:
+def _surplus(digests: DigestBatch) -> Floats:
     """By how many dB the steady spectrum's power exceeds the level."""
-    top = digest.steady.max()
-    return float(top + 10 * np.log10(np.sum(10 ** ((digest.steady - top) / 10))) - digest.level)
+    top = digests.steady.max(axis=1)
+    shares = np.exp((digests.steady - top[:, None]) * (math.log(10) / 10))
+    surplus: Floats = top + 10 * np.log10(shares.sum(axis=1)) - digests.level
+    return surplus
