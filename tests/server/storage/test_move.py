@@ -3,7 +3,7 @@ import shutil
 import pytest
 from fastapi.testclient import TestClient
 from sqlalchemy import inspect, update
-from support.serving import Machine, Server, faulty, healthy, minutely, rows
+from support.serving import Machine, Server, faulty, healthy, minutely, pack_all, rows
 from support.streets import Street, at
 from support.viewing import logged_in
 
@@ -34,6 +34,7 @@ def test_all_moves_and_goes_on_working(database, postgres, capsys):
     Street(database).hear([(at("2026-03-01T10:00"), 60)])
     removed = Machine(database, "removed").id
     manage.remove_sensor(database, removed)
+    pack_all(database)
     cookies, before = logged_in(database).cookies, everything(database)
     database.close()
     file = (folder / "stapes.db").read_bytes()
@@ -42,7 +43,7 @@ def test_all_moves_and_goes_on_working(database, postgres, capsys):
     assert (folder / "stapes.db").read_bytes() == file
     assert run(["sensor", "list", "--data", str(folder)]) == 2 and "--database" in capsys.readouterr().err
     with Database.open(folder, url) as moved:
-        assert everything(moved) == before
+        assert everything(moved) == before and before["clip_blocks"]
         assert Machine(moved, "new").id == removed + 1
         client = TestClient(create_app(moved), cookies=cookies)
         assert client.get("/api/v1/alarms").json()[0]["sensor_id"] == pump.id

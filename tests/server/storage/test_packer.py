@@ -2,24 +2,42 @@
 
 import random
 import re
+import shutil
 import threading
 import time
 from dataclasses import replace
 
+import pytest
 from sqlalchemy import func, select, text, update
-from support.serving import LAST_YEAR, Machine, batch, dead, faulty, healthy, pack_all, rows, stored_clips
+from support.brokers import wait_until
+from support.serving import (
+    LAST_YEAR,
+    Machine,
+    Server,
+    batch,
+    dead,
+    faulty,
+    healthy,
+    minutely,
+    pack_all,
+    rows,
+    stored_clips,
+)
 from support.viewing import logged_in
 
 from stapes.codecs.container import Record, to_bytes
 from stapes.server.admin import actions, manage
 from stapes.server.db import clip_search, packed_clips, schema
 from stapes.server.db.clip_search import ClipFilter, clip_by_id, find_clips, place_of
+from stapes.server.db.database import Database
 from stapes.server.db.verdicts import ClipVerdict
 from stapes.server.fleet.export import csv_of, records_of
 from stapes.server.ingest import store
 from stapes.server.storage.packer import pack_some
 from stapes.server.storage.pruning import Pruner
 from stapes.server.storage.retention import DAY, Loss, Retention, loss_from, set_retention
+
+pytestmark = pytest.mark.slow
 
 
 def send(machine, records):
@@ -218,6 +236,29 @@ def test_readers_and_senders_see_each_clip_once_while_clips_move(each_database):
         done.set()
         mover.join()
     assert rows(each_database, schema.contacts)[0].packings > 4
+
+
+def test_the_released_database_is_packed_and_exports_what_it_did(recordings, tmp_path):
+    shutil.copyfile(recordings / "released" / "abdf60f" / "stapes.db", tmp_path / "stapes.db")
+    with Database.open(tmp_path) as database:
+        before = stored_clips(database), list(csv_of(database))
+        while pack_some(database, max(clip.received_at for clip in before[0]) + DAY):
+            pass
+        assert blocks(database) and (stored_clips(database), list(csv_of(database))) == before
+
+
+def test_a_server_packs_by_itself_and_a_kill_meanwhile_loses_and_doubles_nothing(database):
+    pump = Machine(database)
+    for _ in range(12):
+        pump.play(healthy(0, 120) * 4)
+    before = pump.clips
+    with Server(database.folder) as server:
+        wait_until(lambda: blocks(database), "the first block")
+        server.kill()
+        server.start()
+        wait_until(lambda: len(blocks(database)) == 22, "the last full block")
+        assert server.post(pump.token, minutely(healthy(0, 120))).json()["duplicates"] == 120
+    assert pump.clips == before
 
 
 def test_a_packed_digest_of_51_bytes_takes_under_110_with_every_index(database):

@@ -80,8 +80,8 @@ def move(
     require_extra("server", "this command")
     from stapes.server.storage.move import move_to_postgresql
 
-    counts = move_to_postgresql(data, to)
-    fleet = f"{counted(counts['sensors'], 'sensor')} and {counted(counts['clips'], 'clip')}"
-    say(f"Moved and checked {counted(sum(counts.values()), 'row')}, with {fleet}.")
+    moved = move_to_postgresql(data, to)
+    fleet = f"{counted(moved.sensors, 'sensor')} and {counted(moved.clips, 'clip')}"
+    say(f"Moved and checked {counted(moved.rows, 'row')}, with {fleet}.")
     say("Start the server with --database, or with STAPES_DATABASE set.")
     say(f"{data / 'stapes.db'} is unchanged. Delete it when all is well.")

@@ -8,13 +8,14 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import psycopg
 from sqlalchemy import JSON, Connection, MetaData, Table, Text, cast, func, inspect, select
 from sqlalchemy.exc import DBAPIError
 
 from stapes.server.db.database import Database, cause_of, migrate, sqlite_file
+from stapes.server.db.schema import clip_blocks
 from stapes.server.errors import ConflictError, ServerError
 from stapes.util.progress import track
 
@@ -22,17 +23,24 @@ _REVISIONS = "alembic_version"
 _WAIT_SECONDS = 1
 
 
-def move_to_postgresql(folder: Path, url: str) -> dict[str, int]:
-    """Gives each table's rows. From then on, commands on this folder ask for the new database."""
+class Moved(NamedTuple):
+    rows: int
+    sensors: int
+    clips: int
+
+
+def move_to_postgresql(folder: Path, url: str) -> Moved:
+    """From then on, commands on this folder ask for the new database."""
     with _alone(sqlite_file(folder)) as source, Database.unopened(folder, url) as target:
         try:
             with target.write() as connection:
                 counts = _move(source, connection)
+                packed = connection.scalar(select(func.sum(clip_blocks.c.clips))) or 0
         except (DBAPIError, psycopg.Error) as error:
             cause = cause_of(error) if isinstance(error, DBAPIError) else error.diag.message_primary or error
             raise ServerError(f"nothing was moved, since PostgreSQL failed: {cause}") from None
         target.claim_folder()
-    return counts
+    return Moved(sum(counts.values()), counts["sensors"], counts["clips"] + packed)
 
 
 @contextmanager
