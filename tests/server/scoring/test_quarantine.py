@@ -19,6 +19,7 @@ from stapes.server.scoring import quarantine
 from stapes.server.scoring.scheduler import Scorer
 from stapes.server.settings import Settings
 from stapes.tasks.detect.nearest.detector import NearestDetector
+from stapes.tasks.monitor import feed_all
 
 # The real scoring process, whose decoder dies of one packet and then hangs on it.
 FRAIL = """
@@ -140,3 +141,27 @@ def test_two_kills_while_a_learned_codec_loads_cost_no_packet(database, monkeypa
     machine.send([stapes.encode(noise, 16_000, "twostage", weights=weights)], score=False)
     score_despite_two_kills(machine, "stapes.nn.runtime:Graph", monkeypatch, tmp_path / "k")
     assert machine.clips[-1].level is not None
+
+
+def test_after_a_crash_in_a_group_the_marker_shows_each_sensors_own_clip(database, monkeypatch):
+    machines, shown = [Machine(database, name, baseline_clips=20) for name in "abc"], []
+    for machine in machines:
+        machine.send(healthy(0, 20))
+
+    def send():
+        for machine in machines:
+            machine.send(healthy(20, 21), score=False)
+        return [machine.clips[-1].id for machine in machines]
+
+    def noting(feeds):
+        shown.append((scorer.cache.marker.clip_id, len(feeds)))
+        return feed_all(feeds)
+
+    suspect, *others = send()
+    scorer = Scorer(database, quarantine.CurrentClipMarker(suspects=[suspect]))
+    monkeypatch.setattr("stapes.server.scoring.feeding.feed_all", noting)
+    scorer.drain()
+    assert sorted(shown[:2]) == [(each, 1) for each in others]
+    send()
+    scorer.drain()
+    assert [size for _, size in shown[2:]] == [1, 3]

@@ -2,15 +2,17 @@
 
 from collections.abc import Iterable, Sequence
 from copy import copy
+from functools import partial
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import astuple
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, Select, select, text
 
 from stapes.server.db.clip_search import SMALL_PACKET
+from stapes.server.db.prepared import Prepared
 from stapes.server.db.schema import clips, contacts
-from stapes.server.db.sets import update_all
+from stapes.server.db.sets import among, update_all
 from stapes.server.db.verdicts import ClipVerdict
 from stapes.tasks.monitor import Severity
 
@@ -19,6 +21,8 @@ SOUNDLESS = ("digest", "tags")
 MOST_CLIPS = 500
 """A sensor's batch takes at most this many clips, and of codecs that hold sound up to `MOST_SECONDS`."""
 MOST_SECONDS = 120
+GROUP_CLIPS = 2_000
+"""The sensors that are scored together have at most this many."""
 
 
 class Finding(Struct):
@@ -65,6 +69,22 @@ SELECTION = select(
     SMALL_PACKET,
     *(clips.c[name] for name in _FOUND),
 ).limit(MOST_CLIPS)
+
+
+def _pending(dialect: str, columns: Sequence[Any]) -> Select[Any]:
+    """A flag on each clip, not a position: ids need not commit in order."""
+    query = select(*columns, clips.c.sensor_id).where(text("pending"), among(dialect, clips.c.sensor_id))
+    return query.order_by(clips.c.sensor_id, clips.c.id).limit(GROUP_CLIPS)
+
+
+_PENDING = Prepared(partial(_pending, columns=list(SELECTION.selected_columns)))
+_UP_TO_VERDICT = Prepared(partial(_pending, columns=list(SELECTION.selected_columns)[:8]))
+
+
+def pending_rows(connection: Connection, sensor_ids: Sequence[int]) -> list[Any]:
+    """For `one_batch`, in the order of their `sensor_id`. Few have been scored before, and have findings."""
+    rows = _UP_TO_VERDICT.all(connection, {"ids": sensor_ids})
+    return _PENDING.all(connection, {"ids": sensor_ids}) if any(row.verdict for row in rows) else rows
 
 
 def one_batch(connection: Connection, rows: Iterable[Sequence[Any]]) -> list[StoredClip]:

@@ -13,7 +13,6 @@ from sqlalchemy import Connection, Table
 from stapes.server.db.clip_rows import Finding, StoredClip
 from stapes.server.db.schema import hour_labels, hours
 from stapes.server.db.sets import insert_all
-from stapes.server.db.verdicts import ClipVerdict
 
 HOUR = 3_600
 _MAXIMA = ("score_max", "level_max")
@@ -54,9 +53,9 @@ class _HourSums(Struct):
     def add(self, found: Finding, sign: int, seconds: float, energy: float) -> None:
         score, level = found.score, found.level
         self.clips += sign
-        if found.verdict == ClipVerdict.ANOMALY:
+        if found.verdict == "anomaly":
             self.flagged += sign
-        elif found.verdict == ClipVerdict.SILENT:
+        elif found.verdict == "silent":
             self.silent += sign
         if level is not None:
             self.heard_seconds += seconds

@@ -15,7 +15,3 @@ class ClipVerdict(StrEnum):
     WAITING = "waiting"
     """For a classifier or a codec's weights."""
     REFUSED = "refused"
-
-    @property
-    def is_usable(self) -> bool:
-        return self not in (ClipVerdict.WAITING, ClipVerdict.REFUSED)

@@ -87,13 +87,15 @@ class Sensor(msgspec.Struct):
     def machine(self) -> Machine | None:
         return Machine.from_options(self.rpm, self.bearing, self.vanes, self.teeth)
 
-    def count_clip(self, clip: StoredClip) -> None:
-        """A new clip has been scored."""
-        self.recent.in_backlog = self.recent.is_backlog(clip)
-        self.recent.note(clip.found.verdict or ClipVerdict.REFUSED, clip.found.reason)
-        self.recent.tags = self.recent.tags + 1 if clip.codec == "tags" else 0
-        if self.clip_time is None or clip.time >= self.clip_time or not clip.dated:
-            self._show(clip)
+    def count_clips(self, new: Sequence[StoredClip]) -> None:
+        """They have been scored, in this order."""
+        self.recent.note(new)
+        newest = None
+        for clip in new:
+            if self.clip_time is None or clip.time >= self.clip_time or not clip.dated:
+                newest, self.clip_time = clip, clip.time
+        if newest:
+            self._show(newest)
 
     def recount_newest(self, clip: StoredClip) -> None:
         """The newest clip has been scored again."""

@@ -1,5 +1,6 @@
 """What the server remembers of a sensor between batches, beside its monitor."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -12,6 +13,7 @@ RUN = 3
 BACKLOG = "those that now arrive are from before the request to learn again"
 NOTHING_YET = "no clip has arrived yet"
 UNHEARD = "the sensor need not report, and has not for over a day"
+_UNUSABLE = frozenset([ClipVerdict.WAITING, ClipVerdict.REFUSED, None])
 
 
 class SensorState(Struct, omit_defaults=True):
@@ -55,14 +57,18 @@ class SensorState(Struct, omit_defaults=True):
             self.unfed = [clip_id for clip_id, _ in baseline["clips"]]
             self.gathered = len(self.unfed)
 
-    def note(self, verdict: ClipVerdict, reason: str | None) -> None:
-        """Count one clip into the runs."""
-        self.unusable = 0 if verdict.is_usable else self.unusable + 1
-        if not self.unusable:
-            self.silent = self.silent + 1 if verdict == ClipVerdict.SILENT else 0
-            self.names_only = verdict == ClipVerdict.HEARD
-        if self.unusable or self.silent:
-            self.trouble = reason or ""
+    def note(self, new: Sequence[StoredClip]) -> None:
+        """Count the clips into the runs."""
+        for clip in new:
+            verdict = clip.found.verdict
+            self.tags = self.tags + 1 if clip.codec == "tags" else 0
+            self.unusable = self.unusable + 1 if verdict in _UNUSABLE else 0
+            if not self.unusable:
+                self.silent = self.silent + 1 if verdict == "silent" else 0
+                self.names_only = verdict == "heard"
+            if self.unusable or self.silent:
+                self.trouble = clip.found.reason or ""
+        self.in_backlog = self.is_backlog(new[-1])
 
     def is_backlog(self, clip: StoredClip) -> bool:
         """Whether the clip is from before the request to learn again."""

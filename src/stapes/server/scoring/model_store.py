@@ -5,14 +5,16 @@ from contextlib import suppress
 from functools import lru_cache
 
 import numpy as np
-from sqlalchemy import Connection, delete, select
+from sqlalchemy import Connection, bindparam, delete, select
 
 from stapes.archive import Archive
 from stapes.codecs.base import Codec
 from stapes.codecs.registry import codec_class, packet_class
 from stapes.errors import ModelError, PacketError, SettingError, StapesError
 from stapes.server.db.database import Database, upsert
+from stapes.server.db.prepared import Prepared
 from stapes.server.db.schema import facts, models, sensor_models
+from stapes.server.db.sets import among
 from stapes.server.errors import NotFoundError
 from stapes.server.scoring.quarantine import CurrentClipMarker
 from stapes.server.text import MAX_NAME, printable
@@ -22,6 +24,15 @@ from stapes.tasks.detect.model import Model
 
 _REVISED = ", revised"
 _IS_OWNED = select(sensor_models).where(sensor_models.c.model_id == models.c.id).exists()
+_OWN = sensor_models.c.sensor_id == bindparam("sensor")
+# Each machine's monitor revises its model every so often.
+_FIND = Prepared(select(models.c.id).where(models.c.fingerprint == bindparam("fingerprint")))
+_NAME = Prepared(select(models.c.name).where(models.c.id == bindparam("model")))
+_ADD = Prepared(lambda dialect: upsert(dialect, models).on_conflict_do_nothing())
+_GIVE = Prepared(lambda dialect: upsert(dialect, sensor_models).on_conflict_do_nothing())
+_REVISIONS = Prepared(select(models.c.id).join(sensor_models).where(_OWN, models.c.name.endswith(_REVISED)))
+_TAKE = Prepared(lambda dialect: delete(sensor_models).where(_OWN, among(dialect, sensor_models.c.model_id)))
+_DELETE = Prepared(lambda dialect: delete(models).where(among(dialect, models.c.id), ~_IS_OWNED))
 
 
 class NoWeightsError(ModelError):
@@ -44,8 +55,8 @@ def check_model(archive: Archive) -> Archive | None:
 
 
 def find_model(connection: Connection, archive: Archive) -> int | None:
-    found = connection.scalar(select(models.c.id).where(models.c.fingerprint == archive.fingerprint.hex()))
-    return None if found is None else int(found)
+    found = _FIND.first(connection, {"fingerprint": archive.fingerprint.hex()})
+    return None if found is None else int(found.id)
 
 
 def store_model(connection: Connection, archive: Archive, name: str, sensor_id: int | None = None) -> int:
@@ -56,28 +67,26 @@ def store_model(connection: Connection, archive: Archive, name: str, sensor_id: 
             "name": printable(name, MAX_NAME),
             "fingerprint": archive.fingerprint.hex(),
         }
-        adding = upsert(connection, models).on_conflict_do_nothing()
-        connection.execute(adding, {**row, "created_at": time.time(), "data": archive.to_bytes()})
+        _ADD.run(connection, {**row, "created_at": time.time(), "data": archive.to_bytes()})
     if archive.kind == "detector":
-        owning = upsert(connection, sensor_models).on_conflict_do_nothing()
-        connection.execute(owning, {"sensor_id": sensor_id, "model_id": model_id})
+        _GIVE.run(connection, {"sensor_id": sensor_id, "model_id": model_id})
     return model_id
 
 
 def store_revised(connection: Connection, model: Model, sensor_id: int, earlier_id: int) -> int:
     """Store a detector that was widened, marked or unmarked, and give its id."""
-    name = connection.execute(select(models.c.name).where(models.c.id == earlier_id)).scalar_one()
+    name = _NAME.first(connection, {"model": earlier_id}).name
     name = name.removesuffix(_REVISED)[: MAX_NAME - len(_REVISED)] + _REVISED
     return store_model(connection, model.to_archive(), name, sensor_id)
 
 
 def delete_revisions(connection: Connection, sensor_id: int, present_id: int | None) -> None:
     """The sensor's revised detectors but the present one, once its row no longer names them."""
-    own = sensor_models.c.sensor_id == sensor_id
-    revised = select(models.c.id).join(sensor_models).where(own, models.c.name.endswith(_REVISED))
-    if earlier := connection.scalars(revised.where(models.c.id != present_id)).all():
-        connection.execute(delete(sensor_models).where(own, sensor_models.c.model_id.in_(earlier)))
-        connection.execute(delete(models).where(models.c.id.in_(earlier), ~_IS_OWNED))
+    if earlier := [
+        each for (each,) in _REVISIONS.all(connection, {"sensor": sensor_id}) if each != present_id
+    ]:
+        _TAKE.run(connection, {"sensor": sensor_id, "ids": earlier})
+        _DELETE.run(connection, {"ids": earlier})
 
 
 def delete_detectors(connection: Connection) -> None:

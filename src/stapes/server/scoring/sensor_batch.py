@@ -128,7 +128,7 @@ class SensorBatch:
                     found.verdict = ClipVerdict.HEARD
                     found.reason = "a digest holds too little to name a sound"
             self._survey(clip)
-            self.sensor.count_clip(clip)
+        self.sensor.count_clips(self.scored)
 
     def store_models(self) -> None:
         """Each first baseline and the last model, and for each clip the latest of those before it."""

@@ -3,34 +3,21 @@
 import time
 from collections.abc import Sequence
 from itertools import groupby
-from operator import itemgetter
+from operator import attrgetter
 
-from sqlalchemy import Connection, text
+from sqlalchemy import Connection
 
-from stapes.server.db.clip_rows import MOST_CLIPS, SELECTION, one_batch, save_findings
+from stapes.server.db.clip_rows import GROUP_CLIPS, MOST_CLIPS, one_batch, pending_rows, save_findings
 from stapes.server.db.packed_clips import as_rows
-from stapes.server.db.prepared import Prepared
 from stapes.server.db.rollups import roll_up
-from stapes.server.db.schema import clips
-from stapes.server.db.sets import among
 from stapes.server.fleet.sensor import Sensor, save, try_to_claim, unchanged
 from stapes.server.scoring.feeding import feed_together
 from stapes.server.scoring.model_store import ModelCache, delete_revisions
 from stapes.server.scoring.monitors import MonitorCache, save_monitors
 from stapes.server.scoring.sensor_batch import SensorBatch
 
-# Ingest waits while a group is written, and on PostgreSQL its sensors are locked all along.
-GROUP_CLIPS, GROUP_SECONDS = 2_000, 0.25
-
-# A flag on each clip, not a position: ids need not commit in order.
-_PENDING = Prepared(
-    lambda dialect: (
-        SELECTION.add_columns(clips.c.sensor_id)
-        .where(text("pending"), among(dialect, clips.c.sensor_id))
-        .order_by(clips.c.sensor_id, clips.c.id)
-        .limit(GROUP_CLIPS)
-    )
-)
+GROUP_SECONDS = 0.25
+"""After so long, a group begins no other sensor's batch. On PostgreSQL, its sensors are locked all along."""
 
 
 class SensorGroup:
@@ -52,8 +39,8 @@ class SensorGroup:
     def score_pending(self) -> None:
         connection, deadline = self.connection, time.monotonic() + GROUP_SECONDS
         waiting = {batch.sensor.id: batch for batch in self.batches}
-        rows = _PENDING.all(connection, {"ids": list(waiting)})
-        pending = {sensor_id: list(its) for sensor_id, its in groupby(rows, itemgetter(-1))}
+        rows = pending_rows(connection, list(waiting))
+        pending = {sensor_id: list(its) for sensor_id, its in groupby(rows, attrgetter("sensor_id"))}
         is_cut = len(rows) == GROUP_CLIPS
         if is_cut and len(pending) > 1:
             pending.popitem()  # It may have more.
