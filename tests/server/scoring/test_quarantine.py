@@ -27,16 +27,16 @@ import os, pathlib, sys, time
 from stapes.server import worker
 from stapes.tasks.detect.model import Model
 
-def clip(model, packet, whole=Model._clip, crashes=pathlib.Path(sys.argv[2])):
-    if packet.hex() == sys.argv[1]:
+def read(model, packets, results, whole=Model._read, crashes=pathlib.Path(sys.argv[2])):
+    if bytes.fromhex(sys.argv[1]) in packets:
         if len(crashes.read_text()) == 2:
             crashes.write_text("hangs")
             time.sleep(3_600)
         crashes.write_text(crashes.read_text() + "x")
         os.kill(os.getpid(), 9)
-    return whole(model, packet)
+    return whole(model, packets, results)
 
-Model._clip = clip
+Model._read = read
 worker.main()
 """
 

@@ -60,3 +60,6 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["sensor_id"], ["sensors.id"], name=link, ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("sensor_id", name=op.f("monitors_key")),
     )
+    if op.get_bind().dialect.name == "postgresql":
+        # A state changes with each clip. Above 2 kB, it would be compressed and stored in another table.
+        op.execute("ALTER TABLE monitors SET (toast_tuple_target = 8160)")
