@@ -2,6 +2,9 @@
 
 import shlex
 import time
+from collections.abc import Callable
+from functools import wraps
+from inspect import signature
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -63,19 +66,7 @@ _PLANS = {
 }
 
 
-def _given(interval: str | None = None, **settings: Any) -> dict[str, Any]:
-    settings["interval"] = None if interval is None else parse_seconds(interval)
-    return {name: value for name, value in settings.items() if value is not None}
-
-
-def _placed(position: str | None) -> dict[str, Any]:
-    return {} if position is None else Position.parse(position)._asdict()
-
-
-@sensor.command()
-def add(
-    name: Name,
-    model: Annotated[Path | None, typer.Option(metavar="FILE", help="Its detector or classifier.")] = None,
+def _settings(
     group: Group = None,
     site: Site = None,
     line: Line = None,
@@ -95,15 +86,45 @@ def add(
     bearing: BearingOption = None,
     vanes: Vanes = None,
     teeth: Teeth = None,
+) -> dict[str, Any]:
+    """Those that are given, by the server's names for them. `add` and `set` take these options."""
+    given = {name: value for name, value in locals().items() if value is not None}
+    if interval is not None:
+        given["interval"] = parse_seconds(interval)
+    if position is not None:
+        given |= Position.parse(given.pop("position"))._asdict()
+    if group is not None:
+        given["group_name"] = given.pop("group")
+    return given
+
+
+def _with_settings(command: Callable[..., None]) -> Callable[..., None]:
+    """Typer sees the options of `_settings` in place of the command's `settings`, which gets its result."""
+    shared, own = signature(_settings).parameters, signature(command)
+
+    @wraps(command)
+    def run(**options: Any) -> None:
+        settings = _settings(**{name: options.pop(name) for name in shared})
+        command(**options, settings=settings)
+
+    parts = (shared.values() if name == "settings" else [each] for name, each in own.parameters.items())
+    options = [each.replace(kind=each.KEYWORD_ONLY) for part in parts for each in part]
+    vars(run)["__signature__"] = own.replace(parameters=options)
+    return run
+
+
+@sensor.command()
+@_with_settings
+def add(
+    name: Name,
+    model: Annotated[Path | None, typer.Option(metavar="FILE", help="Its detector or classifier.")] = None,
+    *,
+    settings: dict[str, Any],
     data: Data = DEFAULT_DATA,
     database: DatabaseUrl = None,
 ) -> None:
     """Add a sensor, and print its token. The token is shown only now."""
-    settings = _given(task=task, baseline_clips=baseline_clips, calibration=calibration, interval=interval)
-    settings |= _given(zone=zone, day_limit=day_limit, night_limit=night_limit, triggered=triggered)
-    settings |= _placed(position)
-    settings |= _given(group_name=group, site=site, line=line, machine_model=machine_model)
-    settings |= _given(rpm=rpm, bearing=bearing, vanes=vanes, teeth=teeth)
+    task = settings.get("task", "auto")
     with opened(data, database, create=True) as db:
         from stapes.archive import Archive
         from stapes.server.admin import actions, manage
@@ -112,56 +133,36 @@ def add(
         archive = None if model is None else Archive.load(model)
         if archive:  # First, since removing the sensor would take along the frames that waited for it.
             model_store.check_model(archive)
-            actions.require_task(name, task or "auto", archive.kind)
-        sensor_id, token = manage.add_sensor(db, name, **settings, dev_eui=dev_eui, fport=fport)
+            actions.require_task(name, task, archive.kind)
+        sensor_id, token = manage.add_sensor(db, name, **settings)
         try:
             if model and archive:
                 actions.attach(db, archive, model.name, sensor_id)
         except BaseException:
             manage.remove_sensor(db, sensor_id)
             raise
-    if not model and (plan := _PLANS.get(task or "auto")):
+    if not model and (plan := _PLANS.get(task)):
         note(plan.format(name=shlex.quote(name)))
-    if dev_eui:
+    if settings.get("dev_eui"):
         note("Uplinks do not use this token. For a webhook: stapes access token NAME --scope lorawan")
     note(f"Added {name} to {'the database' if database else db.folder}. Its token is shown only now:")
     say(token)
 
 
 @sensor.command("set")
+@_with_settings
 def configure(
     name: Name,
     rename: Annotated[str | None, typer.Option(metavar="NAME", help="Its new name.")] = None,
-    group: Group = None,
-    site: Site = None,
-    line: Line = None,
-    machine_model: MachineModel = None,
-    task: Task = None,
-    baseline_clips: BaselineClips = None,
-    calibration: Calibration = None,
-    interval: Interval = None,
-    dev_eui: DevEui = None,
-    fport: FPort = None,
-    zone: Zone = None,
-    day_limit: DayLimit = None,
-    night_limit: NightLimit = None,
-    triggered: Triggered = None,
-    position: Place = None,
-    rpm: Rpm = None,
-    bearing: BearingOption = None,
-    vanes: Vanes = None,
-    teeth: Teeth = None,
+    *,
+    settings: dict[str, Any],
     clear: Annotated[Clearable | None, typer.Option(help="Unset this.")] = None,
     data: Data = DEFAULT_DATA,
     database: DatabaseUrl = None,
 ) -> None:
     """Change a sensor's settings."""
-    settings = _given(name=rename, task=task, baseline_clips=baseline_clips, calibration=calibration)
-    settings |= _given(interval=interval, dev_eui=dev_eui, fport=fport)
-    settings |= _given(zone=zone, day_limit=day_limit, night_limit=night_limit, triggered=triggered)
-    settings |= _placed(position)
-    settings |= _given(group_name=group, site=site, line=line, machine_model=machine_model)
-    settings |= _given(rpm=rpm, bearing=bearing, vanes=vanes, teeth=teeth)
+    if rename is not None:
+        settings["name"] = rename
     if clear == "position":
         settings |= dict.fromkeys(Position._fields)
     elif clear:
