@@ -2,13 +2,35 @@ import json
 import os
 import shutil
 from base64 import b64encode
+from contextlib import ExitStack
 from hashlib import sha256
+from types import SimpleNamespace
 
 import pytest
+import soundfile
 from fastapi.testclient import TestClient
+from playwright.sync_api import expect
+from server.web.phone.page_actions import press
+from server.web.phone.witness import BELLS, Wire
+from support.brokers import HOST
+from support.browsers import PHONE, chromium, serving, visiting
 
 from stapes.server.web.app import create_app
 from stapes.server.web.phone import links, routes, runtime
+
+STOCKHOLM = {"latitude": 59.329323, "longitude": 18.068581}
+# Keeps what the page gets from the browser, so that a test can do to it what a phone would.
+SPY = """
+    const open = navigator.mediaDevices?.getUserMedia.bind(navigator.mediaDevices);
+    if (open) navigator.mediaDevices.getUserMedia = async (wanted) => {
+        const stream = await open(wanted);
+        [window.track] = stream.getAudioTracks();
+        return stream;
+    };
+    window.AudioContext = class extends AudioContext {
+        constructor(options = { sampleRate: window.deviceRate }) { super(options); window.audio = this; }
+    };
+"""
 
 
 @pytest.fixture(scope="session")
@@ -77,3 +99,39 @@ def volunteer(impatient, tagger, small_runtime):
         return Volunteer(TestClient(create_app(database)), token)
 
     return on
+
+
+@pytest.fixture(scope="module")
+def bells(recordings):
+    return soundfile.read(recordings / "esc50" / "audio" / BELLS)
+
+
+@pytest.fixture(scope="module")
+def browser(bells, tmp_path_factory):
+    microphone = tmp_path_factory.mktemp("microphone") / "bells.wav"
+    soundfile.write(microphone, *bells)
+    with chromium(
+        "--use-fake-device-for-media-stream",
+        f"--use-file-for-fake-audio-capture={microphone}",
+        f"--host-resolver-rules=MAP plain.test {HOST}",
+    ) as opened:
+        yield opened
+
+
+@pytest.fixture
+def site(database, browser, impatient, tagger, web_runtime):
+    wire = Wire(create_app(database))
+    with serving(wire) as url, ExitStack() as stack:
+
+        def visit(script="", url=url, permissions=("microphone", "geolocation"), ready=True, **options):
+            options |= {"permissions": permissions, "geolocation": STOCKHOLM}
+            page = stack.enter_context(visiting(browser, url, PHONE, **options))
+            page.add_init_script(SPY + script)
+            page.goto(f"/phone/#{site.link.partition('#')[2]}")
+            if ready:
+                press(page, "Download")
+                expect(page.get_by_role("button", name="Start recording")).to_be_enabled()
+            return page
+
+        site = SimpleNamespace(url=url, link=links.make_link(database, "walk", url), wire=wire, visit=visit)
+        yield site
