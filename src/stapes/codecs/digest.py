@@ -5,10 +5,9 @@ docs/formats/digest.md specifies both.
 """
 
 import math
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -63,7 +62,8 @@ _UNKNOWN = 63
 _REACHES = np.array([1, 2, 4, np.inf])  # What each value of `harmonics` stands for.
 _VERSIONS = {header("digest", version): version for version in (1, 2)}
 _READ = np.dtype([*FIELDS.descr, ("header", "S4")])
-_DURATION, _WHOLE = slice(4, 8), slice(20, 24)  # The bytes of those fields.
+_HEAD_BYTES = 3, 4, 5  # What header, level, duration and bandwidth take, but for a rare carry.
+_WHOLE = slice(20, 24)  # The bytes of that field.
 _BOUNDS = np.append(np.arange(_UNKNOWN), np.inf)  # What each value of `rest` stands for.
 # Steps are 2 ** plane or twice that, and rounding errs by a step over the root of 12.
 _PRECISIONS = np.array([2 ** (plane + 0.5) / _UNITS_PER_DB / math.sqrt(12) for plane in range(16)])
@@ -186,6 +186,13 @@ def read_fields(packet: bytes) -> np.void:
     return fields
 
 
+@lru_cache(1 << 14)
+def _seconds_in(head: bytes) -> float | None:
+    """The duration, if so few bytes tell it. They hold little else but the level, and so recur."""
+    fields = _entropy.decode_digest(_VERSIONS[head[:1]], head[1:]) if head[:1] in _VERSIONS else None
+    return float(_SECONDS[np.frombuffer(fields, FIELDS)[0]["duration"]]) if fields else None
+
+
 def dequantised(clips: Sequence[bytes]) -> DigestBatch:
     """The other half, for many results of `entropy_decoded` at once."""
     fields = np.frombuffer(b"".join(clips), _READ)
@@ -238,6 +245,8 @@ class DigestCodec(Codec):
 
     @classmethod
     def body(cls, packet: bytes) -> bytes:
+        if isinstance(packet, bytes) and packet[:1] in _VERSIONS:
+            return packet
         name, version, stream = split(packet)
         if name != cls.name or version not in _VERSIONS.values():
             super().body(packet)  # Refuses it, and says why.
@@ -259,6 +268,8 @@ class DigestCodec(Codec):
 
     @classmethod
     def seconds(cls, body: bytes) -> float:
-        """The shortest prefix tells, and is far quicker to read."""
-        fields = entropy_decoded(body[:MIN_BYTES] if len(body) <= MAX_BYTES else body)
-        return _SECONDS.item(int.from_bytes(fields[_DURATION], sys.byteorder))
+        if MIN_BYTES <= len(body) <= MAX_BYTES:
+            for size in _HEAD_BYTES:
+                if seconds := _seconds_in(body[:size]):
+                    return seconds
+        return float(_SECONDS[read_fields(body)["duration"]])
