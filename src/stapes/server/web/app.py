@@ -10,6 +10,7 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp
 
 from stapes.errors import StapesError
 from stapes.server.db.database import Database, cause_of
@@ -39,11 +40,17 @@ log = logging.getLogger(__name__)
 _FOR_PROGRAMS = ("/v1/", "/api/", "/metrics")
 
 
+class _App(FastAPI):
+    def build_middleware_stack(self) -> ASGIApp:
+        """These two come before FastAPI's own layers too."""
+        return Guard(ingest_routes.Shortcut(super().build_middleware_stack(), _answer))
+
+
 def create_app(
     database: Database, settings: Settings | None = None, watchdog: Watchdog | None = None
 ) -> FastAPI:
     """The routes alone: `run.serve` adds scoring, MQTT and notifications."""
-    app = FastAPI(
+    app = _App(
         title="Stapes",
         version=version("stapes"),
         openapi_url=None,
@@ -77,8 +84,6 @@ def create_app(
     app.include_router(metrics.router)
     dashboard.install(app)
     phone.install(app)
-    app.add_middleware(ingest_routes.Shortcut, answer=_answer)
-    app.add_middleware(Guard)  # Last, so that it is outermost.
     return app
 
 

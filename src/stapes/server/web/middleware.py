@@ -1,5 +1,6 @@
 """What holds for every request: a limit on its body, no writes from other sites, and safe headers."""
 
+import re
 import time
 
 from starlette.datastructures import Headers
@@ -27,6 +28,7 @@ _BODY_LIMITS = {
     "/api/v1/sensor-lists": sensor_csv.MAX_BYTES,
     "/add/many": sensor_csv.MAX_BYTES + MAX_OTHER_BYTES,
 }
+_LIMITED = re.compile("|".join(map(re.escape, _BODY_LIMITS)))
 CONTENT_POLICY = (
     "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; "
     "base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
@@ -50,6 +52,10 @@ def refusal(request: Request, status: int, message: str) -> Response:
     return JSONResponse({"error": message}, status, headers)
 
 
+def _too_large(limit: int) -> str:
+    return f"the body is over the limit of {limit:,} bytes"
+
+
 class Guard:
     def __init__(self, app: ASGIApp) -> None:
         self.app = app
@@ -58,10 +64,7 @@ class Guard:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
         headers, path = dict(scope["headers"]), scope["path"]
-        limit = next(
-            (most for start, most in _BODY_LIMITS.items() if path.startswith(start)), MAX_OTHER_BYTES
-        )
-        too_large = f"the body is over the limit of {limit:,} bytes"
+        limit = _BODY_LIMITS[start[0]] if (start := _LIMITED.match(path)) else MAX_OTHER_BYTES
         received = 0
 
         async def counted() -> Message:
@@ -69,18 +72,18 @@ class Guard:
             message = await receive()
             received += len(message.get("body", b""))
             if received > limit:
-                raise HTTPException(413, too_large)
+                raise HTTPException(413, _too_large(limit))
             return message
 
         async def with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 named = dict(sent := message.get("headers", ()))
-                message["headers"] = [*sent, *(each for each in _RAW_HEADERS if each[0] not in named)]
+                message["headers"] = [*sent, *[each for each in _RAW_HEADERS if each[0] not in named]]
             await send(message)
 
         app = self.app
         if int(headers.get(b"content-length", 0)) > limit:
-            app = refusal(Request(scope), 413, too_large)
+            app = refusal(Request(scope), 413, _too_large(limit))
         elif scope["method"] not in SAFE_METHODS and headers.get(b"sec-fetch-site") in (
             b"cross-site",
             b"same-site",
