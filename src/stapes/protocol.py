@@ -9,8 +9,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
 import msgspec
-from cryptography.exceptions import InvalidSignature
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from msgspec import Meta
 
 from stapes.errors import StapesError
@@ -203,10 +202,13 @@ class Envelope:
         return self.signature + self.nonce + self.body
 
     def is_signed_by(self, public_key: bytes) -> bool:
-        signed = self.topic.encode() + self.nonce + self.body
+        """Only a server asks. It has libsodium, which takes a third less time for this than OpenSSL."""
+        from nacl.exceptions import BadSignatureError
+        from nacl.signing import VerifyKey
+
         try:
-            Ed25519PublicKey.from_public_bytes(public_key).verify(self.signature, signed)
-        except InvalidSignature:
+            VerifyKey(public_key).verify(self.topic.encode() + self.nonce + self.body, self.signature)
+        except BadSignatureError:
             return False
         return True
 

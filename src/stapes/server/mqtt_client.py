@@ -24,7 +24,13 @@ _NO_MQTT_5 = "Unsupported protocol version"
 
 
 class Delivery(NamedTuple):
-    message: MQTTMessage
+    """What is needed of a message. paho's own holds some hundred objects, and thousands may wait."""
+
+    topic: str
+    payload: bytes
+    is_retained: bool
+    number: int
+    qos: int
     connection: int
 
 
@@ -73,12 +79,12 @@ class MqttClient:
                 log.info("listening to the broker %s for %s", self.name, ", ".join(topics))
 
         def received(_: Client, __: Any, message: MQTTMessage) -> None:
-            delivery = Delivery(message, self.connections)
             try:
-                handle(delivery)
+                content = message.topic, bytes(message.payload), message.retain
+                handle(Delivery(*content, message.mid, message.qos, self.connections))
             except Exception:  # It would end the client's thread.
                 log.exception("a message from the broker %s could not be handled", self.name)
-                self.acknowledge(delivery)
+                client.ack(message.mid, message.qos)
 
         def closed(*_: Any) -> None:
             hint = ", perhaps for want of a client certificate" if self._tls and not self.connections else ""
@@ -101,7 +107,7 @@ class MqttClient:
     def acknowledge(self, delivery: Delivery) -> None:
         """On a later connection its number may be another message's. The broker sends it again anyway."""
         if delivery.connection == self.connections:
-            self.client.ack(delivery.message.mid, delivery.message.qos)
+            self.client.ack(delivery.number, delivery.qos)
 
     def stop(self) -> None:
         self._complained = True

@@ -45,11 +45,11 @@ def listen_to_sensors(link: MqttClient, database: Database) -> None:
 
     def handle(delivery: Delivery) -> None:
         try:
-            envelope = Envelope.parse(delivery.message.topic, bytes(delivery.message.payload))
+            envelope = Envelope.parse(delivery.topic, delivery.payload)
         except ProtocolError:
             return link.acknowledge(delivery)
         message = _SensorMessage(delivery, envelope)
-        if delivery.message.retain:
+        if delivery.is_retained:
             link.acknowledge(delivery)
         elif len(envelope.body) <= SMALL_BYTES and len(committer) < 10 * MOST_MESSAGES:
             committer.put(message)
@@ -93,7 +93,7 @@ class _UplinkMessage(NamedTuple):
     token_id: None = None
 
     def check(self, _: object) -> Write | Reply:
-        body = bytes(self.delivery.message.payload)
+        body = self.delivery.payload
         return checked_uplink(body, self.enrol_fport) if body else Reply(time.time())
 
 
@@ -116,8 +116,8 @@ def listen_to_uplinks(
             link.acknowledge(message.delivery)
 
     def handle(delivery: Delivery) -> None:
-        if len(delivery.message.payload) > MAX_UPLINK_BYTES:
-            delivery.message.payload = b""  # It is passed over in its turn, and takes no memory meanwhile.
+        if len(delivery.payload) > MAX_UPLINK_BYTES:
+            delivery = delivery._replace(payload=b"")  # It is passed over in its turn, and takes no memory.
         if len(committer) >= MOST_IN_FLIGHT:
             committer.finish()
         committer.put(_UplinkMessage(delivery, enrol_fport))
@@ -132,7 +132,7 @@ def _must_wait(message: _UplinkMessage, outcome: Outcome) -> bool:
     if isinstance(outcome, DATABASE_AWAY):
         return True
     if isinstance(outcome, StapesError):
-        topic = message.delivery.message.topic
+        topic = message.delivery.topic
         log.warning("a message on %s was passed over: %s", printable(topic), printable(outcome))
     elif isinstance(outcome, Exception):
         log.error("an uplink could not be stored", exc_info=outcome)
