@@ -7,7 +7,7 @@ from support.viewing import client_of, words
 from stapes.server.assets import notes
 from stapes.server.assets.report import days_of
 from stapes.server.db import schema
-from stapes.server.db.rollups import HOUR
+from stapes.util.units import HOUR
 
 DAY = 24 * HOUR
 MONDAY = int(datetime(2023, 11, 13, tzinfo=UTC).timestamp())

@@ -7,7 +7,7 @@ from support.serving import Machine, Receiver, Server, dead, faulty, healthy, mi
 from support.viewing import HOSTILE, PASSWORD, client_of, submit, words
 
 from stapes.server.admin import manage
-from stapes.server.admin.housekeeping import DAY, tidy_up
+from stapes.server.admin.housekeeping import tidy_up
 from stapes.server.db import schema
 from stapes.server.db.database import Database
 from stapes.server.fleet.events import record_event
@@ -15,6 +15,7 @@ from stapes.server.fleet.sensor import changing
 from stapes.server.notify.channels import open_channel
 from stapes.server.notify.delivery import DeliveryWorker
 from stapes.tasks.monitor import Severity
+from stapes.util.units import DAY
 
 
 def test_the_readmes_path_to_a_first_mailed_alarm(tmp_path):

@@ -4,10 +4,11 @@ import pytest
 from support.serving import Machine, Receiver, dead, faulty, healthy, rows
 
 from stapes.errors import SettingError
-from stapes.server.admin.housekeeping import DAY, tidy_up
+from stapes.server.admin.housekeeping import tidy_up
 from stapes.server.db import schema
 from stapes.server.notify.channels.webhook import Webhook
 from stapes.server.notify.delivery import LONGEST_WAIT, DeliveryWorker
+from stapes.util.units import DAY
 
 
 def deliver(courier, tries=5):

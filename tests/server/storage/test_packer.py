@@ -35,7 +35,8 @@ from stapes.server.fleet.export import csv_of, records_of
 from stapes.server.ingest import store
 from stapes.server.storage.packer import pack_some
 from stapes.server.storage.pruning import Pruner
-from stapes.server.storage.retention import DAY, Loss, Retention, loss_from, set_retention
+from stapes.server.storage.retention import Loss, Retention, loss_from, set_retention
+from stapes.util.units import DAY
 
 pytestmark = pytest.mark.slow
 

@@ -21,7 +21,8 @@ from stapes.server.storage import pruning
 from stapes.server.storage import retention as retention_module
 from stapes.server.storage.growth import growth_of, note_size
 from stapes.server.storage.pruning import Pruner
-from stapes.server.storage.retention import DAY, Loss, Retention, loss_from, retention_of, set_retention
+from stapes.server.storage.retention import Loss, Retention, loss_from, retention_of, set_retention
+from stapes.util.units import DAY
 
 KEPT = "hours", "hour_labels", "quarters", "quarter_sounds", "span_sums"
 KEPT += "models", "monitors", "alarms", "corrections"

@@ -13,8 +13,9 @@ from stapes.server.access.users import SESSION_SECONDS, derived
 from stapes.server.db.database import Database, upsert
 from stapes.server.db.schema import submissions
 from stapes.server.errors import GoneError
+from stapes.util.units import HOUR
 
-ANSWER_SECONDS = 3_600
+ANSWER_SECONDS = HOUR
 NO_LONGER_SHOWN = "that form was sent and took effect. Its answer is shown for an hour, to that login alone"
 
 

@@ -25,10 +25,11 @@ from stapes.server.errors import (
     UnknownCallerError,
 )
 from stapes.server.text import MAX_NAME, checked_name, printable, tidy
+from stapes.util.units import DAY
 
 FIRST_USER = "admin"
 FIRST_PASSWORD_FILE = "first-password.txt"
-SESSION_SECONDS = 14 * 86_400
+SESSION_SECONDS = 14 * DAY
 SHORTEST_PASSWORD = 10
 ATTEMPT_SECONDS = 15 * 60
 ATTEMPTS_BY_ADDRESS, ATTEMPTS_BY_USER = 10, 100

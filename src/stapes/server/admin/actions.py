@@ -31,8 +31,9 @@ from stapes.server.scoring.model_store import (
 from stapes.server.scoring.monitors import MonitorCache, drop_monitor, save_monitors
 from stapes.tasks.detect.model import Mark, Model
 from stapes.tasks.monitor import Monitor
+from stapes.util.units import HOUR
 
-_LIVE_SECONDS = 3_600
+_LIVE_SECONDS = HOUR
 
 
 def open_alarm_of(database: Database, sensor_id: int) -> int:

@@ -12,6 +12,7 @@ from stapes.server.db.schema import Task
 from stapes.server.text import MAX_NAME, checked_name, require_printable, tidy
 from stapes.signal.reading.timestamps import parse_zone
 from stapes.tasks.monitor import DEFAULT_BASELINE_CLIPS
+from stapes.util.units import DAY
 
 FPORTS = range(1, 224)
 
@@ -60,7 +61,7 @@ class _Settings(BaseModel):
     task: Task = Field("auto", description=f"one of {', '.join(get_args(Task))}")
     baseline_clips: int = _between(20, 2_000, DEFAULT_BASELINE_CLIPS)
     calibration: float | None = _between(-200, 200)
-    interval: float | None = _between(0, 31 * 86_400)
+    interval: float | None = _between(0, 31 * DAY)
     dev_eui: Annotated[str, AfterValidator(checked_eui)] | None = Field(None, description="text")
     fport: int | None = _between(FPORTS[0], FPORTS[-1])
     zone: Annotated[str, AfterValidator(_checked_zone)] | None = Field(None, description="text")

@@ -10,8 +10,9 @@ from stapes.server.air.forecast import Forecast, forecast_gain
 from stapes.server.air.hourly import hours_of, latest_end
 from stapes.server.air.quantities import QUANTITIES, Quantity
 from stapes.server.fleet.sensor import Sensor
+from stapes.util.units import DAY
 
-_YEAR = 365 * 86_400
+_YEAR = 365 * DAY
 _RISK = 0.05
 
 

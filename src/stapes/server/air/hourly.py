@@ -8,12 +8,13 @@ from sqlalchemy import Connection, func, select
 
 from stapes.server.air.quantities import QUANTITIES
 from stapes.server.air.readings import readings_between
-from stapes.server.db.rollups import HOUR, hour_of
+from stapes.server.db.rollups import hour_of
 from stapes.server.db.schema import air_readings, quarters
 from stapes.server.fleet.sensor import Sensor
 from stapes.server.survey import totals
 from stapes.server.survey.indicators import site_zone
 from stapes.util.arrays import Floats, Ints
+from stapes.util.units import HOUR
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ from itertools import pairwise
 from typing import Literal
 
 from stapes.errors import SettingError
+from stapes.util.units import HOUR
 
 Stamps = Literal["end", "start", "instant"]
 
-_HOUR = 3_600
 _STAMP = re.compile(
     r"(\d{1,4})[-/.](\d\d?)[-/.](\d{1,4})"
     r"(?:(?:T|,? +)(\d\d?):(\d\d)(?::(\d\d)(?:[.,]\d+)?)? ?([AP]M)? ?(Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?)?",
@@ -41,11 +41,11 @@ def read_times(
         )
     times = _placed([line for line, _ in texts], written, zone)
     steps = Counter(later - earlier for earlier, later in pairwise(sorted(set(times))))
-    step = max(sorted(steps), key=steps.__getitem__, default=_HOUR)
-    if step > _HOUR and all(each.time() == written[0].time() for each in written):
+    step = max(sorted(steps), key=steps.__getitem__, default=HOUR)
+    if step > HOUR and all(each.time() == written[0].time() for each in written):
         raise SettingError("it has a reading a day, and comparing with sound needs one an hour or more")
     stamps = stamps or _told(written, any(each[4] == "24" for each in parts))
-    shift = {"end": -1, "start": 1, "instant": 0}[stamps] * min(step, _HOUR) // 2
+    shift = {"end": -1, "start": 1, "instant": 0}[stamps] * min(step, HOUR) // 2
     return [time + shift for time in times], stamps
 
 
@@ -99,7 +99,7 @@ def _placed(lines: Sequence[int], written: Sequence[datetime], zone: tzinfo | No
         first, second = int(moment.timestamp()), int(moment.replace(fold=1).timestamp())
         if second < first:
             raise _no_summer_time(line, moment, f"skipped {moment:%Y-%m-%d %H:%M}")
-        if awaited and first == awaited[1] + _HOUR and first == times[-1] + 2 * _HOUR:
+        if awaited and first == awaited[1] + HOUR and first == times[-1] + 2 * HOUR:
             raise _no_summer_time(awaited[0], moment, "passed this hour twice and the file has it once")
         times.append(second if times and first <= times[-1] < second else first)
         awaited = (line, second) if times[-1] < second else None

@@ -12,19 +12,19 @@ from stapes.server.db.schema import alarms, sensors
 from stapes.server.errors import ConflictError, NotFoundError
 from stapes.server.fleet.events import record_event
 from stapes.server.fleet.sensor import Sensor, changing
+from stapes.util.units import DAY, HOUR, MINUTE
 
-_MINUTE, _HOUR, _DAY = 60, 3_600, 86_400
 LONGEST_DAYS = 31
 
 
 def mute(database: Database, sensor_id: int, seconds: float, note: str = "") -> None:
     """From now on. It replaces the end of a mute that is running."""
-    if not _MINUTE <= seconds <= LONGEST_DAYS * _DAY:
+    if not MINUTE <= seconds <= LONGEST_DAYS * DAY:
         raise SettingError(f"a mute lasts for at least a minute, and up to {LONGEST_DAYS} days")
     with changing(database, sensor_id) as (connection, sensor):
         now = time.time()
         sensor.muted_at, sensor.muted_until = sensor.muted_at or now, now + seconds
-        unit, length = ("h", _HOUR) if seconds >= _HOUR else ("min", _MINUTE)
+        unit, length = ("h", HOUR) if seconds >= HOUR else ("min", MINUTE)
         logbook.write(
             connection, sensor_id, "muted", f"muted it for {seconds / length:.3g} {unit}", note=note
         )

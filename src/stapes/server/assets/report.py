@@ -14,13 +14,13 @@ from stapes.errors import SettingError
 from stapes.server.db.schema import AnyRow, Assessment, alarms, hours, log_entries, sensors
 from stapes.server.fleet.asset_filter import AssetFilter
 from stapes.server.fleet.listing import LISTING
+from stapes.util.units import DAY
 
 Period = Literal["week", "month"]
 _Conditions = Sequence[ColumnElement[bool]]
 
 WORST_TRENDS = 10
 LEAST_RISE_DB = 1
-_DAY = 86_400
 
 
 @dataclass(frozen=True)
@@ -191,7 +191,7 @@ def _trends(connection: Connection, machines: _Conditions, since: float, until: 
     ends = select(*sensors.c["id", "name"], first.label("began"), last.label("ended")).where(*machines)
     heard = ends.cte().prefix_with("MATERIALIZED")
     half = (heard.c.ended - heard.c.began) // 2 + 1
-    length = case((half < _DAY, half), else_=literal(_DAY))
+    length = case((half < DAY, half), else_=literal(DAY))
     mean = func.sum(hours.c.trend_sum) / func.sum(hours.c.trend_clips)
     query = select(
         heard.c.id,

@@ -13,8 +13,8 @@ from sqlalchemy import Connection, Table
 from stapes.server.db.clip_rows import Finding, StoredClip
 from stapes.server.db.schema import hour_labels, hours
 from stapes.server.db.sets import insert_all
+from stapes.util.units import HOUR
 
-HOUR = 3_600
 _MAXIMA = ("score_max", "level_max")
 
 

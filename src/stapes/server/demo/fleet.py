@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from stapes.codecs.registry import make_codec
-from stapes.server.db.rollups import HOUR
 from stapes.signal.rungs import Waveform
 from stapes.signal.simulate import RATE, Pump, street_sound
 from stapes.tasks.monitor import DEFAULT_BASELINE_CLIPS
+from stapes.util.units import HOUR
 
 HISTORY_HOURS = 72
 CLIP_SECONDS = 2

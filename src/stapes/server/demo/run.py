@@ -23,7 +23,6 @@ from stapes.server.access import users
 from stapes.server.admin import actions, manage
 from stapes.server.assets import notes
 from stapes.server.db.database import SQLITE_FILE, Database
-from stapes.server.db.rollups import HOUR
 from stapes.server.db.schema import alarms, clips, contacts, log_entries, sensors
 from stapes.server.demo.fleet import (
     CLIP_SECONDS,
@@ -39,6 +38,7 @@ from stapes.server.ingest import store
 from stapes.server.scoring.scheduler import Scorer
 from stapes.server.settings import Settings
 from stapes.server.web.dashboard.rendering import SIMULATED_FILE
+from stapes.util.units import HOUR
 
 log = logging.getLogger(__name__)
 

@@ -11,12 +11,12 @@ from stapes.server.air import readings
 from stapes.server.air.hourly import hours_of
 from stapes.server.air.tables import AirReading
 from stapes.server.db.database import Database
-from stapes.server.db.rollups import HOUR
 from stapes.server.demo.streets import STREET_SECONDS, STREETS, Street
 from stapes.server.fleet.sensor import find_sensor, get_sensor
 from stapes.server.ingest import store
 from stapes.server.places.geometry import Position
 from stapes.util.arrays import Floats
+from stapes.util.units import HOUR
 
 _STEP_DEGREES = 0.0002
 _RUSH_HOUR = 17

@@ -8,12 +8,12 @@ from stapes.server.db.prepared import Prepared
 from stapes.server.db.schema import AnyRow, contacts, sensors, tokens
 from stapes.server.db.sets import among
 from stapes.server.fleet.sensor_state import NOTHING_YET, RUN, UNHEARD
+from stapes.util.units import DAY
 
 MISSED = 3
 """So many intervals may pass in silence, since radio frames get lost."""
 FIRST_GAP, LEAST_GAP = 8 * 3_600.0, 1_200.0
 _LEAST_INTERVAL = 10
-_DAY = 86_400
 
 _QUIET = "the sensor has stopped reporting"
 _STALLED = "the sensor reports, but gets no sound from its source"
@@ -72,7 +72,7 @@ def _absence(row: AnyRow, now: float, listening_since: float) -> str:
         return _SET_ASIDE
     if row.clip_at is None:
         return NOTHING_YET
-    if not interval and now - row.seen_at > _DAY:
+    if not interval and now - row.seen_at > DAY:
         return UNHEARD
     # Without a heartbeat, every message should bring a clip.
     every = heartbeat.get("every") if heartbeat else interval

@@ -25,9 +25,10 @@ from stapes.server.fleet.sensor_state import BACKLOG, NOTHING_YET, RUN, UNHEARD,
 from stapes.server.text import printable, tidy
 from stapes.tasks.diagnose import Machine
 from stapes.tasks.monitor import Alarm, Monitor, Severity
+from stapes.util.units import DAY, HOUR
 
 # A machine that keeps starting and stopping is news once a day, and when it stays off for an hour.
-_RARE_SILENCE, _LONG_SILENCE = 86_400, 3_600
+_RARE_SILENCE, _LONG_SILENCE = DAY, HOUR
 DIGESTS_ONLY = "it measures levels and names nothing, since it sends digests: give it --codec tags"
 UNDECIDED = "its sounds are named, and no fault is looked for: if it is a machine, give it the task detect"
 TAGS_ONLY = "it sends tags, in which no fault can be found"

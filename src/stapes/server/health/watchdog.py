@@ -17,12 +17,13 @@ from stapes.server.fleet.events import server_message
 from stapes.server.health.disk import disk_space
 from stapes.server.text import printable
 from stapes.tasks.monitor import Severity
+from stapes.util.units import DAY
 
 log = logging.getLogger(__name__)
 
 SETTLING_SECONDS = 60
 """A trouble is over once it has stayed away so long, so that one that comes and goes is told once."""
-REMINDER_SECONDS = 86_400
+REMINDER_SECONDS = DAY
 LONG_BACKLOG_SECONDS = 900
 _LOOK_SECONDS = 1
 _SCORING = select(

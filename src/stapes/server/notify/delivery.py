@@ -15,13 +15,14 @@ from stapes.server.db.database import Database, upsert
 from stapes.server.db.schema import channels, deliveries, events, undelivered
 from stapes.server.notify.channels.base import Channel, Message, UnwantedError
 from stapes.server.text import printable
+from stapes.util.units import HOUR
 
 log = logging.getLogger(__name__)
 
 LONGEST_WAIT = 300
 _LEASE_SECONDS = 90
 _POLL_SECONDS = 0.25
-_RENEW_SECONDS = 3_600
+_RENEW_SECONDS = HOUR
 _MOST_ANNOUNCEMENTS = 10
 
 

@@ -17,8 +17,9 @@ from stapes.server.fleet.sensor import Sensor
 from stapes.server.text import iso
 from stapes.signal.rungs import Waveform
 from stapes.tasks.monitor import Alarm, Event, Severity
+from stapes.util.units import DAY
 
-REPLAY_SECONDS = 86_400
+REPLAY_SECONDS = DAY
 _PREFERRED_REPLAYS = ("opus", "mel")
 _RECOVERING = "recovering from: "
 _ONE = Prepared(select(alarms).where(alarms.c.id == bindparam("alarm")))

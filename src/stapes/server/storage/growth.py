@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from sqlalchemy import Connection, text
 
 from stapes.server.db.database import Database
-from stapes.server.db.rollups import HOUR
 from stapes.server.health.disk import disk_space
-from stapes.server.storage.retention import DAY
 from stapes.server.storage.stored_facts import read_fact, write_fact
+from stapes.util.units import DAY, HOUR
 
 _FACT = "sizes"
 """An hourly time and size, for a week."""

@@ -14,9 +14,10 @@ from stapes.server.db.packed_clips import KEY, Key, clips_in, rewrite, unpack
 from stapes.server.db.schema import alarms, clip_blocks, clips, replays, set_aside
 from stapes.server.db.verdicts import ClipVerdict
 from stapes.server.ingest import tombstones
-from stapes.server.storage.retention import DAY, DISPENSABLE, FACT, HOLDS_SOUND, old_replays, retention_of
+from stapes.server.storage.retention import DISPENSABLE, FACT, HOLDS_SOUND, old_replays, retention_of
 from stapes.server.storage.stored_facts import read_fact, write_fact
 from stapes.server.storage.upkeep import STEP_BLOCKS, STEP_ROWS, lock_sensors, wait_for_turn
+from stapes.util.units import DAY
 
 STEP_BYTES = 4_000_000
 _WAITS = clips.c.verdict == ClipVerdict.WAITING

@@ -13,8 +13,8 @@ from stapes.server.db.packed_clips import clips_in, keys_of
 from stapes.server.db.rollups import hour_of
 from stapes.server.db.schema import alarms, clip_blocks, clips, corrections, replays
 from stapes.server.storage.stored_facts import read_fact, write_fact
+from stapes.util.units import DAY
 
-DAY = 86_400
 MOST_DAYS = 36_500
 FACT = "retention"
 """A `Retention`, and under `reached` the ids up to which `pruning` has applied it."""

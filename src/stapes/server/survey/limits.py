@@ -5,13 +5,14 @@ from datetime import datetime
 
 from sqlalchemy import Connection
 
-from stapes.server.db.rollups import HOUR, mean_level
+from stapes.server.db.rollups import mean_level
 from stapes.server.db.schema import quarter_sounds, quarters
 from stapes.server.fleet.events import record_event
 from stapes.server.fleet.sensor import Sensor
 from stapes.server.survey.indicators import beginning, period_of, site_zone
 from stapes.server.survey.totals import LevelSums, heard_by, sounds_by
 from stapes.server.text import iso
+from stapes.util.units import HOUR
 
 _LEAST_SECONDS = 30
 _OLDEST_SECONDS = 48 * HOUR

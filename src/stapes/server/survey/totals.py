@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import BigInteger, ColumnElement, Connection, Table, func, literal_column, select
 
-from stapes.server.db.rollups import HOUR, mean_level
+from stapes.server.db.rollups import mean_level
 from stapes.server.db.schema import quarter_sounds, quarters
+from stapes.util.units import HOUR
 
 
 class LevelSums(NamedTuple):

@@ -12,7 +12,7 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 from sqlalchemy import Connection, Integer, func, select, text, type_coerce
 
-from stapes.server.db.rollups import HOUR, hour_of
+from stapes.server.db.rollups import hour_of
 from stapes.server.db.schema import (
     State,
     alarms,
@@ -29,6 +29,7 @@ from stapes.server.health.watchdog import TROUBLE_KINDS, Trouble
 from stapes.server.storage.growth import Growth, growth_of
 from stapes.server.web.dependencies import Db, Reader, troubles_of
 from stapes.tasks.monitor import Severity
+from stapes.util.units import HOUR
 
 router = APIRouter(tags=["metrics"])
 

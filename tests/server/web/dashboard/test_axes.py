@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from support.viewing import words
 
 from stapes.server.web.dashboard.charts.svg import Axis
-from stapes.server.web.dashboard.local_time import DAY, Clock
+from stapes.server.web.dashboard.local_time import Clock
+from stapes.util.units import DAY
 
 ZONES = ["UTC", "Europe/Berlin", "Asia/Kathmandu", "America/Santiago", "Australia/Lord_Howe"]
 

@@ -12,7 +12,7 @@ from stapes.server.admin import actions
 from stapes.server.db.block_format import Clip
 from stapes.server.db.clip_rows import SOUNDLESS
 from stapes.server.db.clip_search import ClipFilter, find_clips, place_of, require_clip
-from stapes.server.db.rollups import HOUR, hour_of, mean_level
+from stapes.server.db.rollups import hour_of, mean_level
 from stapes.server.db.schema import (
     AnyRow,
     alarms,
@@ -31,6 +31,7 @@ from stapes.server.web.api import schemas
 from stapes.server.web.api.parameters import Before, Id, Limit, OptionalId, Score, Time
 from stapes.server.web.dependencies import Admin, Db, Reader
 from stapes.tasks.listen import report
+from stapes.util.units import HOUR
 
 router = APIRouter(prefix="/api/v1", tags=["clips"])
 

@@ -25,10 +25,11 @@ from stapes.server.web.api.ingest_routes import raw_body
 from stapes.server.web.api.parameters import Id, OptionalId, Time
 from stapes.server.web.api.schemas import Attached
 from stapes.server.web.dependencies import Admin, Db, Reader
+from stapes.util.units import DAY
 
 router = APIRouter(prefix="/api/v1", tags=["survey"])
 
-_DAY, _MOST_DAYS = 86_400, 366
+_MOST_DAYS = 366
 _YEARS = 631_152_000, 7_258_118_400  # From 1990 to 2200.
 Moment = Annotated[float | None, Query(ge=_YEARS[0], le=_YEARS[1], description="Unix seconds")]
 
@@ -121,8 +122,8 @@ def hourly(
         sensor = get_sensor(connection, sensor_id)
         if (end := until or latest_end(connection, sensor_id)) is None:
             return []
-        start = since or end - 7 * _DAY
-        if end - start > _MOST_DAYS * _DAY:
+        start = since or end - 7 * DAY
+        if end - start > _MOST_DAYS * DAY:
             raise SettingError(f"ask for at most {_MOST_DAYS} days at once")
         hours = hours_of(connection, sensor, start, end)
     columns = {"time": hours.starts, **hours.sound, **hours.air}

@@ -12,8 +12,8 @@ from pydantic import BeforeValidator
 
 from stapes.errors import SettingError
 from stapes.server.text import iso
+from stapes.util.units import DAY, HOUR, MINUTE
 
-MINUTE, HOUR, DAY = 60, 3_600, 86_400
 ZONE_COOKIE = "stapes_zone"
 
 _TICK_MINUTES = (1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720)

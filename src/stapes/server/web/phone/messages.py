@@ -24,11 +24,12 @@ from stapes.server.ingest.validation import Admitted, Refused, described
 from stapes.server.places.place_sums import withdraw
 from stapes.server.web.phone import links
 from stapes.tasks.listen import report
+from stapes.util.units import DAY
 
 MAX_CLIPS = 50
 MAX_PACKET_BYTES = 500
 MAX_SECONDS = 10
-CREDIBLE_AGE = 90 * 86_400
+CREDIBLE_AGE = 90 * DAY
 """A clip may be this old, or as old as the first sensor of phones, since it may come on a later link."""
 
 _PHONES = sensors.c.kind == "phone"

@@ -6,7 +6,7 @@ from support.streets import Street
 from support.viewing import NOON, client_of, logged_in, names, problem, street, submit, words
 
 from stapes.server.admin import actions
-from stapes.server.web.dashboard.local_time import DAY, HOUR
+from stapes.util.units import DAY, HOUR
 
 
 def test_a_street_shows_its_sounds_their_share_and_its_calibrated_level(each_database):

@@ -10,7 +10,8 @@ from stapes.server.db import schema
 from stapes.server.ingest import store
 from stapes.server.web.dashboard.charts import scores
 from stapes.server.web.dashboard.charts.time_ranges import SPANS, history_of
-from stapes.server.web.dashboard.local_time import DAY, HOUR, Clock
+from stapes.server.web.dashboard.local_time import Clock
+from stapes.util.units import DAY, HOUR
 
 
 def test_an_alarm_shows_with_its_reason_its_scores_and_its_spectrum(each_database, monkeypatch):

@@ -8,9 +8,10 @@ import numpy as np
 from stapes.server.air.hourly import Hours
 from stapes.server.air.quantities import QUANTITIES
 from stapes.server.web.dashboard.charts.svg import Axis, Plot
-from stapes.server.web.dashboard.local_time import HOUR, Clock
+from stapes.server.web.dashboard.local_time import Clock
 from stapes.server.web.dashboard.rendering import weighted_unit
 from stapes.util.arrays import Floats
+from stapes.util.units import HOUR
 
 
 def air_plots(hours: Hours, calibration: float | None, clock: Clock) -> Iterator[Plot]:

@@ -10,7 +10,8 @@ from stapes.server.db.schema import alarms, clip_blocks, clips, hours
 from stapes.server.web.dashboard.charts.scores import MOST_ALARMS, Trend
 from stapes.server.web.dashboard.charts.svg import Axis, Plot, Point
 from stapes.server.web.dashboard.charts.time_ranges import History
-from stapes.server.web.dashboard.local_time import HOUR, MINUTE, Clock
+from stapes.server.web.dashboard.local_time import Clock
+from stapes.util.units import HOUR, MINUTE
 
 _LEAST_DB = 6
 _POINTS = 400

@@ -15,8 +15,9 @@ from stapes.server.db.schema import alarms, hours
 from stapes.server.db.verdicts import ClipVerdict
 from stapes.server.web.dashboard.charts.svg import Axis, Plot
 from stapes.server.web.dashboard.charts.time_ranges import History, SpanName
-from stapes.server.web.dashboard.local_time import DAY, HOUR, Clock
+from stapes.server.web.dashboard.local_time import Clock
 from stapes.server.web.dashboard.rendering import counted
+from stapes.util.units import DAY, HOUR
 
 LATEST_CLIPS = 200
 MOST_CLIPS = 2_000

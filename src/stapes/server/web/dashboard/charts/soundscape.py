@@ -14,8 +14,9 @@ from stapes.server.survey import indicators, percentiles, totals
 from stapes.server.survey.sound_events import SoundEvent, events_among
 from stapes.server.survey.totals import LevelSums, SoundSums
 from stapes.server.web.dashboard.charts.svg import Axis, Plot
-from stapes.server.web.dashboard.local_time import HOUR, Clock
+from stapes.server.web.dashboard.local_time import Clock
 from stapes.server.web.dashboard.rendering import weighted
+from stapes.util.units import HOUR
 
 MOST_LABELS = 10
 _MOST_EVENTS = 10

@@ -7,7 +7,8 @@ from sqlalchemy import Connection, func, select
 from stapes.server.db.clip_rows import deleted_until
 from stapes.server.db.clip_search import time_span
 from stapes.server.db.schema import hours, quarters
-from stapes.server.web.dashboard.local_time import DAY, HOUR, MINUTE, Clock
+from stapes.server.web.dashboard.local_time import Clock
+from stapes.util.units import DAY, HOUR, MINUTE
 
 SpanName = Literal["latest", "day", "week", "month", "year"]
 SPANS = {"latest": "Latest", "day": "24 h", "week": "7 days", "month": "30 days", "year": "Year"}

@@ -14,10 +14,11 @@ from stapes.server.survey.totals import LevelSums
 from stapes.server.web.dashboard.charts import soundscape
 from stapes.server.web.dashboard.charts.soundscape import MOST_LABELS, Share
 from stapes.server.web.dashboard.charts.svg import Axis, Plot
-from stapes.server.web.dashboard.local_time import DAY, HOUR, Clock, Day, Viewer
+from stapes.server.web.dashboard.local_time import Clock, Day, Viewer
 from stapes.server.web.dashboard.paging import Page, natural, search_words
 from stapes.server.web.dashboard.rendering import relinked, render
 from stapes.server.web.dependencies import Db, Reader
+from stapes.util.units import DAY, HOUR
 
 router = APIRouter(include_in_schema=False)
 

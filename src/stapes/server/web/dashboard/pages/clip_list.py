@@ -15,11 +15,12 @@ from stapes.server.db.schema import replays
 from stapes.server.db.verdicts import ClipVerdict
 from stapes.server.fleet.sensor import get_sensor
 from stapes.server.web.api.parameters import Id
-from stapes.server.web.dashboard.local_time import MINUTE, Clock, Viewer
+from stapes.server.web.dashboard.local_time import Clock, Viewer
 from stapes.server.web.dashboard.paging import PAGE_ROWS
 from stapes.server.web.dashboard.rendering import render
 from stapes.server.web.dependencies import Db, Reader
 from stapes.signal.rungs import MAX_CLIP_SECONDS
+from stapes.util.units import MINUTE
 
 router = APIRouter(include_in_schema=False)
 

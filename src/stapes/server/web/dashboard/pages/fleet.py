@@ -26,11 +26,12 @@ from stapes.server.fleet.listing import LISTING, WITH_ALARM, WORST_FIRST
 from stapes.server.fleet.sensor import get_sensor
 from stapes.server.web.api.parameters import Assets, Before, OptionalId
 from stapes.server.web.dashboard.charts.svg import Axis, Plot
-from stapes.server.web.dashboard.local_time import DAY, HOUR, Viewer
+from stapes.server.web.dashboard.local_time import Viewer
 from stapes.server.web.dashboard.paging import PAGE_ROWS, Page, natural, search_words
 from stapes.server.web.dashboard.rendering import render
 from stapes.server.web.dependencies import Db, Reader, public_url
 from stapes.tasks.monitor import Severity
+from stapes.util.units import DAY, HOUR
 
 router = APIRouter(include_in_schema=False)
 

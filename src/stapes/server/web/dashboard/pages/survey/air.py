@@ -22,9 +22,10 @@ from stapes.server.fleet.sensor import find_sensor, get_sensor
 from stapes.server.text import printable
 from stapes.server.web.api.parameters import Id
 from stapes.server.web.dashboard.charts.air import air_plots
-from stapes.server.web.dashboard.local_time import DAY, Day, Viewer
+from stapes.server.web.dashboard.local_time import Day, Viewer
 from stapes.server.web.dashboard.rendering import render
 from stapes.server.web.dependencies import Admin, Db, Reader
+from stapes.util.units import DAY
 
 router = APIRouter(include_in_schema=False)
 

@@ -7,10 +7,11 @@ from fastapi import APIRouter, Query, Request, Response
 from stapes.server.places.cells import CELL_METRES
 from stapes.server.places.noise_map import DEFAULT_METRES, FOREVER, noise_map
 from stapes.server.web.dashboard.charts import map_marks
-from stapes.server.web.dashboard.local_time import DAY, Viewer
+from stapes.server.web.dashboard.local_time import Viewer
 from stapes.server.web.dashboard.rendering import render
 from stapes.server.web.dependencies import Db, Reader, settings_of
 from stapes.server.web.middleware import CONTENT_POLICY
+from stapes.util.units import DAY
 
 router = APIRouter(include_in_schema=False)
 
