@@ -40,7 +40,7 @@ from stapes.tasks.detect.threshold import threshold
 from stapes.tasks.diagnose import Machine, diagnose
 
 KIND = "detector"
-CLIPS_AT_ONCE = 200
+CLIPS_AT_ONCE = 128
 """More in one call gain nothing, since their arrays no longer fit the processor's cache."""
 _SIZES_KEPT = 10
 _CLIP_BYTES = 56  # Beside its packet: a `bytes` object, a place in a list and a held-out score.

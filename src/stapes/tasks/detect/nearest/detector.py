@@ -205,8 +205,7 @@ def _reach(view: View, added: DigestBatch, scale: Scale) -> float:
     """
     if (count := len(added)) < 2:
         return 1.0
-    nearest = np.partition(view.distances(added), 1, axis=1)[:, 1].astype(
-        float
-    )  # The first is the clip itself.
+    among = view.distances(added).astype(float)
+    nearest = np.partition(among, 1, axis=1)[:, 1]  # The first is the clip itself.
     reach = math.exp(max(0, np.median(np.log(nearest)) - scale.usual) * count / (count + _PRIOR_CLIPS))
     return min(reach, _MOST_REACH) if isinstance(view, SpectrumView) else reach
