@@ -8,10 +8,11 @@ from collections import deque
 from contextlib import suppress
 from typing import Any
 
-from sqlalchemy import Connection, delete, literal, select, update
+from sqlalchemy import Connection, bindparam, delete, literal, select, update
 from sqlalchemy.exc import SQLAlchemyError
 
 from stapes.server.db.database import Database, upsert
+from stapes.server.db.prepared import Prepared
 from stapes.server.db.schema import channels, deliveries, events, undelivered
 from stapes.server.notify.channels.base import Channel, Message, UnwantedError
 from stapes.server.text import printable
@@ -28,6 +29,19 @@ _MOST_ANNOUNCEMENTS = 10
 
 def fingerprint(channel: Channel) -> str:
     return hashlib.sha256(channel.address.encode()).hexdigest()
+
+
+_MINE = channels.c.id == bindparam("channel")
+_DUE = select(channels.c.failures).where(_MINE, channels.c.busy_until <= bindparam("now"))
+_QUEUED = (
+    select(events.c.id, events.c.message)
+    .join(deliveries)
+    .where(deliveries.c.channel_id == bindparam("channel"))
+)
+_HAS_WORK = Prepared(_DUE.where(_QUEUED.exists()))
+_LOCKED = Prepared(_DUE.with_for_update(key_share=True))
+_OLDEST = Prepared(_QUEUED.order_by(deliveries.c.event_id).limit(1))
+_CHANGE = Prepared(update(channels).where(_MINE))
 
 
 def linked(message: Message, site: str) -> Message:
@@ -68,25 +82,22 @@ class DeliveryWorker:
 
     def deliver(self, now: float) -> bool:
         """Try the oldest event, if one is due. Says whether it has left the queue."""
-        mine, queued = channels.c.id == self._channel_id, deliveries.c.channel_id == self._channel_id
-        due = mine & (channels.c.busy_until <= now)
-        oldest = select(events).join(deliveries).where(queued).order_by(deliveries.c.event_id).limit(1)
         if not self.outlet.prepare():
             return False
+        mine = {"channel": self._channel_id}
         with self.database.read() as connection:
-            if not connection.scalar(select(channels.c.id).where(due, oldest.exists())):
+            if not _HAS_WORK.first(connection, {**mine, "now": now}):
                 return False
         with self.database.write() as connection:
-            event = connection.scalar(select(channels.c.id).where(due).with_for_update(key_share=True))
-            if not (event := event and connection.execute(oldest).first()):
+            channel = _LOCKED.first(connection, {**mine, "now": now})
+            if not (event := channel and _OLDEST.first(connection, mine)):
                 return False
-            lease = update(channels).where(mine).values(busy_until=now + _LEASE_SECONDS)
-            failures = connection.execute(lease.returning(channels.c.failures)).scalar_one()
+            _CHANGE.run(connection, {**mine, "busy_until": now + _LEASE_SECONDS})
         problem, done = self._send({"id": event.id, **event.message})
-        standing = {"busy_until": 0, "failures": 0} if done else _retry(failures)
+        standing = {"busy_until": 0, "failures": 0} if done else _retry(channel.failures)
         with self.database.write() as connection:
             sent = {} if problem else {"sent_at": time.time()}
-            connection.execute(update(channels).where(mine).values(error=problem, **standing, **sent))
+            _CHANGE.run(connection, {**mine, "error": problem, **standing, **sent})
             if done:
                 self._dequeue(connection, event.id, problem)
         return done
