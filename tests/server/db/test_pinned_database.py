@@ -9,10 +9,11 @@ from support.serving import batch, rows
 
 from stapes.server.access import users
 from stapes.server.access.tokens import token_caller
-from stapes.server.admin import actions
+from stapes.server.admin import actions, manage
 from stapes.server.db import schema
 from stapes.server.db.database import SQLITE_FILE, Database
 from stapes.server.ingest import store
+from stapes.server.places.noise_map import noise_map
 from stapes.server.scoring.scheduler import Scorer
 
 PUMP_TOKEN = "stp_195802ddc5b6_9ddd4291f434f47354056898ef3fb8bce3b99818"
@@ -74,10 +75,12 @@ def test_its_open_alarm_can_be_marked_as_normal_at_once(pinned, tmp_path):
         assert rows(database, schema.sensors)[0].severity == "none"
 
 
-def test_a_places_stored_clips_join_the_survey(pinned, tmp_path):
+def test_a_places_stored_clips_join_the_survey_and_the_map(pinned, tmp_path):
     with closing(sqlite3.connect(tmp_path / SQLITE_FILE)) as connection, connection:
         connection.execute("UPDATE sensors SET task = 'classify', state = 'healthy' WHERE id = 2")
         connection.execute("UPDATE clips SET verdict = 'heard' WHERE sensor_id = 2")
+        connection.execute("UPDATE sensors SET kind = 'phone' WHERE id = 2")
+        connection.execute("UPDATE clips SET latitude = 48.85, longitude = 2.35 WHERE sensor_id = 2")
     with Database.open(tmp_path, create=False) as database:
         assert rows(database, schema.sensors)[1].state == "listening"
         Scorer(database).drain()
@@ -86,3 +89,9 @@ def test_a_places_stored_clips_join_the_survey(pinned, tmp_path):
             clip["id"] for clip in pinned["clips"] if clip["sensor_id"] == 2
         ]
         assert sum(row.estimated for row in rows(database, schema.quarters)) == len(measured) > 0
+        manage.configure(database, 2, latitude=48.85, longitude=2.35)
+        with database.read() as connection:
+            mapped = noise_map(connection)
+        ((*_, site),), (cell,) = mapped.sites, mapped.cells.values()
+        assert cell.seconds == pytest.approx(sum(clip.seconds for clip in measured))
+        assert site.seconds == pytest.approx(sum(row.seconds for row in rows(database, schema.quarters)))
