@@ -79,7 +79,7 @@ def _work(database: Database, marker: CurrentClipMarker, culprit: int) -> None:
     scorer, sweep_at, tidy_at = Scorer(database, marker), 0.0, 0.0
     upkeep = Upkeep(Pruner(database).step, partial(pack_some, database))
     gc.freeze()
-    gc.set_threshold(_YOUNG_OBJECTS)
+    gc.set_threshold(_YOUNG_OBJECTS, 1, 1)
     while True:
         began = time.monotonic()
         try:

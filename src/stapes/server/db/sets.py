@@ -47,7 +47,8 @@ def update_all(connection: Connection, table: Table, columns: Columns) -> int:
     (key,) = table.primary_key.columns.keys()
     if not columns[key]:
         return 0
-    given = _Given(connection, table, columns, key)
+    key_last = dict(sorted(columns.items(), key=lambda column: column[0] == key))  # As the statement has it.
+    given = _Given(connection, table, key_last, key)
     changes = ", ".join(f'"{name}" = {term}' for name, term in given.terms.items() if name != key)
     return given.run(
         f"UPDATE {table.name} SET {changes} {given.source} WHERE {table.name}.{key} = {given.terms[key]}"
@@ -97,7 +98,7 @@ class _Given:
                 continue
             convert, kind = _binding(table.c[name], dialect)
             self._bound.append([None if value is None else convert(value) for value in values])
-            self.terms[name] = f"?{len(self._bound)}" if self._is_sqlite else f'given."{name}"'
+            self.terms[name] = "?" if self._is_sqlite else f'given."{name}"'
             arrays[f'"{name}"'] = f"%b::{kind}[]"
         unnested = f"FROM unnest({', '.join(arrays.values())}) AS given({', '.join(arrays)})"
         self.source = "" if self._is_sqlite else unnested
