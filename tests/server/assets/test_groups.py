@@ -1,8 +1,9 @@
 import pytest
 from support.machines import pump_packets
-from support.serving import Machine
+from support.serving import Machine, pack_all, rows
 from support.viewing import names, words
 
+from stapes.server.db import schema
 from stapes.server.fleet import coverage
 
 
@@ -26,6 +27,9 @@ def test_a_machine_that_learned_its_fault_as_healthy_stands_out(database, client
     assert [name for name in members if members[name]["difference"] is None] == ["new", "fast"]
     assert names(page := client.get("/sisters?group=Pumps"))[0] == "worn" and "Impacts at" in words(page)
     assert client.get("/api/v1/sisters?group=fans").status_code == 404
+    pack_all(database)
+    assert rows(database, schema.clip_blocks)
+    assert client.get("/api/v1/sisters?group=pumps").json() == list(members.values())
 
     for page in ("/groups", "/report"):
         assert "5 healthy" in words(client.get(page)).lower()

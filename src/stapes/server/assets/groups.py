@@ -82,15 +82,17 @@ def _kinds(machines: Sequence[AnyRow]) -> Iterator[list[AnyRow]]:
         yield alike
 
 
+def _latest_digests(connection: Connection, sensor_id: int) -> list[_Digest]:
+    found = find_clips(connection, sensor_id, _CLIPS, _RUNNING, only=("packet",))
+    return [_Digest.of(clip.packet) for clip in found]
+
+
 def _compared(connection: Connection, machines: Sequence[AnyRow]) -> Iterator[Member]:
     def member(row: AnyRow, text: str, difference: float | None = None) -> Member:
         kind = ", ".join(filter(None, [row.machine_model, row.rpm and f"{row.rpm:g} rpm"]))
         return Member(row.id, row.name, kind, text, difference, (difference or 0) > 1)
 
-    latest = {
-        row.id: [_Digest.of(clip.packet) for clip in find_clips(connection, row.id, _CLIPS, _RUNNING)]
-        for row in machines
-    }
+    latest = {row.id: _latest_digests(connection, row.id) for row in machines}
     sizes = [median_high(each.size for each in own) for own in latest.values() if len(own) >= _FEWEST_CLIPS]
     size = median_low(sizes or [MAX_BYTES])  # All are cut to it, and so lose the same detail.
     heard = []

@@ -99,10 +99,12 @@ def find_clips(
     order: Order = "newest",
     after: tuple[float, int] | None = None,
     whole: bool = False,
+    only: tuple[str, ...] = (),
 ) -> list[Clip]:
     """The first so many, or those that follow the `place_of` a clip. By score, the highest come first.
 
-    Unless they are to be `whole`, they have only a `SMALL_PACKET`.
+    Unless they are to be `whole`, they have only a `SMALL_PACKET`. With `only`, a row has just those columns
+    and its `place_of`, which is much quicker to read.
     """
     given = chosen.given
     verdicts = None if chosen.verdicts is None else frozenset(chosen.verdicts)
@@ -112,7 +114,7 @@ def find_clips(
     wanted = sum(bit for each, bit in VERDICT_BITS.items() if verdicts is None or each in verdicts)
     while True:
         packings = _PACKINGS.first(connection, {"sensor": sensor_id})
-        found = _rows(*shape, verdicts, whole).all(connection, values | {"count": count})
+        found = _rows(*shape, verdicts, whole, only).all(connection, values | {"count": count})
         if packings and packings[0] and wanted and not (chosen.label or chosen.source or chosen.alarm):
             listed = _listed(connection, _blocks(*shape), values | {"wanted": wanted})
             found = _with_packed(connection, found, listed, count, chosen, order, after)
@@ -223,11 +225,13 @@ def _rows(
     follows: bool,
     verdicts: frozenset[ClipVerdict | None] | None,
     whole: bool,
+    only: tuple[str, ...],
 ) -> Prepared:
     key: list[Any] = [clips.c.score if order == "score" else clips.c.time, clips.c.id]
     if "alarm" in given and order != "score":  # By arrival, as the index has them.
         del key[0]
-    query = select(*_columns(whole)).where(
+    names = {*only, "id", "time", "score"}
+    query = select(*(each for each in _columns(whole) if not only or each.name in names)).where(
         clips.c.sensor_id == bindparam("sensor"), *(_ROWS[name] for name in given)
     )
     if verdicts is not None:
