@@ -28,6 +28,7 @@ def test_rows_are_chosen_by_a_list_of_ids(each_database):
         {"detail": ['100% "a", {b} ?1 \\', "NULL"], "label": [ClipVerdict.HEARD, None], "interval": [0, 1.5]},
         {"severity": [Severity.DANGER, Severity.NONE], "triggered": [False, True], "vanes": [0, 1 << 30]},
         {"rescoring": [{"a": "é'"}, None], "score": [np.float64(0.1), 1e-300], "level": [None, -np.inf]},
+        {"triggered": [True, True], "rpm": [1.0, 1.0]},
         {"triggered": [False, False], "rpm": [0, 0], "teeth": [0, 0], "site": [None, None], "line": ["", ""]},
     ],
 )

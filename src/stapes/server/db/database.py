@@ -15,6 +15,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 
 from stapes.errors import SettingError
+from stapes.server.db.prepared import executed
 from stapes.server.db.schema import REVISION, facts
 from stapes.server.errors import ServerError
 
@@ -92,7 +93,7 @@ class Database:
         with self._in_turn():
             try:
                 if self.is_sqlite:
-                    connection.exec_driver_sql("BEGIN IMMEDIATE")
+                    executed(connection, "BEGIN IMMEDIATE", [()])
                 yield
                 connection.commit()
             except BaseException as error:

@@ -81,27 +81,19 @@ def insert_new(connection: Connection, table: Table, columns: Columns) -> Counte
 
 
 class _Given:
-    """The values as parts of a statement. A column of nulls or of zeros is a literal, since binding is slow.
+    """The values as parts of a statement. Binding is slow, so a column of null, 0 or true is a literal.
 
     The `key` is always bound, and so tells the number of rows.
     """
 
     def __init__(self, connection: Connection, table: Table, columns: Columns, key: str) -> None:
-        self._connection, dialect = connection, connection.dialect
-        self._is_sqlite = dialect.name == "sqlite"
-        self._bound: list[list[Any]] = []
-        self.terms: dict[str, str] = {}
-        arrays = {}
-        for name, values in columns.items():
-            if name != key and values[0] in (None, 0) and values.count(values[0]) == len(values):
-                self.terms[name] = "NULL" if values[0] is None else "'0'"
-                continue
-            convert, kind = _binding(table.c[name], dialect)
-            self._bound.append([None if value is None else convert(value) for value in values])
-            self.terms[name] = "?" if self._is_sqlite else f'given."{name}"'
-            arrays[f'"{name}"'] = f"%b::{kind}[]"
-        unnested = f"FROM unnest({', '.join(arrays.values())}) AS given({', '.join(arrays)})"
-        self.source = "" if self._is_sqlite else unnested
+        self._connection, self._is_sqlite = connection, connection.dialect.name == "sqlite"
+        literals = tuple([_literal(values) if name != key else "" for name, values in columns.items()])
+        self.terms, self.source, converters = _parts(table, connection.dialect, tuple(columns), literals)
+        self._bound = [
+            [None if value is None else convert(value) for value in columns[name]]
+            for name, convert in converters
+        ]
 
     def inserting(self, table: Table) -> str:
         names, terms = '", "'.join(self.terms), ", ".join(self.terms.values())
@@ -116,7 +108,28 @@ class _Given:
         return int(executed(self._connection, sql, self.rows()).rowcount)
 
 
+def _literal(values: Sequence[Any]) -> str:
+    first = values[0]
+    if (first in (None, 0) or first is True) and values.count(first) == len(values):
+        return "NULL" if first is None else f"'{int(first)}'"
+    return ""
+
+
 @lru_cache(1_024)
+def _parts(
+    table: Table, dialect: Dialect, names: tuple[str, ...], literals: tuple[str, ...]
+) -> tuple[dict[str, str], str, list[tuple[str, Callable[[Any], Any]]]]:
+    """Each column's term, where PostgreSQL finds the rows, and the converters of the bound columns."""
+    terms, arrays, converters = dict(zip(names, literals, strict=True)), {}, []
+    for name in (name for name in names if not terms[name]):
+        convert, kind = _binding(table.c[name], dialect)
+        converters.append((name, convert))
+        terms[name] = "?" if dialect.name == "sqlite" else f'given."{name}"'
+        arrays[f'"{name}"'] = f"%b::{kind}[]"
+    unnested = f"FROM unnest({', '.join(arrays.values())}) AS given({', '.join(arrays)})"
+    return terms, "" if dialect.name == "sqlite" else unnested, converters
+
+
 def _binding(column: Column[Any], dialect: Dialect) -> tuple[Callable[[Any], Any], str]:
     """What makes a value one of the driver's plain types, and the column's type in SQL."""
     kind = column.type
