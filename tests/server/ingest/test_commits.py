@@ -4,6 +4,7 @@ import queue
 import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from types import SimpleNamespace
 
@@ -17,8 +18,10 @@ from support.serving import DEV_EUI, LAST_YEAR, Machine, batch, chirpstack, heal
 from stapes.protocol import ProtocolError, Token
 from stapes.server.access.tokens import revoke_token
 from stapes.server.db import prepared, schema, sets
+from stapes.server.db.database import Database
 from stapes.server.ingest import store
 from stapes.server.ingest.commits import commit_together
+from stapes.server.ingest.contacts import lock_existing
 from stapes.server.links import batching
 from stapes.server.links.lorawan import checked_uplink
 from stapes.server.web.app import create_app
@@ -128,6 +131,21 @@ def test_a_commit_of_many_sensors_takes_no_more_statements_than_one_of_two(each_
 def noted(statements, executed, connection, sql, rows):
     statements.append(sql)
     return executed(connection, sql, rows)
+
+
+def test_a_commit_that_postgresql_ends_for_a_deadlock_is_tried_again(postgres, tmp_path):
+    with Database.open(tmp_path, postgres.new_database()) as database, ThreadPoolExecutor(1) as server:
+        a, b = (Machine(database, name) for name in "ab")
+        commit_together(database, [packets(a, 0), packets(b, 0)])
+        with database.write() as rival:
+            lock_existing(rival, [b.id])
+            outcomes = server.submit(commit_together, database, [packets(a, 1), packets(b, 1)])
+            wait_until(
+                lambda: rival.scalar(text("SELECT count(*) FROM pg_locks WHERE NOT granted")), "the wait"
+            )
+            with suppress(OperationalError):  # If the machine stalls for a second, this one is ended instead.
+                lock_existing(rival, [a.id])
+        assert counts(outcomes.result()) == [(1, 0, 0)] * 2
 
 
 def test_a_lone_sender_never_waits_for_others(database, monkeypatch):

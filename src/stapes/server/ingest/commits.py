@@ -43,14 +43,16 @@ def commit_together(database: Database, messages: Sequence[Message]) -> list[Out
     outcomes: dict[int, Outcome] = {}
     contents: dict[_Store, list[tuple[int, Any]]] = defaultdict(list)
 
-    def commit(store: _Store, placed: list[tuple[int, Any]]) -> None:
+    def commit(store: _Store, placed: list[tuple[int, Any]], tries: int = 3) -> None:
         places, some = zip(*placed, strict=True)
         try:
             with database.writing(connection):
                 replies = store(connection, some)
             outcomes.update(zip(places, replies, strict=True))
-        except DATABASE_AWAY:
-            raise
+        except DATABASE_AWAY as error:
+            if tries == 1 or not _is_deadlock(error):
+                raise
+            commit(store, placed, tries - 1)  # No network server would repeat its webhook.
         except Exception as error:
             if half := len(placed) // 2:
                 commit(store, placed[:half])
@@ -76,6 +78,11 @@ def commit_together(database: Database, messages: Sequence[Message]) -> list[Out
     except Exception as error:
         return [outcomes.get(at, error) for at in range(len(messages))]
     return [outcomes[at] for at in range(len(messages))]
+
+
+def _is_deadlock(error: Exception) -> bool:
+    """Rows are locked in order, but one that another server is just adding can come out of its turn."""
+    return isinstance(error, OperationalError) and getattr(error.orig, "sqlstate", "") == "40P01"
 
 
 def commit_alone(database: Database, checked: Write | Reply) -> Reply:

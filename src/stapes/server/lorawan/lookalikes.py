@@ -164,7 +164,8 @@ def _are_convincing(digests: DigestBatch) -> Bools:
 
 def _is_dead(digests: DigestBatch) -> Bools:
     """The digest of a dead microphone, whose every band stands at the floor."""
-    return np.maximum(digests.level, np.maximum(digests.steady, digests.transient).max(axis=1)) < DEAD_DB
+    loudest: Floats = np.maximum(digests.steady, digests.transient).max(axis=1)
+    return (loudest < DEAD_DB) & (digests.level < DEAD_DB)
 
 
 def _surplus(digests: DigestBatch) -> Floats:
