@@ -82,7 +82,7 @@ def serve(settings: Settings, attached: Sequence[Path] = (), listener: socket.so
 def _collect_garbage_seldom() -> None:
     """By default, Python searches the waiting requests and all that was imported, again and again."""
     gc.freeze()
-    gc.set_threshold(20_000, 5, 5)
+    gc.set_threshold(3_000)
 
 
 def _config(database: Database, settings: Settings, watchdog: Watchdog) -> uvicorn.Config:

@@ -1,5 +1,6 @@
 """Messages that share a commit."""
 
+import gc
 import queue
 import random
 import threading
@@ -24,6 +25,7 @@ from stapes.server.ingest.commits import commit_together
 from stapes.server.ingest.contacts import lock_existing
 from stapes.server.links import batching
 from stapes.server.links.lorawan import checked_uplink
+from stapes.server.web.api import ingest_routes
 from stapes.server.web.app import create_app
 
 
@@ -146,6 +148,20 @@ def test_a_commit_that_postgresql_ends_for_a_deadlock_is_tried_again(postgres, t
             with suppress(OperationalError):  # If the machine stalls for a second, this one is ended instead.
                 lock_existing(rival, [a.id])
         assert counts(outcomes.result()) == [(1, 0, 0)] * 2
+
+
+def test_a_large_body_that_is_refused_is_freed_without_the_garbage_collector(database):
+    headers = {"Authorization": f"Bearer {Machine(database).token}"}
+    with TestClient(create_app(database)) as client:
+        gc.collect()
+        gc.disable()
+        try:
+            for _ in range(10):
+                assert client.post("/v1/packets", content=bytes(20_000), headers=headers).status_code == 400
+            held = sum(type(each) is ingest_routes._Message for each in gc.get_objects())
+        finally:
+            gc.enable()
+    assert held < 5  # A thread may still hold its last one.
 
 
 def test_a_lone_sender_never_waits_for_others(database, monkeypatch):

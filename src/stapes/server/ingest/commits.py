@@ -76,8 +76,9 @@ def commit_together(database: Database, messages: Sequence[Message]) -> list[Out
             for store, placed in contents.items():
                 commit(store, placed)
     except Exception as error:
-        return [outcomes.get(at, error) for at in range(len(messages))]
-    return [outcomes[at] for at in range(len(messages))]
+        return [outcomes.pop(at, error) for at in range(len(messages))]
+    # An error's traceback holds this frame. If the frame held the error too, the bodies would not be freed.
+    return [outcomes.pop(at) for at in range(len(messages))]
 
 
 def _is_deadlock(error: Exception) -> bool:

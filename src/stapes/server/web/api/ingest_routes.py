@@ -118,12 +118,15 @@ async def _take(request: Request, scope: Scope, read: _Read) -> Response:
     body = await request.body()
     message = _Message(token.id, token, scope, read, body, asyncio.get_running_loop().create_future())
     if len(body) > SMALL_BYTES:
-        (outcome,) = await run_in_threadpool(commit_together, database_of(request), [message])
+        outcome = (await run_in_threadpool(commit_together, database_of(request), [message])).pop()
     else:
         request.app.state.committer.put(message)
         outcome = await message.done
     if isinstance(outcome, Exception):
-        raise outcome
+        try:
+            raise outcome
+        finally:  # As with `pop`: if a frame held the error, the body would wait to be collected.
+            del outcome
     return Response(outcome.to_bytes(), media_type="application/json")
 
 
