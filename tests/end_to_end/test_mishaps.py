@@ -6,11 +6,10 @@ import numpy as np
 import pytest
 from support.brokers import wait_until
 from support.labelled_sounds import write_sound
-from support.serving import rows
+from support.serving import stored_clips
 
 from stapes.codecs.files.records import records_of
 from stapes.codecs.registry import make_codec
-from stapes.server.db import schema
 from stapes.server.db.database import Database
 
 CLIP = 0.2
@@ -28,9 +27,7 @@ def test_every_clip_is_stored_exactly_once_though_sensor_broker_and_server_are_k
     with sensors[0].running(*OPTIONS), sensors[1].running(*OPTIONS), Database.open(site.data) as database:
 
         def stored(sensor):
-            return Counter(
-                row.packet for row in rows(database, schema.clips, schema.clips.c.sensor_id == sensor.id)
-            )
+            return Counter(clip.packet for clip in stored_clips(database, sensor.id))
 
         for turn, victim in enumerate(victims):
             path = write_sound(tmp_path / f"{turn}.wav", np.random.default_rng(turn).normal(0, 0.1, 192_000))
