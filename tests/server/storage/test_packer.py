@@ -6,15 +6,18 @@ import shutil
 import threading
 import time
 from dataclasses import replace
+from datetime import UTC, datetime
 
 import pytest
 from sqlalchemy import func, select, text, update
 from support.brokers import wait_until
 from support.serving import (
+    DEV_EUI,
     LAST_YEAR,
     Machine,
     Server,
     batch,
+    chirpstack,
     dead,
     faulty,
     healthy,
@@ -22,12 +25,15 @@ from support.serving import (
     pack_all,
     rows,
     stored_clips,
+    take_uplink,
 )
 from support.viewing import logged_in
 
 from stapes.codecs.container import Record, to_bytes
 from stapes.server.admin import actions, manage
-from stapes.server.db import clip_search, packed_clips, schema
+from stapes.server.db import clip_search, schema
+from stapes.server.db.blocks.grouping import PERIOD, Key
+from stapes.server.db.blocks.packing import pack, unpack
 from stapes.server.db.clip_search import ClipFilter, clip_by_id, find_clips, place_of
 from stapes.server.db.database import Database
 from stapes.server.db.verdicts import ClipVerdict
@@ -157,6 +163,27 @@ def test_a_packed_clip_that_comes_again_is_a_duplicate_and_other_bytes_are_set_a
     assert len(pump.clips) == 120 and len(rows(each_database, schema.set_aside)) == 1
 
 
+def test_lorawan_frames_are_packed_though_each_has_its_own_stream(each_database):
+    """They cross into another period, and the counter starts over. One is sent again across that border."""
+    pump, border = Machine(each_database, dev_eui=DEV_EUI, fport=2), LAST_YEAR // PERIOD * PERIOD
+
+    def uplink(n, later=0):
+        when = datetime.fromtimestamp(border + 180 * (n - 30) + 1 + later, UTC).isoformat()
+        return take_uplink(each_database, chirpstack(healthy(0, 120)[n], n % 50, when=when))
+
+    assert sum(uplink(n).stored for n in range(80) if n != 40) == 79
+    pump.scorer.drain()
+    before = pump.clips
+    pack_all(each_database)
+    assert [block.clips for block in blocks(each_database)] == [31, 48] and pump.clips == before
+    assert [uplink(n).duplicates for n in (0, 30, 31, 79)] + [uplink(30, later=5).duplicates] == [1] * 5
+    assert uplink(40).stored == uplink(80).stored == 1
+    pump.scorer.drain()
+    actions.score_again(each_database, pump.id)
+    pump.scorer.drain()
+    assert [block.clips for block in blocks(each_database)] == [31, 50] and len(pump.clips) == 81
+
+
 def test_scoring_again_finds_the_same_as_on_rows_and_leaves_them_packed(each_database):
     pumps = [Machine(each_database, name) for name in ("packed", "loose")]
     for pump in pumps:
@@ -218,11 +245,11 @@ def test_removing_a_sensor_takes_its_blocks(each_database):
 def test_readers_and_senders_see_each_clip_once_while_clips_move(each_database):
     pump = Machine(each_database)
     pump.play(healthy(0, 100))
-    key, before, done = packed_clips.Key(pump.id, 1, 0), pump.clips, threading.Event()
+    key, before, done = Key.in_stream(pump.id, 1, 0), pump.clips, threading.Event()
 
     def move():
         while not done.wait(0.002):
-            for change in (packed_clips.pack, packed_clips.unpack):
+            for change in (pack, unpack):
                 with each_database.write() as connection:
                     change(connection, key)
 

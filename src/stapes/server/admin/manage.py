@@ -10,8 +10,8 @@ from stapes.errors import SettingError
 from stapes.server.access import logbook
 from stapes.server.access.tokens import add_token
 from stapes.server.admin.sensor_settings import checked_settings
+from stapes.server.db.blocks.grouping import BLOCK_CLIPS, KEY
 from stapes.server.db.database import Database, upsert
-from stapes.server.db.packed_clips import BLOCK_CLIPS, KEY
 from stapes.server.db.schema import clip_blocks, clips, sensors, tokens
 from stapes.server.errors import ConflictError
 from stapes.server.fleet import rescoring

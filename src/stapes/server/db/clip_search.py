@@ -11,8 +11,9 @@ from sqlalchemy import BigInteger, Connection, Double, bindparam, case, func, or
 
 from stapes.codecs.container import Record
 from stapes.errors import SettingError
-from stapes.server.db.block_format import Clip
-from stapes.server.db.packed_clips import KEY, VERDICT_BITS, Key, clips_in, packed_clip
+from stapes.server.db.blocks.encoding import Clip
+from stapes.server.db.blocks.grouping import KEY, VERDICT_BITS, Key
+from stapes.server.db.blocks.lookup import clips_in, packed_clip
 from stapes.server.db.prepared import Prepared
 from stapes.server.db.schema import clip_blocks, clips, contacts, unsigned
 from stapes.server.db.verdicts import ClipVerdict
@@ -161,7 +162,7 @@ def clip_by_id(connection: Connection, clip_id: int, whole: bool = False) -> Cli
     # It may become a row between the first two.
     return (
         connection.execute(query).first()
-        or packed_clip(connection, clip_id)
+        or (packed_clip(connection, clip_id) or (None, None))[1]
         or connection.execute(query).first()
     )
 

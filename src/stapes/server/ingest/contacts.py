@@ -24,6 +24,7 @@ class Contact(Struct):
     deleted_until: float | None
     packed_stream: int | None
     packed_sequence: int | None
+    packed_until: float | None
 
 
 _SAVED = "sensor_id", "seen_at", "clip_at", "refused", "gap"

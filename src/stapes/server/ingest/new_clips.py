@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import Connection, select
 
 from stapes.codecs.container import Record, pack_record
-from stapes.server.db.packed_clips import packed_packets
+from stapes.server.db.blocks.lookup import packed_packets
 from stapes.server.db.schema import clips, signed
 from stapes.server.db.sets import insert_new
 from stapes.server.ingest.contacts import Contact

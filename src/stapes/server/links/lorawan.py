@@ -11,6 +11,7 @@ from sqlalchemy import Connection, select
 from stapes.protocol import ProtocolError, Reply
 from stapes.server.admin import manage
 from stapes.server.admin.sensor_settings import FPORTS, checked_eui
+from stapes.server.db.blocks.lookup import SAME_FRAME_SECONDS
 from stapes.server.db.prepared import Prepared
 from stapes.server.db.schema import sensors
 from stapes.server.db.sets import among
@@ -26,7 +27,6 @@ from stapes.server.lorawan.lookalikes import sure_digests
 from stapes.server.lorawan.messages import Uplink, parse_uplink
 from stapes.server.text import MAX_NAME, printable, tidy
 
-_SAME_FRAME_SECONDS = 600
 _ENCRYPTED = "the payload is still encrypted: let the network server decrypt it"
 _SENSORS = Prepared(
     lambda dialect: select(*sensors.c["dev_eui", "id", "fport"]).where(among(dialect, sensors.c.dev_eui))
@@ -139,7 +139,7 @@ def _take(
 def _frame(device: str, uplink: Uplink) -> Frame:
     # A frame is the same one if its session, counter, bytes and rough time are. So it is stored once however
     # it comes, while a device whose counter starts over, with a join or without, loses nothing.
-    period = (uplink.stated_time or 0) // _SAME_FRAME_SECONDS
+    period = (uplink.stated_time or 0) // SAME_FRAME_SECONDS
     named = f"{uplink.session} {period:.0f} ".encode(errors="replace") + uplink.payload
     stream = int.from_bytes(hashlib.sha256(named).digest()[:8])
     when = uplink.time if is_credible(uplink.time, time.time()) else None

@@ -7,8 +7,8 @@ from sqlalchemy import Connection, bindparam, insert, select, update
 
 from stapes.codecs.registry import installed_class
 from stapes.server.access import logbook
+from stapes.server.db.blocks.packing import unpack_clips
 from stapes.server.db.clip_rows import StoredClip
-from stapes.server.db.packed_clips import unpack_clips
 from stapes.server.db.prepared import Prepared
 from stapes.server.db.schema import AnyRow, alarms, clips, contacts, replays
 from stapes.server.db.verdicts import ClipVerdict

@@ -13,10 +13,11 @@ from sqlalchemy import select, update
 
 from stapes.codecs.container import pack_record
 from stapes.codecs.registry import installed_class
+from stapes.server.db.blocks.lookup import packed_clip
+from stapes.server.db.blocks.packing import unpack_clips
 from stapes.server.db.clip_rows import StoredClip
 from stapes.server.db.clip_search import record_of
 from stapes.server.db.database import Database
-from stapes.server.db.packed_clips import packed_clip, unpack_clips
 from stapes.server.db.schema import clips
 from stapes.server.fleet.sensor import get_sensor, save
 from stapes.server.ingest.set_aside import HARMFUL, put_aside
@@ -67,7 +68,7 @@ def quarantine(database: Database, clip_id: int) -> None:
     its = (clips.c.id == clip_id) & (clips.c.bytes > 0)
     with database.write() as connection:
         if packed := packed_clip(connection, clip_id):
-            get_sensor(connection, packed.sensor_id, lock=True)
+            get_sensor(connection, packed[0].sensor_id, lock=True)
             unpack_clips(connection, {clip_id})
         if row := connection.execute(select(clips).where(its)).first():
             save(connection, get_sensor(connection, row.sensor_id, lock=True))  # Voids a rival's batch.

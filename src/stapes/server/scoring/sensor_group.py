@@ -7,8 +7,8 @@ from operator import attrgetter
 
 from sqlalchemy import Connection
 
+from stapes.server.db.blocks.packing import as_rows
 from stapes.server.db.clip_rows import GROUP_CLIPS, MOST_CLIPS, one_batch, pending_rows, save_findings
-from stapes.server.db.packed_clips import as_rows
 from stapes.server.db.rollups import roll_up
 from stapes.server.fleet.sensor import Sensor, save, try_to_claim, unchanged
 from stapes.server.scoring.feeding import feed_together

@@ -1,9 +1,10 @@
 """Packs plain digests into blocks. It walks the clips in the order of their arrival."""
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, case, func, select
 
+from stapes.server.db.blocks.grouping import BLOCK_CLIPS, IS_FOLLOWED, IS_FRAME, PLAIN, Key
+from stapes.server.db.blocks.packing import pack
 from stapes.server.db.database import Database
-from stapes.server.db.packed_clips import BLOCK_CLIPS, PACKABLE, Key, pack
 from stapes.server.db.schema import clips, sensors
 from stapes.server.storage.stored_facts import read_fact, write_fact
 from stapes.server.storage.upkeep import STEP_BLOCKS, STEP_ROWS, lock_sensors, wait_for_turn
@@ -11,11 +12,14 @@ from stapes.util.units import DAY
 
 _FACT = "packed_until"
 """The id that the walk has reached."""
+_IN_STREAM, _FRAME = 1, 2
 # Phones' clips are looked up across their links, and so stay rows.
 _FOLLOWING = (
     select(
-        *clips.c["id", "received_at", "pending", "sensor_id", "stream", "sequence"],
-        (PACKABLE & (sensors.c.kind != "phone")).label("packable"),
+        *clips.c["id", "received_at", "pending", "sensor_id", "stream", "sequence", "time"],
+        case((~PLAIN | (sensors.c.kind == "phone"), 0), (IS_FOLLOWED, _IN_STREAM), (IS_FRAME, _FRAME)).label(
+            "kind"
+        ),
     )
     .join(sensors)
     .order_by(clips.c.id)
@@ -50,9 +54,12 @@ def _due(connection: Connection, reached: int, now: float) -> tuple[set[Key], in
     for row in connection.execute(_FOLLOWING.where(clips.c.id > reached)).all():
         if abs(now - row.received_at) < DAY and (row.pending or row.id > followed):
             break
-        if row.packable and Key.of(row) not in due:
-            if len(due) == STEP_BLOCKS:
+        if row.kind:
+            key = Key.of_frame(row.sensor_id, row.time, row.sequence)
+            if row.kind == _IN_STREAM:
+                key = Key.in_stream(row.sensor_id, row.stream, row.sequence)
+            if key not in due and len(due) == STEP_BLOCKS:
                 break
-            due.add(Key.of(row))
+            due.add(key)
         reached = row.id
     return due, reached

@@ -9,8 +9,10 @@ from operator import attrgetter
 
 from sqlalchemy import ColumnElement, Connection, case, delete, func, select, true, update
 
+from stapes.server.db.blocks.grouping import KEY, Key
+from stapes.server.db.blocks.lookup import clips_in
+from stapes.server.db.blocks.packing import rewrite, unpack
 from stapes.server.db.database import Database
-from stapes.server.db.packed_clips import KEY, Key, clips_in, rewrite, unpack
 from stapes.server.db.schema import alarms, clip_blocks, clips, replays, set_aside
 from stapes.server.db.verdicts import ClipVerdict
 from stapes.server.ingest import tombstones

@@ -7,9 +7,9 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Select, and_, false, func, select
 
 from stapes.errors import SettingError
+from stapes.server.db.blocks.lookup import clips_in, keys_of
 from stapes.server.db.clip_rows import SOUNDLESS
 from stapes.server.db.database import Database
-from stapes.server.db.packed_clips import clips_in, keys_of
 from stapes.server.db.rollups import hour_of
 from stapes.server.db.schema import alarms, clip_blocks, clips, corrections, replays
 from stapes.server.storage.stored_facts import read_fact, write_fact

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 from sqlalchemy import Connection, select
 
-from stapes.server.db.packed_clips import Key
+from stapes.server.db.blocks.grouping import Key
 from stapes.server.db.schema import facts, sensors
 
 STEP_ROWS = 500

@@ -130,6 +130,7 @@ contacts = Table(
         "packed_stream", BigInteger
     ),  # Of the latest change, and the highest sequence that is packed of it.
     Column("packed_sequence", BigInteger),
+    Column("packed_until", Double),  # The time of its latest LoRaWAN frame that has been packed.
 )
 
 alarms = numbered(

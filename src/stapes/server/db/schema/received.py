@@ -61,12 +61,13 @@ clips = numbered(
     partial_index("clips_by_alarm", "alarm_id", "id", where="alarm_id IS NOT NULL"),
 )
 
-# Plain digests that are no longer rows of `clips`: see `db.packed_clips`.
+# Plain digests that are no longer rows of `clips`: see `db.blocks`.
 clip_blocks = Table(
     "clip_blocks",
     metadata,
     owner("sensor", primary_key=True),
     Column("stream", BigInteger, primary_key=True),
+    Column("period", BigInteger, primary_key=True),
     Column("number", BigInteger, primary_key=True),
     needed("clips", Integer),
     needed("verdicts", Integer),  # A bit for each that it holds.
@@ -76,7 +77,7 @@ clip_blocks = Table(
     *(needed(name, BigInteger) for name in ("first_id", "last_id")),
     needed("fork", BigInteger),  # The number between those with the most trailing zeros. An id has 63 such.
     needed("id_ends", LargeBinary),  # The last two bytes of each clip's id.
-    needed("data", LargeBinary),  # See `db.block_format`.
+    needed("data", LargeBinary),  # See `db.blocks.encoding`.
     Index("clip_blocks_by_first_time", "sensor_id", "first_time", "last_time"),
     Index("clip_blocks_by_last_time", "sensor_id", "last_time", "first_time"),
     Index("clip_blocks_by_arrival", "first_arrival", "last_arrival", "clips"),

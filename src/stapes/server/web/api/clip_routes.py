@@ -9,7 +9,7 @@ from sqlalchemy import Connection, func, select
 from stapes.codecs.container import is_triggered
 from stapes.codecs.tags import TagsCodec
 from stapes.server.admin import actions
-from stapes.server.db.block_format import Clip
+from stapes.server.db.blocks.encoding import Clip
 from stapes.server.db.clip_rows import SOUNDLESS
 from stapes.server.db.clip_search import ClipFilter, find_clips, place_of, require_clip
 from stapes.server.db.rollups import hour_of, mean_level

@@ -13,11 +13,12 @@ def upgrade() -> None:
     )
     op.add_column("contacts", sa.Column("packed_stream", sa.BigInteger()))
     op.add_column("contacts", sa.Column("packed_sequence", sa.BigInteger()))
+    op.add_column("contacts", sa.Column("packed_until", sa.Double()))
     times = "first_time", "last_time", "first_arrival", "last_arrival"
     op.create_table(
         "clip_blocks",
         sa.Column("sensor_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
-        *(sa.Column(name, sa.BigInteger(), nullable=False) for name in ("stream", "number")),
+        *(sa.Column(name, sa.BigInteger(), nullable=False) for name in ("stream", "period", "number")),
         *(sa.Column(name, sa.Integer(), nullable=False) for name in ("clips", "verdicts")),
         sa.Column("last_sequence", sa.BigInteger(), nullable=False),
         *(sa.Column(name, sa.Double(), nullable=False) for name in times),
@@ -27,7 +28,7 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(
             ["sensor_id"], ["sensors.id"], name=op.f("clip_blocks_sensor_id_link"), ondelete="CASCADE"
         ),
-        sa.PrimaryKeyConstraint("sensor_id", "stream", "number", name=op.f("clip_blocks_key")),
+        sa.PrimaryKeyConstraint("sensor_id", "stream", "period", "number", name=op.f("clip_blocks_key")),
     )
     op.create_index("clip_blocks_by_first_time", "clip_blocks", ["sensor_id", "first_time", "last_time"])
     op.create_index("clip_blocks_by_last_time", "clip_blocks", ["sensor_id", "last_time", "first_time"])

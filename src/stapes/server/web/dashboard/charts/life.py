@@ -2,9 +2,9 @@
 
 from sqlalchemy import BigInteger, Connection, Double, cast, func, literal, select, text
 
-from stapes.server.db.block_format import Clip
+from stapes.server.db.blocks.encoding import Clip
+from stapes.server.db.blocks.lookup import clips_in, keys_of
 from stapes.server.db.clip_search import place_of
-from stapes.server.db.packed_clips import clips_in, keys_of
 from stapes.server.db.rollups import hour_of
 from stapes.server.db.schema import alarms, clip_blocks, clips, hours
 from stapes.server.web.dashboard.charts.scores import MOST_ALARMS, Trend

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, func, select
 
-from stapes.server.db.block_format import Clip
+from stapes.server.db.blocks.encoding import Clip
 from stapes.server.db.clip_search import ClipFilter, find_clips
 from stapes.server.db.rollups import hour_of
 from stapes.server.db.schema import alarms, hours

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, select
 from stapes.codecs.container import is_triggered
 from stapes.codecs.tags import TagsCodec
 from stapes.errors import StapesError
-from stapes.server.db.block_format import Clip
+from stapes.server.db.blocks.encoding import Clip
 from stapes.server.db.clip_rows import SOUNDLESS
 from stapes.server.db.clip_search import Order, find_clips, place_of, require_clip
 from stapes.server.db.schema import AnyRow, alarms, contacts, models, replays, stream_text, unsigned

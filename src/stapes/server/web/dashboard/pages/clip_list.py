@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, model_validator
 from sqlalchemy import Connection, select
 
 from stapes.errors import SettingError
-from stapes.server.db.block_format import Clip
+from stapes.server.db.blocks.encoding import Clip
 from stapes.server.db.clip_search import ClipFilter, Order, clip_by_id, find_clips, place_of
 from stapes.server.db.schema import replays
 from stapes.server.db.verdicts import ClipVerdict

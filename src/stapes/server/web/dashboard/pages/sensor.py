@@ -10,7 +10,7 @@ from sqlalchemy import Connection, func, select
 
 from stapes.server.access import logbook
 from stapes.server.admin.actions import marks_of
-from stapes.server.db.block_format import Clip
+from stapes.server.db.blocks.encoding import Clip
 from stapes.server.db.clip_rows import SOUNDLESS
 from stapes.server.db.clip_search import clip_by_id, find_clips
 from stapes.server.db.schema import AnyRow, alarms, clips, contacts, events, frame_counts, replays, set_aside

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stapes.server.db import block_format
-from stapes.server.db.block_format import decoded, encoded
+from stapes.server.db.blocks import encoding
+from stapes.server.db.blocks.encoding import decoded, encoded
 from stapes.server.db.schema import clips
 from stapes.server.errors import ServerError
 from stapes.tasks.monitor import Severity
@@ -28,7 +28,7 @@ FIELDS = st.fixed_dictionaries(
 
 def clip(**fields):
     whole = dict.fromkeys(clips.c.keys()) | fields | {"bytes": len(fields["packet"]), "pending": False}
-    return block_format._as_clip(whole.values())
+    return encoding._as_clip(whole.values())
 
 
 SAMPLE = [

@@ -19,7 +19,7 @@ Clip: TypeAlias = Any
 VERSION = 1
 _NAMES = clips.c.keys()
 _as_clip = cast(Any, namedtuple)("Clip", _NAMES)._make
-_STEPPED = {"id": "<i8", "sequence": "<i8"} | dict.fromkeys(
+_STEPPED = dict.fromkeys(["id", "stream", "sequence"], "<i8") | dict.fromkeys(
     ["sensor_time", "start", "received_at", "time", "score"], "<f8"
 )
 
