@@ -5,7 +5,7 @@ from sqlalchemy import Connection, case, func, select
 from stapes.server.db.blocks.grouping import BLOCK_CLIPS, IS_FOLLOWED, IS_FRAME, PLAIN, Key
 from stapes.server.db.blocks.packing import pack
 from stapes.server.db.database import Database
-from stapes.server.db.schema import clips, sensors
+from stapes.server.db.schema import AnyRow, clips, sensors
 from stapes.server.storage.stored_facts import read_fact, write_fact
 from stapes.server.storage.upkeep import STEP_BLOCKS, STEP_ROWS, lock_sensors, wait_for_turn
 from stapes.util.units import DAY
@@ -51,15 +51,19 @@ def _due(connection: Connection, reached: int, now: float) -> tuple[set[Key], in
     fleet = connection.execute(select(func.count()).select_from(sensors)).scalar_one()
     followed = (connection.scalar(select(func.max(clips.c.id))) or 0) - BLOCK_CLIPS * fleet
     due: set[Key] = set()
-    for row in connection.execute(_FOLLOWING.where(clips.c.id > reached)).all():
-        if abs(now - row.received_at) < DAY and (row.pending or row.id > followed):
-            break
-        if row.kind:
-            key = Key.of_frame(row.sensor_id, row.time, row.sequence)
-            if row.kind == _IN_STREAM:
-                key = Key.in_stream(row.sensor_id, row.stream, row.sequence)
-            if key not in due and len(due) == STEP_BLOCKS:
+    with connection.execute(_FOLLOWING.where(clips.c.id > reached)) as rows:  # Most steps read only a few.
+        for row in rows:
+            if abs(now - row.received_at) < DAY and (row.pending or row.id > followed):
                 break
-            due.add(key)
-        reached = row.id
+            if key := _key_of(row):
+                if key not in due and len(due) == STEP_BLOCKS:
+                    break
+                due.add(key)
+            reached = row.id
     return due, reached
+
+
+def _key_of(row: AnyRow) -> Key | None:
+    if row.kind == _IN_STREAM:
+        return Key.in_stream(row.sensor_id, row.stream, row.sequence)
+    return Key.of_frame(row.sensor_id, row.time, row.sequence) if row.kind == _FRAME else None
