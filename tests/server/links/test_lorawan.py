@@ -145,6 +145,11 @@ def test_a_time_and_a_counter_are_read_however_they_are_written(when):
     assert (uplink.time, uplink.counter) == (1_772_357_655, 7)
 
 
+def test_receptions_that_are_null_count_as_none():
+    body = chirpstack(b"packet", 7)
+    assert parse_uplink(json.dumps(json.loads(body) | {"rxInfo": None}).encode()) == parse_uplink(body)
+
+
 @pytest.mark.parametrize(
     "written", ["70-B3-D5-7E-D0-06-12-34", " eui-70b3d57ed0061234", "70 B3 D5 7E D0 06 12 34"]
 )

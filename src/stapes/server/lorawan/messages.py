@@ -64,7 +64,7 @@ class _Event(Struct, rename="camel"):
     f_cnt: _Counter | UnsetType = UNSET
     f_port: _Port | UnsetType = UNSET
     data: str | UnsetType = UNSET
-    rx_info: list[_Reception] | UnsetType = UNSET
+    rx_info: list[_Reception] | None = None
     time: datetime | None = None
     join_server_context: _JoinServerContext | None = None
     # The Things Stack's.
@@ -93,7 +93,7 @@ def parse_uplink(body: bytes) -> Uplink | None:
 
 
 def _of_chirpstack(event: _Event, device: _DeviceInfo) -> Uplink | None:
-    if event.f_cnt is event.f_port is event.data is event.rx_info is UNSET:
+    if event.f_cnt is event.f_port is event.data is UNSET and event.rx_info is None:
         return None
     # A gateway's clock may be unset, adrift, or 1,024 weeks behind after its GPS week number rolled over.
     heard = [when for each in event.rx_info or () if (when := _seconds(each.ns_time))]
