@@ -35,7 +35,8 @@ if TYPE_CHECKING:
     from stapes.signal.reading import Clip
     from stapes.signal.rungs import Digest, Spectrogram, Tags, Waveform
     from stapes.tasks.classify.model import Classifier, Naming
-    from stapes.tasks.detect.model import Model, Verdict
+    from stapes.tasks.detect.model import Model
+    from stapes.tasks.detect.verdict import Verdict
     from stapes.tasks.diagnose import Bearing, Machine
     from stapes.tasks.listen import SoundReport
     from stapes.tasks.monitor import Alarm, Monitor, Reading, Severity
@@ -84,7 +85,8 @@ _HOMES = {
     "Clip": "stapes.signal.reading",
     "Record": "stapes.codecs.container",
     **dict.fromkeys(["Digest", "Spectrogram", "Tags", "Waveform"], "stapes.signal.rungs"),
-    **dict.fromkeys(["Model", "Verdict"], "stapes.tasks.detect.model"),
+    "Model": "stapes.tasks.detect.model",
+    "Verdict": "stapes.tasks.detect.verdict",
     **dict.fromkeys(["Bearing", "Machine"], "stapes.tasks.diagnose"),
     **dict.fromkeys(["Alarm", "Monitor", "Reading", "Severity"], "stapes.tasks.monitor"),
     **dict.fromkeys(["Classifier", "Naming"], "stapes.tasks.classify.model"),

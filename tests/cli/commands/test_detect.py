@@ -9,6 +9,7 @@ import pytest
 import soundfile as sf
 from matplotlib.image import imread
 
+from stapes import encode, load
 from stapes.cli.main import run
 from stapes.codecs.container import Record, read_records, to_bytes
 from stapes.signal.simulate import RATE, Pump
@@ -201,3 +202,20 @@ def test_a_model_hears_the_channel_that_it_learned_from(capsys):
             assert stapes(f"{command} new.wav --json {option}") == 0
             scores.append(rows(capsys)[0]["score"])
         assert scores[0] == scores[1] < scores[2]
+
+
+def test_a_long_file_that_is_cut_short_gives_each_intact_clip_the_verdict_that_it_gets_alone(capsys):
+    sounds = [Pump(bearing_wear=wear).record(SECONDS, np.random.default_rng(200)) for wear in (0, 1.5, 3)]
+    kinds = [*(encode(sound, RATE) for sound in [*sounds, 0 * sounds[0]]), b"\x0b" * 5]
+    packets = [kinds[at % 5] for at in range(301)]
+    records = [Record(packet, 1, at, None, at * SECONDS, SECONDS) for at, packet in enumerate(packets)]
+    Path("long.stapes").write_bytes(to_bytes(records)[:-10])
+    assert stapes("check model long.stapes --json") == 1
+    out, errors = capsys.readouterr()
+    found, verdicts = [*map(json.loads, out.splitlines())], [*map(load("model").check, kinds[:4])] * 60
+    assert [row["start"] for row in found] == [at * SECONDS for at in range(300) if at % 5 < 4]
+    assert [(row["state"], row["explanation"]) for row in found] == [
+        (v.state, v.explanation) for v in verdicts
+    ]
+    assert [row["score"] for row in found] == pytest.approx([verdict.score for verdict in verdicts])
+    assert errors.count("stapes: long.stapes") == 61

@@ -1,5 +1,6 @@
 import pickle
 import re
+from dataclasses import asdict
 
 import numpy as np
 import pytest
@@ -119,6 +120,17 @@ def test_a_few_clips_of_another_speed_hide_no_fault(healthy, odd_clips):
 
 def test_a_model_can_be_sent_to_another_process(healthy, model):
     assert model.check(healthy[0]) == pickle.loads(pickle.dumps(model)).check(healthy[0])
+
+
+def test_a_verdict_is_a_value_that_holds_its_own_clip_alone(healthy, model):
+    verdict = model.explain(model.judge(healthy)[0])
+    pickled = pickle.dumps(verdict)
+    assert {pickle.loads(pickled)} == {verdict}
+    assert len(pickled) == len(pickle.dumps(model.check(healthy[0])))
+    assert stapes.Verdict(**vars(verdict)) == verdict
+    assert asdict(verdict)["digest"]["level"] == verdict.level
+    with pytest.raises(AttributeError):
+        verdict.score = 0
 
 
 def test_a_raw_packet_is_checked_as_its_recording_is(model):

@@ -1,5 +1,6 @@
 """`stapes learn` and `stapes check`."""
 
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from statistics import median_high
@@ -28,11 +29,13 @@ from stapes.cli.common.ordered_clips import ordered_clips
 from stapes.cli.common.output import Rows, counted, note, say
 from stapes.cli.common.overwriting import check_archive_output
 from stapes.cli.common.training_options import DeviceOption, PresetOption, SeedOption, training_for
-from stapes.errors import ModelError, PacketError, SettingError
+from stapes.errors import ModelError, PacketError, SettingError, StapesError
+from stapes.util.batching import batched
 
 if TYPE_CHECKING:
     from stapes.codecs.container import Record
-    from stapes.tasks.detect.model import Verdict
+    from stapes.tasks.detect.model import Model
+    from stapes.tasks.detect.verdict import Judgement, Verdict
 
 _LEFT_OUT_NAMED = 10
 _FLAGGED_STATUS = 3
@@ -145,13 +148,14 @@ def check(
     with encoding(batch.find(inputs), "Checking", model.codec, model.clip_seconds, reading) as encoded:
         for source, records in encoded:
             with batch.attempt(source.path):
-                for record in records:
+                for record, judged in _judged(model, records):
                     place = f"{source.path} at {record.start:g} s"
-                    try:
-                        verdict = model.check(record.packet, machine)
-                    except (ModelError, PacketError) as error:
-                        batch.fail(f"{place}: {error}")
+                    if isinstance(judged, ModelError | PacketError):
+                        batch.fail(f"{place}: {judged}")
                         continue
+                    if isinstance(judged, StapesError):
+                        raise judged
+                    verdict = model.explain(judged, machine)
                     rows.write(
                         _row(source.path, record, verdict), f"{place}  score {verdict.score:.2f}  {verdict}"
                     )
@@ -167,6 +171,17 @@ def check(
     batch.finish()
     if fail_if_flagged and counts["anomaly"]:
         raise typer.Exit(_FLAGGED_STATUS)
+
+
+def _judged(
+    model: "Model", records: Iterator["Record"]
+) -> Iterator[tuple["Record", "Judgement | StapesError"]]:
+    """Digests go in batches. Other packets would gain little, and their rows would be long in coming."""
+    from stapes.codecs.digest import DigestCodec
+    from stapes.tasks.detect.model import CLIPS_AT_ONCE
+
+    for some in batched(records, CLIPS_AT_ONCE if isinstance(model.codec, DigestCodec) else 1):
+        yield from zip(some, model.judge([record.packet for record in some]), strict=True)
 
 
 def _row(path: Path, record: "Record", verdict: "Verdict") -> dict[str, Any]:

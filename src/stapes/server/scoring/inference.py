@@ -15,7 +15,8 @@ from stapes.server.text import printable
 from stapes.signal.statistics.digest import as_digest
 from stapes.tasks.detect.conditions import SILENT
 from stapes.tasks.detect.digests import digest_size
-from stapes.tasks.detect.model import Judgement, Model
+from stapes.tasks.detect.model import Model
+from stapes.tasks.detect.verdict import Judgement
 
 log = logging.getLogger(__name__)
 

@@ -1,12 +1,12 @@
-"""A machine's model: what healthy sounds like, and the verdict on a new packet."""
+"""A machine's model: what healthy sounds like, and how far a new packet is from that."""
 
 import copy
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -23,8 +23,7 @@ from stapes.codecs.digest import (
     is_whole,
 )
 from stapes.errors import ModelError, SettingError, StapesError
-from stapes.signal.digest_batch import DigestBatch
-from stapes.signal.rungs import DEAD_DB, Digest
+from stapes.signal.rungs import DEAD_DB
 from stapes.tasks.detect.base import StoredDetector
 from stapes.tasks.detect.conditions import SILENT, Conditions
 from stapes.tasks.detect.digests import (
@@ -36,7 +35,9 @@ from stapes.tasks.detect.digests import (
 from stapes.tasks.detect.nearest.calibration import Calibration, combined
 from stapes.tasks.detect.nearest.detector import NearestDetector, calibrated, thinned, view_scores
 from stapes.tasks.detect.nearest.explanation import Change, find_changes
+from stapes.tasks.detect.nearest.views import VIEWS
 from stapes.tasks.detect.threshold import threshold
+from stapes.tasks.detect.verdict import Judgement, Verdict
 from stapes.tasks.diagnose import Machine, diagnose
 
 KIND = "detector"
@@ -53,56 +54,6 @@ class Mark:
     id: int
     text: str
     clips: tuple[bytes, ...] = field(repr=False)
-
-
-@dataclass(unsafe_hash=True)  # A frozen one takes five times as long to make.
-class Judgement:
-    state: Literal["healthy", "anomaly", "silent"]
-    score: float
-    """Higher is worse."""
-    threshold: float
-    """The score above which a clip is an anomaly, for a packet of this size."""
-    size: int = field(repr=False)
-    """The size of digest, in bytes, at which the clip was compared."""
-    packet: bytes = field(repr=False, compare=False)
-    """That digest's packet."""
-    fields: bytes = field(repr=False, compare=False)
-    """The same, entropy-decoded."""
-    level: float = field(repr=False, compare=False)
-    """The clip's power, in dB."""
-    seconds: float = field(repr=False, compare=False)
-    bandwidth: float = field(repr=False, compare=False)
-    batch: DigestBatch = field(repr=False, compare=False)
-    """The clips that were judged in one call with it."""
-    row: int = field(repr=False, compare=False)
-    """Its place among them."""
-
-    @property
-    def anomaly(self) -> bool:
-        return self.state == "anomaly"
-
-    @cached_property
-    def digest(self) -> Digest:
-        """The clip as it was compared."""
-        return self.batch[self.row]
-
-
-@dataclass(unsafe_hash=True)
-class Verdict(Judgement):
-    """A judgement with its reasons."""
-
-    explanation: str
-    """What changed, or why the clip is silent. Empty for a healthy clip."""
-    changes: tuple[Change, ...]
-    """What differs from healthy sound, the most unusual first. Only an anomaly has any."""
-    diagnosis: str | None = None
-    """The faulty part, such as `outer race`, if the machine was described and the evidence is clear."""
-    evidence: str = ""
-    """Why that part."""
-
-    def __str__(self) -> str:
-        text = f"{self.state}: {self.explanation}" if self.explanation else self.state
-        return f"{text}. Diagnosis: {self.diagnosis} ({self.evidence})" if self.diagnosis else text
 
 
 _Clip = tuple[int, bytes, bytes, bytes]
@@ -176,8 +127,12 @@ class Model:
         (judged,) = self.judge([packet])
         if isinstance(judged, StapesError):
             raise judged
+        return self.explain(judged, machine)
+
+    def explain(self, judged: Judgement, machine: Machine | None = None) -> Verdict:
+        """The verdict for one of `judge`'s results."""
         clip, nearest = judged.digest, self.nearest(judged.size)
-        explanation, changes = "", tuple[Change, ...]()
+        explanation, changes, found = "", tuple[Change, ...](), None
         if judged.state == "silent":
             drop = nearest.quietest - clip.level
             detail = (
@@ -187,14 +142,22 @@ class Model:
             )
             explanation = SILENT + detail
         elif judged.anomaly:
-            scores = {view: float(score) for view, (score,) in nearest.parts(judged.batch).items()}
+            scores = dict(zip(VIEWS, judged.view_scores[:, judged.row].tolist(), strict=True))
             changes = find_changes(nearest, clip, scores, threshold(nearest.held_out, self.false_alarms))
             explanation = "; ".join(map(str, changes))
-        known = {each.name: getattr(judged, each.name) for each in fields(judged)}
-        verdict = Verdict(**known, explanation=explanation, changes=changes)
-        if machine and judged.anomaly and (found := diagnose(machine, [clip], nearest.for_diagnosis)):
-            return replace(verdict, diagnosis=found.part, evidence=found.evidence)
-        return verdict
+            found = machine and diagnose(machine, [clip], nearest.for_diagnosis)
+        part, evidence = (found.part, found.evidence) if found else (None, "")
+        return Verdict(
+            judged.state,
+            judged.score,
+            judged.threshold,
+            clip,
+            judged.size,
+            explanation,
+            changes,
+            part,
+            evidence,
+        )
 
     def judge(self, packets: Sequence[bytes]) -> list[Judgement | StapesError]:
         """`check` for many packets at once, less the reasons. A bad packet gives its error instead."""
@@ -304,13 +267,13 @@ def judge_all(jobs: Sequence[tuple[Model, Sequence[bytes]]]) -> list[list[Judgem
         return results
     *_, of_lots, detectors, _ = zip(*lots, strict=True)
     batch = dequantised([clip[-1] for clips in of_lots for clip in clips])
-    scores = combined(view_scores(detectors, [*map(len, of_lots)], batch))
-    rows = enumerate(np.array([scores, batch.level, batch.seconds, batch.bandwidth]).T.tolist())
+    scores = view_scores(detectors, [*map(len, of_lots)], batch)
+    rows = enumerate(np.array([combined(scores), batch.level, batch.seconds, batch.bandwidth]).T.tolist())
     for model, own, size, clips, nearest, limit in lots:
         for index, packet, summary, decoded in clips:
             row, (score, level, seconds, bandwidth) = next(rows)
             clip = Judgement(
-                "anomaly", score, limit, size, summary, decoded, level, seconds, bandwidth, batch, row
+                "anomaly", score, limit, size, summary, decoded, level, seconds, bandwidth, batch, scores, row
             )
             own[index] = model._decided(clip, packet, nearest)
     return results

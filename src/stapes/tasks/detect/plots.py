@@ -9,10 +9,11 @@ import numpy as np
 
 from stapes.errors import SettingError
 from stapes.signal.rungs import Lines
-from stapes.tasks.detect.model import Model, Verdict
+from stapes.tasks.detect.model import Model
 from stapes.tasks.detect.nearest.detector import NearestDetector
 from stapes.tasks.detect.nearest.explanation import nearest_clips, nearest_lines
 from stapes.tasks.detect.nearest.views import LinesView, SpectrumView
+from stapes.tasks.detect.verdict import Verdict
 from stapes.util.atomic_write import replacing
 
 if TYPE_CHECKING:

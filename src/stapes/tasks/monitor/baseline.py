@@ -10,7 +10,8 @@ import numpy as np
 from stapes.codecs.digest import dequantised, entropy_decoded
 from stapes.errors import ModelError
 from stapes.signal.digest_batch import DigestBatch
-from stapes.tasks.detect.model import Judgement, Mark, Model
+from stapes.tasks.detect.model import Mark, Model
+from stapes.tasks.detect.verdict import Judgement
 from stapes.tasks.monitor.evidence import RECENT_CLIPS, Sample
 from stapes.tasks.monitor.hearing import Heard
 from stapes.tasks.monitor.sound.anchor import Anchor

@@ -15,10 +15,11 @@ from stapes.signal.rungs import DEAD_DB, Digest
 from stapes.tasks.detect.conditions import SILENT, Conditions
 from stapes.tasks.detect.digests import DIGESTS, common_size, decode_digest, decode_digests, digest_packet
 from stapes.tasks.detect.learning import codec_of, learn_model
-from stapes.tasks.detect.model import Judgement, Model
+from stapes.tasks.detect.model import Model
 from stapes.tasks.detect.nearest.detector import FEWEST_CLIPS, NearestDetector
 from stapes.tasks.detect.operating_states import running_clips
 from stapes.tasks.detect.threshold import default_rate
+from stapes.tasks.detect.verdict import Judgement
 from stapes.tasks.monitor.evidence import REVIEWED_CLIPS
 from stapes.tasks.monitor.readings import Reading
 from stapes.tasks.monitor.sound.anchor import Anchor

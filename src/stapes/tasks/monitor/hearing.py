@@ -9,9 +9,10 @@ import numpy as np
 from stapes.codecs.digest import DigestCodec
 from stapes.errors import StapesError
 from stapes.tasks.detect.digests import digest_size
-from stapes.tasks.detect.model import Judgement, Model, judge_all
+from stapes.tasks.detect.model import Model, judge_all
 from stapes.tasks.detect.operating_states import OperatingStates, nearest_states
 from stapes.tasks.detect.spectra import grouped, spectra
+from stapes.tasks.detect.verdict import Judgement
 from stapes.tasks.monitor.sound.anchor import RANGE_DEVIATIONS, pairs, wide
 from stapes.util.arrays import Floats, Ints
 

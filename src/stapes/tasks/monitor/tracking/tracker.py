@@ -2,8 +2,9 @@
 
 from msgspec.structs import replace
 
-from stapes.tasks.detect.model import Judgement, Model
+from stapes.tasks.detect.model import Model
 from stapes.tasks.detect.operating_states import is_plain
+from stapes.tasks.detect.verdict import Judgement
 from stapes.tasks.diagnose import diagnose
 from stapes.tasks.monitor.baseline import Baseline, Reviewed
 from stapes.tasks.monitor.evidence import ENOUGH, FEW_CLIPS, RECENT_CLIPS, REVIEW_EVERY, flagged_share
