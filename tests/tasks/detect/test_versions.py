@@ -7,8 +7,11 @@ import pytest
 from support.machines import pump_packets
 
 import stapes
+from stapes.codecs.digest import aligned
 from stapes.signal.reading import read_whole
 from stapes.signal.simulate import RATE, Pump
+from stapes.tasks.detect.digests import decode_digests
+from stapes.tasks.detect.model import Mark, judge_all
 
 # The version 1 encoder's packets of a simulated pump that knocks while healthy, so that the versions differ.
 OLD = [bytes.fromhex(line) for line in Path(__file__).with_name("version_1_pump.txt").read_text().split()]
@@ -28,6 +31,25 @@ def test_either_version_of_the_same_sound_passes_and_a_fault_does_not(healthy):
     assert flagged(model, OLD[40:]) <= 0.1
     assert flagged(model, NEW[40:]) <= 0.1
     assert flagged(model, pump_packets(5, seed=1, bearing_wear=2)) == 1
+
+
+def test_clips_of_either_version_score_alike_alone_and_among_those_of_other_models():
+    marked = stapes.learn(OLD[:10]).with_clips(
+        marks=[Mark(1, "", (OLD[41],)), Mark(2, "", tuple(NEW[10:30]))]
+    )
+    models = [stapes.learn(OLD[:40]), stapes.learn(NEW[:20]), marked, stapes.learn(OLD[:15] + NEW[15:30])]
+    narrow = stapes.encode(Pump().record(3, np.random.default_rng(0))[::2] * 1e-4, RATE // 2)
+    packets = [NEW[40], OLD[40], NEW[41], narrow, NEW[42][:24], OLD[43]]
+    jobs = [(model, packets[first:]) for first in (0, 2, 5, 6) for model in models]
+    for (model, own), judged in zip(jobs, judge_all(jobs), strict=True):
+        assert [each.score for each in judged] == pytest.approx([model.check(each).score for each in own])
+
+
+def test_a_last_bit_that_only_one_version_holds_is_no_change():
+    old, new = decode_digests(OLD[:40]), decode_digests(NEW[:40])
+    before, after = (np.abs(each.steady - old.steady).mean() for each in (new, aligned(new, old)))
+    assert after < before / 2
+    assert np.array_equal(aligned(new, new).steady, new.steady)
 
 
 def test_a_version_1_baseline_still_finds_a_new_impact_rate():

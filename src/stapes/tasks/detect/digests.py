@@ -59,3 +59,14 @@ class Decoded(Batchable):
         if isinstance(index, slice):
             return Decoded(self._packets[index], self._size)
         return decode_digest(self._packets[index], self._size)
+
+    def packet(self, index: int) -> bytes:
+        return self._packets[index][: self._size]
+
+
+def picked(places: Sequence[tuple[Sequence[Digest], int]]) -> DigestBatch:
+    """For each of these, the clip at that index. Those that are kept as packets are decoded together."""
+    packets = [clips.packet(index) for clips, index in places if isinstance(clips, Decoded)]
+    if len(packets) == len(places):
+        return decode_digests(packets)
+    return DigestBatch.of([clips[index] for clips, index in places])

@@ -6,8 +6,8 @@ docs/methods/detector.md gives the method and its reasons.
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import accumulate, chain, pairwise
-from typing import NamedTuple, Self, TypeVar
+from itertools import accumulate, chain, pairwise, starmap
+from typing import NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 
@@ -19,12 +19,13 @@ from stapes.signal.digest_batch import DigestBatch
 from stapes.signal.rungs import Digest
 from stapes.signal.statistics.digest import as_digest
 from stapes.tasks.detect.base import Detector
+from stapes.tasks.detect.digests import picked
 from stapes.tasks.detect.nearest.calibration import Calibration, Scale, combined
 from stapes.tasks.detect.nearest.views import MOST_PAIRS, VIEWS, LinesView, Spans, SpectrumView, View
 from stapes.tasks.detect.operating_states import OperatingStates
 from stapes.tasks.detect.threshold import threshold
 from stapes.tasks.diagnose import HealthyClips
-from stapes.util.arrays import Floats
+from stapes.util.arrays import Floats, Ints
 
 FEWEST_CLIPS = 5
 MOST_CLIPS = 2_000
@@ -55,8 +56,13 @@ class _Group(NamedTuple):
     views: tuple[View, ...]
     reaches: tuple[float, ...]
     """By these the distances in each view are divided."""
+    first: int
     width: int
-    """How many clips it has."""
+    """Where its clips begin among the detector's, and how many they are."""
+
+    @property
+    def steady(self) -> SpectrumView:
+        return cast(SpectrumView, self.views[0])
 
 
 class _Piece(NamedTuple):
@@ -64,6 +70,10 @@ class _Piece(NamedTuple):
 
     group: _Group
     clips: range
+
+
+_Share = tuple["NearestDetector", range]
+"""A detector, and the rows of a batch that it scores."""
 
 
 class NearestDetector(Detector[Digest]):
@@ -97,10 +107,10 @@ class NearestDetector(Detector[Digest]):
             *(view.fit(name, references, groups) for name, view in VIEWS.items()), strict=True
         )
         self.views: dict[str, SpectrumView | LinesView] = dict(zip(VIEWS, first, strict=True))
-        self._groups = [_Group(first, (1.0,) * len(VIEWS), ends[1])]
-        for views, state in zip(further, groups[1:], strict=True):
+        self._groups = [_Group(first, (1.0,) * len(VIEWS), 0, ends[1])]
+        for views, state, start in zip(further, groups[1:], ends[1:-1], strict=True):
             reaches = map(_reach, views, [state] * len(views), scales.values())
-            self._groups.append(_Group(views, tuple(reaches), len(state)))
+            self._groups.append(_Group(views, tuple(reaches), start, len(state)))
         self.memory = sum(view.memory for group in self._groups for view in group.views) + _OTHER_BYTES
         """About how many bytes it takes, without the clips."""
 
@@ -137,30 +147,14 @@ class NearestDetector(Detector[Digest]):
         view = list(VIEWS).index(part)
         return np.hstack([group.views[view].distances(clips) for group in self._groups])
 
-    def _align(self, clips: DigestBatch) -> None:
-        """Align each clip, in place, with the nearest healthy one if that is of the other format version."""
-        nearest = self.distances("steady", clips).argmin(axis=1)
-        for index in np.flatnonzero(self._folded[nearest] != clips.impacts.folded).tolist():
-            clip = aligned(clips[index], self.healthy[nearest.item(index)])
-            clips.steady[index], clips.transient[index] = clip.steady, clip.transient
-
 
 def view_scores(detectors: Sequence[NearestDetector], counts: Sequence[int], clips: DigestBatch) -> Floats:
     """Views by clips. Each detector scores the next `counts` clips, and none affects another's."""
-    pieces, given, folded = [], clips, clips.impacts.folded.tolist()
-    for detector, (first, end) in zip(detectors, pairwise(accumulate(counts, initial=0)), strict=True):
-        if first < end and len(detector._foldings.union(folded[first:end])) > 1:
-            if clips is given:
-                clips = replace(clips, steady=clips.steady.copy(), transient=clips.transient.copy())
-            detector._align(clips[first:end])
-        for group in detector._groups:
-            step = max(1, MOST_PAIRS // group.width)
-            for start in range(first, end, step):
-                pieces.append(_Piece(group, range(start, min(start + step, end))))
-
+    shares = [*zip(detectors, starmap(range, pairwise(accumulate(counts, initial=0))), strict=True)]
+    clips = _with_versions_aligned(shares, clips)
     distances = np.full((len(VIEWS), len(clips)), np.inf)
-    for some in _packed(pieces):
-        _lower(distances, some, clips)
+    for lot in _lots(shares):
+        _lower(distances, lot, clips)
     *scale, seconds = (
         np.array([detector._scaling for detector in detectors]).transpose(1, 2, 0).repeat(counts, 2)
     )
@@ -169,8 +163,50 @@ def view_scores(detectors: Sequence[NearestDetector], counts: Sequence[int], cli
     return Scale(*scale).score(np.log(distances))
 
 
-def _packed(pieces: list[_Piece]) -> Iterator[list[_Piece]]:
-    """In lots that fit the cache. The widest group sets a lot's width, so like goes with like."""
+def _with_versions_aligned(shares: Sequence[_Share], clips: DigestBatch) -> DigestBatch:
+    """Each clip is aligned with the nearest healthy one, if that is of the other format version."""
+    folded = clips.impacts.folded.tolist()
+    mixed = [
+        (detector, own)
+        for detector, own in shares
+        if own and len(detector._foldings.union(folded[own.start : own.stop])) > 1
+    ]
+    if not mixed:
+        return clips
+    nearest = _nearest_in_steady_sound(mixed, clips)
+    others = {
+        row: (detector.healthy, nearest[row])
+        for detector, own in mixed
+        for row in own
+        if detector._folded[nearest[row]] != folded[row]
+    }
+    rows = np.fromiter(others, np.intp)
+    changed = aligned(clips[rows], picked([*others.values()]))
+    clips = replace(clips, steady=clips.steady.copy(), transient=clips.transient.copy())
+    clips.steady[rows], clips.transient[rows] = changed.steady, changed.transient
+    return clips
+
+
+def _nearest_in_steady_sound(shares: Sequence[_Share], clips: DigestBatch) -> list[int]:
+    """For each clip that is in a share, an index into its detector's `healthy` clips."""
+    table = np.full((len(clips), max(len(detector.healthy) for detector, _ in shares)), np.inf)
+    for lot in _lots(shares):
+        spans, rows = _layout(lot)
+        apart = SpectrumView.all_distances([piece.group.steady for piece in lot], spans, clips[rows])
+        for (group, own), span in zip(lot, spans.slices, strict=True):
+            table[own.start : own.stop, group.first : group.first + group.width] = apart[span, : group.width]
+    nearest: list[int] = table.argmin(axis=1).tolist()
+    return nearest
+
+
+def _lots(shares: Sequence[_Share]) -> Iterator[list[_Piece]]:
+    """Each lot fits the cache. The widest group sets a lot's width, so like goes with like."""
+    pieces = []
+    for detector, own in shares:
+        for group in detector._groups:
+            step = max(1, MOST_PAIRS // group.width)
+            for start in range(0, len(own), step):
+                pieces.append(_Piece(group, own[start : start + step]))
     lot: list[_Piece] = []
     clips = 0
     for piece in sorted(pieces, key=lambda piece: piece.group.width):
@@ -183,11 +219,16 @@ def _packed(pieces: list[_Piece]) -> Iterator[list[_Piece]]:
         yield lot
 
 
-def _lower(distances: Floats, pieces: Sequence[_Piece], clips: DigestBatch) -> None:
+def _layout(lot: Sequence[_Piece]) -> tuple[Spans, Ints]:
+    """The pieces' clips one after another: each piece's span of them, and their rows in the batch."""
+    groups, ranges = zip(*lot, strict=True)
+    return Spans.of([*map(len, ranges)], groups[-1].width), np.fromiter(chain(*ranges), np.intp)
+
+
+def _lower(distances: Floats, lot: Sequence[_Piece], clips: DigestBatch) -> None:
     """Lower each clip's distances to those from the nearest healthy clip of its pieces."""
-    groups, ranges = zip(*pieces, strict=True)
-    views, reaches, widths = zip(*groups, strict=True)
-    spans, rows = Spans.of([*map(len, ranges)], max(widths)), np.fromiter(chain(*ranges), np.intp)
+    views, reaches, _, widths = zip(*(piece.group for piece in lot), strict=True)
+    spans, rows = _layout(lot)
     some, apart = clips[rows], np.empty((len(VIEWS), len(rows), spans.width))
     for view, of_groups, out in zip(VIEWS.values(), zip(*views, strict=True), apart, strict=True):
         out[:] = view.all_distances(of_groups, spans, some)

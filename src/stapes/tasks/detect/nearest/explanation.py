@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from stapes.signal.rungs import Digest, Lines
+from stapes.tasks.detect.digests import picked
 from stapes.tasks.detect.nearest.detector import NearestDetector
 from stapes.tasks.detect.nearest.views import LinesView, SpectrumView
 from stapes.util.arrays import Floats, Ints
@@ -64,7 +65,7 @@ def nearest_lines(view: LinesView, clip: Digest, detector: NearestDetector) -> L
 
 
 def _band_change(view: SpectrumView, clip: Digest, detector: NearestDetector) -> Change:
-    nearest = [detector.healthy[index] for index in nearest_clips(view, clip, detector)]
+    nearest = picked([(detector.healthy, index) for index in nearest_clips(view, clip, detector).tolist()])
     moved = view.levels([clip])[0] - view.levels(nearest).mean(axis=0)
     first, end = most_changed_run(moved / view.deviation)
     part: str = view.part
