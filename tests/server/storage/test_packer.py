@@ -31,7 +31,7 @@ from support.viewing import logged_in
 
 from stapes.codecs.container import Record, to_bytes
 from stapes.server.admin import actions, manage
-from stapes.server.db import clip_search, schema
+from stapes.server.db import clip_search, prepared, schema
 from stapes.server.db.blocks.grouping import PERIOD, Key
 from stapes.server.db.blocks.packing import pack, unpack
 from stapes.server.db.clip_search import ClipFilter, clip_by_id, find_clips, place_of
@@ -264,6 +264,51 @@ def test_readers_and_senders_see_each_clip_once_while_clips_move(each_database):
         done.set()
         mover.join()
     assert rows(each_database, schema.contacts)[0].packings > 4
+
+
+def test_a_search_ends_though_clips_move_during_its_every_try(each_database, monkeypatch):
+    """As they do for hours while a large database is first packed, or a sensor is scored again."""
+    pump = Machine(each_database)
+    pump.play(healthy(0, 100))
+    key, before, listed = Key.in_stream(pump.id, 1, 0), pump.clips, clip_search._listed
+    pack_all(each_database)
+    changes = [unpack, pack] * 3
+
+    def moving(*arguments):
+        with each_database.write() as connection:
+            changes.pop(0)(connection, key)
+        return listed(*arguments)
+
+    monkeypatch.setattr(clip_search, "_listed", moving)
+    assert pump.clips == before and len(changes) == 4
+
+
+@pytest.mark.parametrize("chosen", [ClipFilter(label=""), ClipFilter(source=""), ClipFilter(alarm=0)])
+def test_a_filter_that_no_row_fits_finds_no_packed_clip(database, chosen):
+    pump = Machine(database)
+    pump.play(healthy(0, 20))
+    pack_all(database)
+    with database.read() as connection:
+        assert find_clips(connection, pump.id, 5, chosen) == []
+
+
+@pytest.mark.parametrize("order", ["oldest", "newest"])
+def test_sqlite_reads_blocks_in_the_order_of_an_index(database, monkeypatch, order):
+    """Or else each piece of an export would read and sort all the blocks that follow it."""
+    pump, plans, executed = Machine(database), [], prepared.executed
+    pump.play(healthy(0, 20))
+    pack_all(database)
+
+    def explaining(connection, sql, values):
+        plans.extend(row[-1] for row in executed(connection, f"EXPLAIN QUERY PLAN {sql}", values))
+        return executed(connection, sql, values)
+
+    monkeypatch.setattr(prepared, "executed", explaining)
+    with database.read() as connection:
+        for chosen in (ClipFilter(), ClipFilter(since=1), ClipFilter(until=2e9), ClipFilter(1, 2e9)):
+            for after in (None, (LAST_YEAR + 300, 0)):
+                assert find_clips(connection, pump.id, 5, chosen, order, after)
+    assert any("clip_blocks" in plan for plan in plans) and "USE TEMP B-TREE FOR ORDER BY" not in plans
 
 
 def test_the_released_database_is_packed_and_exports_what_it_did(recordings, tmp_path):

@@ -3,17 +3,30 @@
 from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from operator import attrgetter
 from typing import Any, Literal
 
-from sqlalchemy import BigInteger, Connection, Double, bindparam, case, func, or_, select, tuple_
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Connection,
+    Double,
+    Select,
+    bindparam,
+    case,
+    func,
+    or_,
+    select,
+    tuple_,
+)
 
 from stapes.codecs.container import Record
 from stapes.errors import SettingError
 from stapes.server.db.blocks.encoding import Clip
 from stapes.server.db.blocks.grouping import KEY, VERDICT_BITS, Key
 from stapes.server.db.blocks.lookup import clips_in, packed_clip
+from stapes.server.db.database import snapshot
 from stapes.server.db.prepared import Prepared
 from stapes.server.db.schema import clip_blocks, clips, contacts, unsigned
 from stapes.server.db.verdicts import ClipVerdict
@@ -36,12 +49,6 @@ _ROWS = {
     "digests": clips.c.codec == "digest",
     "with_packet": clips.c.bytes > 0,
     "settled": ~clips.c.pending,
-}
-_BLOCKS = {
-    "since": clip_blocks.c.last_time >= bindparam("since"),
-    "until": clip_blocks.c.first_time < bindparam("until"),
-    "min_score": clip_blocks.c.max_score >= bindparam("min_score"),
-    "max_score": clip_blocks.c.min_score <= bindparam("max_score"),
 }
 _PACKINGS = Prepared(select(contacts.c.packings).where(contacts.c.sensor_id == bindparam("sensor")))
 
@@ -113,14 +120,21 @@ def find_clips(
     value, clip_id = after or (0, 0)
     values = given | {"sensor": sensor_id, "value": value, "clip": clip_id}
     wanted = sum(bit for each, bit in VERDICT_BITS.items() if verdicts is None or each in verdicts)
-    while True:
-        packings = _PACKINGS.first(connection, {"sensor": sensor_id})
+    may_be_packed = wanted and given.keys().isdisjoint(["label", "source", "alarm"])
+
+    def search(connection: Connection, has_blocks: bool) -> list[Clip]:
         found = _rows(*shape, verdicts, whole, only).all(connection, values | {"count": count})
-        if packings and packings[0] and wanted and not (chosen.label or chosen.source or chosen.alarm):
-            listed = _listed(connection, _blocks(*shape), values | {"wanted": wanted})
-            found = _with_packed(connection, found, listed, count, chosen, order, after)
-        if packings == _PACKINGS.first(connection, {"sensor": sensor_id}):  # Or else clips have moved.
+        if not (has_blocks and may_be_packed):
             return found
+        listed = _listed(connection, _blocks(*shape), values | {"wanted": wanted})
+        return _with_packed(connection, found, listed, count, chosen, order, after)
+
+    packings = _PACKINGS.first(connection, {"sensor": sensor_id})
+    found = search(connection, has_blocks=bool(packings and packings[0]))
+    if packings == _PACKINGS.first(connection, {"sensor": sensor_id}):
+        return found
+    with snapshot(connection) as still:  # Clips have moved meanwhile, and may go on moving for hours.
+        return search(still, has_blocks=True)
 
 
 def every_clip(
@@ -248,17 +262,30 @@ def _rows(
 
 @cache
 def _blocks(given: tuple[str, ...], order: Order, follows: bool) -> Prepared:
-    """Each one's key, and the first time or score that it may hold."""
-    low, high = (
-        clip_blocks.c["min_score", "max_score"]
-        if order == "score"
-        else clip_blocks.c["first_time", "last_time"]
-    )
-    bound = low if order == "oldest" else high
+    return Prepared(partial(_listing, given=given, order=order, follows=follows))
+
+
+def _listing(dialect: str, given: tuple[str, ...], order: Order, follows: bool) -> Select[Any]:
+    """Each block's key, and the first time or score that it may hold."""
+    times, scores = clip_blocks.c["first_time", "last_time"], clip_blocks.c["min_score", "max_score"]
+    low, high = scores if order == "score" else times
+    bound, other = (low, high) if order == "oldest" else (high, low)
+
+    def compared(column: ColumnElement[Any]) -> ColumnElement[Any]:
+        """SQLite would choose the other end's index, and then read and sort all the blocks that follow."""
+        return column + 0 if column is other and dialect == "sqlite" else column
+
+    conditions = {
+        "since": compared(clip_blocks.c.last_time) >= bindparam("since"),
+        "until": compared(clip_blocks.c.first_time) < bindparam("until"),
+        "min_score": clip_blocks.c.max_score >= bindparam("min_score"),
+        "max_score": clip_blocks.c.min_score <= bindparam("max_score"),
+    }
     query = select(*KEY, bound).where(clip_blocks.c.sensor_id == bindparam("sensor"), bound.is_not(None))
     query = query.where(clip_blocks.c.verdicts.bitwise_and(bindparam("wanted")) > 0)
-    query = query.where(*(_BLOCKS[name] for name in given if name in _BLOCKS))
+    query = query.where(*(conditions[name] for name in given if name in conditions))
     if follows:
-        query = query.where(high >= bindparam("value") if order == "oldest" else low <= bindparam("value"))
-    ordered = query.order_by(*((low, high) if order == "oldest" else (high.desc(), low.desc())), *KEY[1:])
-    return Prepared(ordered.limit(bindparam("count")))
+        end, value = compared(other), bindparam("value")
+        query = query.where(end >= value if order == "oldest" else end <= value)
+    ordered = query.order_by(*(end if order == "oldest" else end.desc() for end in (bound, other)), *KEY[1:])
+    return ordered.limit(bindparam("count"))

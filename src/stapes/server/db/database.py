@@ -151,6 +151,17 @@ class Database:
             migrate(connection)
 
 
+@contextmanager
+def snapshot(beside: Connection) -> Iterator[Connection]:
+    """Another connection, on which all statements see the database as the first one does."""
+    is_sqlite = beside.dialect.name == "sqlite"
+    with beside.engine.connect() as connection:
+        connection.exec_driver_sql(
+            "BEGIN" if is_sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
+        )
+        yield connection
+
+
 def migrate(connection: Connection, revision: str = "head") -> None:
     """Within the connection's transaction."""
     from alembic import command

@@ -2,7 +2,18 @@
 
 from typing import NamedTuple, Self
 
-from sqlalchemy import BigInteger, Connection, and_, bindparam, exists, or_, select
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Connection,
+    FromClause,
+    and_,
+    bindparam,
+    exists,
+    func,
+    or_,
+    select,
+)
 
 from stapes.server.db.blocks.encoding import Clip
 from stapes.server.db.prepared import Prepared
@@ -48,16 +59,24 @@ PLAIN = and_(
 )
 """Alarms, surveys and maps are of other clips, and so need to read only rows."""
 
+
+def _of_its_stream(table: FromClause, end: ColumnElement[int]) -> ColumnElement[int]:
+    """A least or greatest value comes from the index. For an `EXISTS`, PostgreSQL may scan the table."""
+    same = table.c.sensor_id == clips.c.sensor_id, table.c.stream == clips.c.stream
+    return select(end).where(*same).correlate(clips).scalar_subquery()
+
+
 _OTHER = clips.alias("other")
-_SIBLING = exists().where(_OTHER.c.sensor_id == clips.c.sensor_id, _OTHER.c.stream == clips.c.stream)
-IS_FOLLOWED = _SIBLING.where(_OTHER.c.sequence > clips.c.sequence)
+_LAST_SEQUENCE = _of_its_stream(_OTHER, func.max(_OTHER.c.sequence))
+IS_FOLLOWED = clips.c.sequence < _LAST_SEQUENCE
 """A stream's last clip stays a row. It shows whose stream that is, and where an undated clip is to follow."""
 IS_FRAME = and_(
     exists().where(sensors.c.id == clips.c.sensor_id, sensors.c.dev_eui.is_not(None)).correlate(clips),
     clips.c.sensor_time == clips.c.time,
-    ~_SIBLING.where(_OTHER.c.sequence != clips.c.sequence),
-    ~exists().where(clip_blocks.c.sensor_id == clips.c.sensor_id, clip_blocks.c.stream == clips.c.stream),
+    _of_its_stream(_OTHER, func.min(_OTHER.c.sequence)) == _LAST_SEQUENCE,
+    _of_its_stream(clip_blocks, func.min(clip_blocks.c.period)).is_(None),
 )
+"""A LoRaWAN device's dated clip that is alone in its stream."""
 
 _FIRST = bindparam("number", type_=BigInteger) * BLOCK_CLIPS
 _LOOSE = select(clips).where(clips.c.sensor_id == bindparam("sensor_id"), PLAIN)
