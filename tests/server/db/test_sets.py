@@ -59,8 +59,8 @@ def test_rows_are_inserted_together_or_not_at_all(each_database):
 def test_new_rows_are_counted_by_their_first_column(each_database):
     a, b, c = (Machine(each_database, name).id for name in "abc")
 
-    def counts(sensor_ids, blocks):
-        columns = {"sensor_id": sensor_ids, "block": blocks, "stream": blocks, "bits": blocks}
+    def counts(sensor_ids, words):
+        columns = {"sensor_id": sensor_ids, "word": words, "stream": words, "bits": words}
         with each_database.write() as connection:
             return +insert_new(connection, schema.deleted_clips, columns)
 

@@ -1,9 +1,10 @@
 import json
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
-from sqlalchemy import insert, update
+from sqlalchemy import insert, text, update
 from support.brokers import wait_until
 from support.serving import LAST_YEAR, Machine, Server, batch, faulty, healthy, minutely, rows, sounds
 from support.streets import Street, at
@@ -13,7 +14,10 @@ from stapes.cli.main import run
 from stapes.codecs.container import Record, to_bytes
 from stapes.server.admin import actions
 from stapes.server.db import schema
+from stapes.server.db.database import Database
+from stapes.server.fleet.sensor import changing
 from stapes.server.ingest import store
+from stapes.server.ingest.contacts import lock_existing
 from stapes.server.labels import corrections
 from stapes.server.places.cells import gather
 from stapes.server.scoring.model_store import ModelCache
@@ -135,12 +139,41 @@ def test_a_phones_places_stay_on_the_map(database):
     assert before and mapped() == before and not phone.clips
 
 
-def test_clips_that_are_not_yet_scored_wait(database):
-    pump = Machine(database)
-    pump.send(healthy(0, 5), score=False)
-    age(database)
-    prune(database, clips_days=1)
-    assert len(pump.clips) == 5
+def test_clips_that_are_not_yet_scored_wait_and_hold_up_no_others(each_database):
+    pump, fan = Machine(each_database), Machine(each_database, "fan")
+    pump.send(healthy(0, 5))
+    fan.send(healthy(0, 5))
+    with each_database.write() as connection:
+        its = update(schema.clips).where(schema.clips.c.sensor_id == pump.id)
+        connection.execute(its.values(pending=True))
+    age(each_database)
+    prune(each_database, clips_days=1)
+    assert len(pump.clips) == 5 and not fan.clips
+
+    def hours_later(hours):
+        while Pruner(each_database).step(time.time() + 3_600 * hours):
+            pass
+        return len(pump.clips)
+
+    assert hours_later(1) == 5
+    pump.scorer.drain()
+    assert hours_later(2) == 0
+
+
+def test_retention_does_not_deadlock_with_whoever_has_a_sensor_and_its_contact(postgres, tmp_path):
+    """As scoring again has, when it unpacks a block and then writes its findings."""
+    with Database.open(tmp_path, postgres.new_database()) as database, ThreadPoolExecutor(1) as thread:
+        pump = Machine(database)
+        pump.send(healthy(0, 5))
+        age(database)
+        with changing(database, pump.id) as (connection, _):
+            lock_existing(connection, [pump.id])
+            pruning_step = thread.submit(prune, database, clips_days=1)
+            blocked = text("SELECT count(*) FROM pg_locks WHERE NOT granted")
+            wait_until(lambda: connection.scalar(blocked), "retention's wait for a lock")
+            connection.execute(update(schema.clips).values(score=1))
+        pruning_step.result()
+        assert not pump.clips
 
 
 def test_sound_leaves_the_files_and_its_clips_stay(database):

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from sqlalchemy import Connection, select, text
 from sqlalchemy.exc import OperationalError
 
+from stapes.server.db.blocks.encoding import DamagedBlockError
 from stapes.server.db.database import Database
 from stapes.server.db.prepared import Prepared
 from stapes.server.db.schema import clips, sensors
@@ -16,7 +17,7 @@ from stapes.server.fleet import liveness
 from stapes.server.fleet.sensor import Sensor
 from stapes.server.scoring.model_store import ModelCache
 from stapes.server.scoring.monitors import MonitorCache
-from stapes.server.scoring.quarantine import CurrentClipMarker
+from stapes.server.scoring.quarantine import CurrentClipMarker, quarantine_block
 from stapes.server.scoring.sensor_group import SensorGroup
 
 log = logging.getLogger(__name__)
@@ -106,6 +107,9 @@ class Scorer:
                 group = self._run_group(taken, compute)
             except OperationalError:
                 raise
+            except DamagedBlockError as error:
+                quarantine_block(self.database, error.key)
+                waiting.extendleft(reversed(taken))
             except Exception:
                 if len(taken) > 1:
                     count += sum(self._run([each], compute) for each in taken)

@@ -7,10 +7,10 @@ from stapes.server.db.blocks.packing import pack
 from stapes.server.db.database import Database
 from stapes.server.db.schema import AnyRow, clips, sensors
 from stapes.server.storage.stored_facts import read_fact, write_fact
-from stapes.server.storage.upkeep import STEP_BLOCKS, STEP_ROWS, lock_sensors, wait_for_turn
+from stapes.server.storage.upkeep import STEP_BLOCKS, STEP_ROWS, lock_sensors, stepping
 from stapes.util.units import DAY
 
-_FACT = "packed_until"
+_FACT = "packing"
 """The id that the walk has reached."""
 _IN_STREAM, _FRAME = 1, 2
 # Phones' clips are looked up across their links, and so stay rows.
@@ -32,14 +32,13 @@ def pack_some(database: Database, now: float) -> bool:
     with database.read() as connection:
         reached = read_fact(connection, _FACT) or 0
         due, last = _due(connection, reached, now)
-        if last == reached:
-            return False
-        with database.writing(connection):
-            wait_for_turn(connection)
-            lock_sensors(connection, due)
-            for key in sorted(due):
-                pack(connection, key)
-            write_fact(connection, _FACT, last)
+    if last == reached:
+        return False
+    with stepping(database) as connection:
+        lock_sensors(connection, (key.sensor_id for key in due))
+        for key in sorted(due):
+            pack(connection, key)
+        write_fact(connection, _FACT, last)
     return True
 
 

@@ -17,7 +17,8 @@ from stapes.util.units import DAY
 
 MOST_DAYS = 36_500
 FACT = "retention"
-"""A `Retention`, and under `reached` the ids up to which `pruning` has applied it."""
+"""A `Retention`. Under `reached` are the ids up to which `pruning` has applied it, and under `unscored` the
+first clip that it has passed over, with the hour in which it did."""
 ALWAYS_KEPT = "Sums, baselines, marks, alarms with their flagged clips, and corrected clips are always kept."
 
 _WINDOWS, _WINDOW_IDS = 100, 2_000
@@ -103,7 +104,7 @@ def set_retention(database: Database, retention: Retention) -> None:
 
 
 def revisit(connection: Connection, clip_id: int) -> None:
-    """The clip is no longer always kept, and `pruning` may have passed it."""
+    """Have `pruning` look at the clip again, if it has passed it."""
     if stored := read_fact(connection, FACT, lock=True):
         reached = {walk: min(last, clip_id - 1) for walk, last in stored["reached"].items()}
         write_fact(connection, FACT, stored | {"reached": reached})

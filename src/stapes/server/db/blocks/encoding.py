@@ -24,6 +24,11 @@ _STEPPED = dict.fromkeys(["id", "stream", "sequence"], "<i8") | dict.fromkeys(
 )
 
 
+class DamagedBlockError(ServerError):
+    key: Any = None
+    """The block's `grouping.Key`, which whoever has read it fills in."""
+
+
 class _Columns(msgspec.Struct, array_like=True):
     """A column that is in none of these is null, so the table may gain columns."""
 
@@ -77,7 +82,7 @@ def decoded(data: bytes) -> list[Clip]:
         if ends[-1] != len(block.packets):
             raise ValueError("its packets are not whole")
     except (msgspec.DecodeError, zlib.error, ValueError) as error:
-        raise ServerError(f"a block of clips in the database is damaged ({error})") from error
+        raise DamagedBlockError(f"a block of clips in the database is damaged ({error})") from error
     return list(map(_as_clip, zip(*(by_name.get(name) or repeat(None) for name in _NAMES), strict=False)))
 
 

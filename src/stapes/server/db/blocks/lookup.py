@@ -7,7 +7,7 @@ import numpy as np
 from sqlalchemy import ColumnElement, Connection, and_, bindparam, select
 
 from stapes.codecs.container import Record
-from stapes.server.db.blocks.encoding import Clip, decoded
+from stapes.server.db.blocks.encoding import Clip, DamagedBlockError, decoded
 from stapes.server.db.blocks.grouping import KEY, Key
 from stapes.server.db.prepared import Prepared
 from stapes.server.db.schema import clip_blocks, signed
@@ -24,9 +24,13 @@ def keys_of(connection: Connection, *conditions: ColumnElement[bool]) -> list[Ke
 
 
 def clips_in(connection: Connection, key: Key, reach: int = 0) -> list[Clip]:
-    """None, unless the block reaches this sequence."""
+    """Empty if there is no such block, or if its sequence numbers are all below `reach`."""
     row = _DATA.first(connection, {**key._asdict(), "reach": reach})
-    return decoded(row.data) if row else []
+    try:
+        return decoded(row.data) if row else []
+    except DamagedBlockError as error:
+        error.key = key
+        raise
 
 
 def packed_packets(
@@ -42,16 +46,25 @@ def packed_packets(
         if last_stream is not None and (stream != last_stream or sequence <= contact.packed_sequence):
             keys.append(Key.in_stream(contact.sensor_id, stream, sequence))
         if until is not None and record.time and 0 < record.time <= until + SAME_FRAME_SECONDS:
-            times = record.time - SAME_FRAME_SECONDS, record.time + SAME_FRAME_SECONDS
-            keys += [Key.of_frame(contact.sensor_id, time, sequence) for time in times]
+            keys += frame_keys(contact.sensor_id, record.time, sequence)
         for key in keys:
             reaches[key] = min(sequence, reaches.get(key, sequence))
     held = (clip for key, reach in reaches.items() for clip in clips_in(connection, key, reach))
     return {(clip.stream, clip.sequence): clip.packet for clip in held}
 
 
+def frame_keys(sensor_id: int, time: float, sequence: int) -> set[Key]:
+    """Of the blocks that may hold an earlier copy of a frame."""
+    return {Key.of_frame(sensor_id, time + side * SAME_FRAME_SECONDS, sequence) for side in (-1, 1)}
+
+
 def packed_clip(connection: Connection, clip_id: int) -> tuple[Key, Clip] | None:
-    """About one block of each sensor spans the id, and `id_ends` rules out nearly all of those."""
+    """It asks for the blocks whose range of ids spans this one, which is about one of each sensor.
+
+    An index cannot find those by their two ends. So each block has a `fork`: the number in its range with the
+    most trailing zero bits. A range that spans a given id has one of only 63 forks, one for each count of
+    zeros. `id_ends` then rules out nearly all of these blocks unopened.
+    """
     forks = {(clip_id >> bits | 1) << bits for bits in range(63)}
     spanning = select(*KEY, clip_blocks.c.id_ends).where(clip_blocks.c.fork.in_(forks))
     spanning = spanning.where(clip_blocks.c.first_id <= clip_id, clip_blocks.c.last_id >= clip_id)

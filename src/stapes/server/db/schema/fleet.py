@@ -126,10 +126,9 @@ contacts = Table(
     Column("heartbeat", JSON(none_as_null=True)),  # The fields of the latest `protocol.Heartbeat`.
     Column("deleted_until", Double),  # The time of its latest clip that retention has deleted or emptied.
     counted("packings", BigInteger),  # It rises with each change of the sensor's `clip_blocks`.
-    Column(
-        "packed_stream", BigInteger
-    ),  # Of the latest change, and the highest sequence that is packed of it.
-    Column("packed_sequence", BigInteger),
+    # These three spare ingest a look into the blocks for a clip that must be new.
+    Column("packed_stream", BigInteger),  # That of the block that was written last.
+    Column("packed_sequence", BigInteger),  # The highest that is packed of that stream.
     Column("packed_until", Double),  # The time of its latest LoRaWAN frame that has been packed.
 )
 

@@ -66,7 +66,7 @@ clip_blocks = Table(
     "clip_blocks",
     metadata,
     owner("sensor", primary_key=True),
-    Column("stream", BigInteger, primary_key=True),
+    Column("stream", BigInteger, primary_key=True),  # These three are a `blocks.grouping.Key`.
     Column("period", BigInteger, primary_key=True),
     Column("number", BigInteger, primary_key=True),
     needed("clips", Integer),
@@ -75,7 +75,7 @@ clip_blocks = Table(
     *(needed(name, Double) for name in ("first_time", "last_time", "first_arrival", "last_arrival")),
     *(Column(name, Double) for name in ("min_score", "max_score")),
     *(needed(name, BigInteger) for name in ("first_id", "last_id")),
-    needed("fork", BigInteger),  # The number between those with the most trailing zeros. An id has 63 such.
+    needed("fork", BigInteger),  # See `blocks.lookup.packed_clip`.
     needed("id_ends", LargeBinary),  # The last two bytes of each clip's id.
     needed("data", LargeBinary),  # See `db.blocks.encoding`.
     Index("clip_blocks_by_first_time", "sensor_id", "first_time", "last_time"),
@@ -90,9 +90,18 @@ deleted_clips = Table(
     metadata,
     owner("sensor", primary_key=True),
     Column("stream", BigInteger, primary_key=True),
-    Column("block", BigInteger, primary_key=True),
+    Column("word", BigInteger, primary_key=True),
     needed("bits", BigInteger),
     sqlite_with_rowid=False,
+)
+
+# The same for packed LoRaWAN frames, which have a stream each and so would take a row each.
+deleted_frames = Table(
+    "deleted_frames",
+    metadata,
+    owner("sensor", primary_key=True),
+    Column("period", BigInteger, primary_key=True),  # As in `clip_blocks`.
+    needed("identities", LargeBinary),
 )
 
 # What arrived and could not become a clip.

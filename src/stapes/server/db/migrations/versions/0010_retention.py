@@ -12,10 +12,10 @@ def upgrade() -> None:
     op.create_table(
         "deleted_clips",
         sa.Column("sensor_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
-        *(sa.Column(name, sa.BigInteger(), nullable=False) for name in ("stream", "block", "bits")),
+        *(sa.Column(name, sa.BigInteger(), nullable=False) for name in ("stream", "word", "bits")),
         sa.ForeignKeyConstraint(
             ["sensor_id"], ["sensors.id"], name=op.f("deleted_clips_sensor_id_link"), ondelete="CASCADE"
         ),
-        sa.PrimaryKeyConstraint("sensor_id", "stream", "block", name=op.f("deleted_clips_key")),
+        sa.PrimaryKeyConstraint("sensor_id", "stream", "word", name=op.f("deleted_clips_key")),
         sqlite_with_rowid=False,
     )

@@ -34,3 +34,13 @@ def upgrade() -> None:
     op.create_index("clip_blocks_by_last_time", "clip_blocks", ["sensor_id", "last_time", "first_time"])
     op.create_index("clip_blocks_by_arrival", "clip_blocks", ["first_arrival", "last_arrival", "clips"])
     op.create_index("clip_blocks_by_id", "clip_blocks", ["fork", "first_id", "last_id"])
+    op.create_table(
+        "deleted_frames",
+        sa.Column("sensor_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("period", sa.BigInteger(), nullable=False),
+        sa.Column("identities", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["sensor_id"], ["sensors.id"], name=op.f("deleted_frames_sensor_id_link"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("sensor_id", "period", name=op.f("deleted_frames_key")),
+    )
