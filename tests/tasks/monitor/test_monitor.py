@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import weakref
 
 import numpy as np
 import pytest
@@ -165,3 +166,11 @@ def test_numpy_numbers_in_a_state_are_saved_as_plain_ones():
     )
     assert monitor.alarm.key >= 50
     assert Monitor(monitor.model, monitor.state()).alarm == monitor.alarm
+
+
+def test_a_baseline_that_widens_lets_go_of_its_earlier_detector():
+    monitor = Monitor(stapes.learn(baseline()))
+    earlier = weakref.ref(monitor.model.nearest(51))
+    monitor.feed(timed(packets(100)))
+    assert monitor.model.widened
+    assert earlier() is None

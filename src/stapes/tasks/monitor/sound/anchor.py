@@ -41,7 +41,11 @@ class Anchor:
         """By how many dB the steady spectrum sank during the baseline, as it does while a machine runs in."""
         self.first_mark = len(states.members) + bool(reaching(model.added, size))
         self.last_state = max(range(len(states.members)), key=lambda state: states.members[state][-1])
-        self._model, self._size = model, size
+        # It outlives the model when that widens, and so keeps only packets: a detector is far larger.
+        further = [*model.added, *(clip for mark in model.marks for clip in mark.clips)]
+        self._marked, self._widened = (
+            Decoded(reaching(each, size), size) for each in (further, model.widened)
+        )
         self.needs_later_clips = False
         """Whether the sensor has been upgraded since, so that healthy impact rates come from later clips."""
         self._lines: dict[bool, tuple[HealthyLines, HealthyLines]] = {}
@@ -59,15 +63,11 @@ class Anchor:
         return self._lines[folded]
 
     def _gather_lines(self, first: list[Digest], folded: bool) -> None:
-        model, size = self._model, self._size
-        further = [*model.added, *(clip for mark in model.marks for clip in mark.clips)]
-        marked = list(Decoded(reaching(further, size), size))
+        marked = list(self._marked)
         alike = [clip for clip in first if clip.impacts.folded == folded]
         if 2 * len(alike) < len(first):
             self.needs_later_clips = True
-            alike += [
-                clip for clip in Decoded(reaching(model.widened, size), size) if clip.impacts.folded == folded
-            ]
+            alike += [clip for clip in self._widened if clip.impacts.folded == folded]
         self._lines[folded] = HealthyLines("tones", first, marked), HealthyLines("impacts", alike, marked)
 
     def is_as_at_first(self, groups: Floats) -> bool:
