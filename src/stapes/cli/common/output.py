@@ -5,6 +5,7 @@ import json
 import math
 import sys
 from collections.abc import Mapping
+from types import NoneType
 from typing import Any, Literal
 
 from stapes.errors import SettingError
@@ -63,6 +64,8 @@ class Rows:
 
 def _plain(value: Any) -> Any:
     """`value` in the types that JSON has. A number that is not finite becomes null."""
+    if type(value) in (str, int, bool, NoneType):
+        return value
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, Mapping):
