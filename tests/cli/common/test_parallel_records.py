@@ -9,11 +9,13 @@ import numpy as np
 import pytest
 import soundfile as sf
 from support.audio_files import motor
+from support.machines import pump_packets
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import stapes
 from stapes.cli.common import parallel_records
 from stapes.cli.main import run
+from stapes.codecs import _entropy
 from stapes.codecs.mel import MelCodec
 from stapes.util.child_process import ChildProcess
 
@@ -112,6 +114,18 @@ def test_encoders_use_one_blas_thread_and_give_the_callers_setting_back(monkeypa
         with ThreadPoolExecutor(4) as threads:
             list(threads.map(stapes.encode, [motor(1, 16_000)] * 20, [16_000] * 20))
         assert (seen, blas_threads()) == ([{1}], {2})
+
+
+@pytest.mark.skipif(not blas_threads(), reason="this BLAS has no such setting")
+def test_fitting_judging_and_feeding_use_one_blas_thread(monkeypatch):
+    packets, seen, decode = pump_packets(5, seed=0), [], _entropy.decode_digest
+    model = stapes.learn(packets)
+    monkeypatch.setattr(_entropy, "decode_digest", lambda *args: seen.append(blas_threads()) or decode(*args))
+    with threadpool_limits(2):
+        model.threshold(11)
+        model.judge(packets[:1])
+        stapes.Monitor(model).feed(packets[:1])
+    assert set().union(*seen) == {1}
 
 
 def test_the_program_limits_blas_before_numpy_loads():

@@ -39,6 +39,7 @@ from stapes.tasks.detect.nearest.views import VIEWS
 from stapes.tasks.detect.threshold import threshold
 from stapes.tasks.detect.verdict import Judgement, Verdict
 from stapes.tasks.diagnose import Machine, diagnose
+from stapes.util.blas import one_blas_thread
 
 KIND = "detector"
 CLIPS_AT_ONCE = 128
@@ -124,7 +125,7 @@ class Model:
 
     def check(self, packet: bytes, machine: Machine | None = None) -> Verdict:
         """With a description of the machine, an anomaly's verdict names the faulty part where it can."""
-        (judged,) = self.judge([packet])
+        ((judged,),) = judge_all([(self, [packet])])
         if isinstance(judged, StapesError):
             raise judged
         return self.explain(judged, machine)
@@ -159,6 +160,7 @@ class Model:
             evidence,
         )
 
+    @one_blas_thread()
     def judge(self, packets: Sequence[bytes]) -> list[Judgement | StapesError]:
         """`check` for many packets at once, less the reasons. A bad packet gives its error instead."""
         some = (packets[first : first + CLIPS_AT_ONCE] for first in range(0, len(packets), CLIPS_AT_ONCE))
@@ -202,17 +204,21 @@ class Model:
     def _fitted(self, size: int) -> tuple[NearestDetector, float]:
         """That detector, and the threshold."""
         if (fitted := self._by_size.get(size)) is None:
-            calibration, healthy = self.calibration(size), thinned(reaching(self.healthy, size))
-            widened = reaching(self.widened, size)
-            further = [self.added, *(mark.clips for mark in self.marks)]
-            states = [state for clips in further if (state := reaching(clips, size))]
-            packets = [healthy[index] for index in calibration.references]
-            packets += [packet for clips in (widened, *states) for packet in clips]
-            detector = NearestDetector(Decoded(packets, size), calibration, len(widened), [*map(len, states)])
+            detector = self._fit(size)
             fitted = detector, threshold((self.network or detector).held_out, self.false_alarms)
             self._by_size = dict([*self._by_size.items(), (size, fitted)][-_SIZES_KEPT:])
             vars(self).pop("memory", None)
         return fitted
+
+    @one_blas_thread()
+    def _fit(self, size: int) -> NearestDetector:
+        calibration, healthy = self.calibration(size), thinned(reaching(self.healthy, size))
+        widened = reaching(self.widened, size)
+        further = [self.added, *(mark.clips for mark in self.marks)]
+        states = [state for clips in further if (state := reaching(clips, size))]
+        packets = [healthy[index] for index in calibration.references]
+        packets += [packet for clips in (widened, *states) for packet in clips]
+        return NearestDetector(Decoded(packets, size), calibration, len(widened), [*map(len, states)])
 
     def _read(self, packets: Sequence[bytes], results: list[Any]) -> dict[int, list[_Clip]]:
         """The packets by the size at which they are compared. Bad ones leave their errors in `results`."""

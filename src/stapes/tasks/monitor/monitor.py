@@ -20,6 +20,7 @@ from stapes.tasks.monitor.readings import Alarm, Clip, Event, Reading, Severity
 from stapes.tasks.monitor.sound.signature import Signature
 from stapes.tasks.monitor.state import VERSION, State, packed, unpacked
 from stapes.tasks.monitor.tracking import Tracker
+from stapes.util.blas import one_blas_thread
 from stapes.util.units import DAY
 
 DEFAULT_BASELINE_CLIPS = 50
@@ -263,6 +264,7 @@ def _take_turns(turns: Sequence[_Turn]) -> None:
             feed.error = error
 
 
+@one_blas_thread()
 def feed_all(feeds: Sequence[tuple[Monitor, Sequence[Clip]]]) -> list[list[Reading] | Exception]:
     """What `Monitor.feed` gives for each monitor and its clips. No monitor may be named twice.
 
