@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -59,6 +59,18 @@ class Mark:
 
 _Clip = tuple[int, bytes, bytes, bytes]
 """A packet's index, the packet in the model's codec, the digest to compare, and that one's fields."""
+
+
+class _Lot(NamedTuple):
+    """The clips of one job that are compared at one size."""
+
+    model: "Model"
+    results: list[Any]
+    """The job's, by each packet's index."""
+    size: int
+    clips: list[_Clip]
+    detector: NearestDetector
+    threshold: float
 
 
 class Model:
@@ -265,15 +277,14 @@ def judge_all(jobs: Sequence[tuple[Model, Sequence[bytes]]]) -> list[list[Judgem
     """`Model.judge` for each model and its packets. The judgements share one batch."""
     results: list[list[Any]] = [[None] * len(packets) for _, packets in jobs]
     lots = [
-        (model, own, size, clips, *model._fitted(size))
+        _Lot(model, own, size, clips, *model._fitted(size))
         for (model, packets), own in zip(jobs, results, strict=True)
         for size, clips in model._read(packets, own).items()
     ]
     if not lots:
         return results
-    *_, of_lots, detectors, _ = zip(*lots, strict=True)
-    batch = dequantised([clip[-1] for clips in of_lots for clip in clips])
-    scores = view_scores(detectors, [*map(len, of_lots)], batch)
+    batch = dequantised([fields for lot in lots for _, _, _, fields in lot.clips])
+    scores = view_scores([lot.detector for lot in lots], [len(lot.clips) for lot in lots], batch)
     rows = enumerate(np.array([combined(scores), batch.level, batch.seconds, batch.bandwidth]).T.tolist())
     for model, own, size, clips, nearest, limit in lots:
         for index, packet, summary, decoded in clips:

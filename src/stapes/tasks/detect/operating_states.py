@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from stapes.signal.digest_batch import DigestBatch
 from stapes.signal.rungs import Digest
 from stapes.signal.statistics.digest import usable_bands
-from stapes.tasks.detect.spectra import bands_of, crest, grouped, median, scatter, spectra
-from stapes.util.arrays import Floats, Ints
+from stapes.tasks.detect.spectra import bands_of, crest, grouped, scatter, spectra
+from stapes.util.arrays import Floats, Ints, median
 
 _MOST_SPLITS = 4
 _FEWEST_CLIPS = 3

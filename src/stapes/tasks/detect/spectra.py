@@ -8,7 +8,7 @@ import numpy as np
 from stapes.signal.digest_batch import DigestBatch
 from stapes.signal.rungs import Digest
 from stapes.signal.statistics.transients import BANDS_PER_GROUP
-from stapes.util.arrays import Floats
+from stapes.util.arrays import Floats, median
 
 MAD = 1.4826  # A normal distribution's standard deviation, in median absolute deviations.
 _NOISE_CREST_DB = 3.5  # The loudest moments of plain noise stand up to this far above its mean.
@@ -39,13 +39,6 @@ def _grouping(bands: int) -> Floats:
 def grouped(rows: Floats) -> Floats:
     """Rows of `spectra` with the steady spectrum in groups too, so that each spectrum is one half."""
     return rows @ _grouping(bands_of(rows))
-
-
-def median(rows: Floats) -> Floats:
-    """Of each column. For few rows it takes a fifth of the time of NumPy's."""
-    ordered = np.sort(rows, axis=0)
-    middle: Floats = (ordered[len(rows) // 2] + ordered[(len(rows) - 1) // 2]) / 2
-    return middle
 
 
 def scatter(rows: Floats) -> Floats:

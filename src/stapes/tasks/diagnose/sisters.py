@@ -17,7 +17,7 @@ from stapes.signal.digest_batch import DigestBatch
 from stapes.signal.rungs import Digest, decibels
 from stapes.signal.statistics.digest import DIGEST_GRID, usable_bands
 from stapes.signal.statistics.transients import BANDS_PER_GROUP
-from stapes.util.arrays import Floats
+from stapes.util.arrays import Floats, median
 
 FEWEST = 4
 """With fewer machines, the others cannot show how much sisters usually differ."""
@@ -49,13 +49,13 @@ class Profile:
         bands, lines = usable_bands(float(clips.bandwidth.min())), clips.impacts
         steady = clips.steady[:, :bands]
         means = decibels((10 ** (steady / 10)).reshape(len(clips), -1, BANDS_PER_GROUP).mean(axis=2))
-        bursts = _median(clips.transient[:, :bands:BANDS_PER_GROUP] - means)
+        bursts = median(clips.transient[:, :bands:BANDS_PER_GROUP] - means)
         strongest = sorted(
             (own[0], rates[0]) if count else (rest_below, 0)
             for count, rates, own, rest_below in zip(*(part.tolist() for part in lines[:4]), strict=True)
         )
         prominence, hertz = strongest[(len(strongest) - 1) // 2]
-        shape = _median(steady - steady @ _smoothing(bands))
+        shape = median(steady - steady @ _smoothing(bands))
         return cls(shape, bursts, prominence if prominence < np.inf else np.nan, hertz)
 
 
@@ -76,28 +76,21 @@ def compare(profiles: Sequence[Profile]) -> list[Difference]:
         ratios = _apart(shapes[at], shapes[others], _SHAPE_DB), _apart(bursts[at], bursts[others], _BURSTS_DB)
         size = float(np.sqrt(np.mean(np.square(ratios)))) / _TIMES_USUAL
         found, calm = [Difference(size, "its peaks and knocks differ more than its sisters' do")], _CALM
-        if size > 1 and (change := _speed(shapes[at], _median(shapes[others])) - 1):
+        if size > 1 and (change := _speed(shapes[at], median(shapes[others])) - 1):
             pace = f"{100 * abs(change):.1f}% {'faster' if change > 0 else 'slower'}"
             found, calm = (
                 [Difference(0.0, "")],
                 f"it runs {pace} than its sisters: only tones and impacts are compared",
             )
-        found.append(_tone(shapes[at], _median(peaks[others])))
+        found.append(_tone(shapes[at], median(peaks[others])))
         known = impacts[others][np.isfinite(impacts[others])]
         if profile.impacts_hz and len(known) >= FEWEST - 1:
-            excess = profile.impacts - float(_median(known))
+            excess = profile.impacts - float(median(known))
             text = f"impacts at {profile.impacts_hz:.3g} Hz stand {excess:.0f} dB higher than in its sisters"
             found.insert(0, Difference(excess / _IMPACTS_DB, text))
         reasons = "; ".join(each.text for each in found if each.size > 1)
         differences.append(Difference(max(found).size, reasons or calm))
     return differences
-
-
-def _median(rows: Floats) -> Floats:
-    """Of each column. For so few rows, `np.median` takes several times as long."""
-    ordered = np.sort(rows, axis=0)
-    middle: Floats = (ordered[(len(rows) - 1) // 2] + ordered[len(rows) // 2]) / 2
-    return middle
 
 
 @cache
@@ -134,4 +127,4 @@ def _speed(shape: Floats, usual: Floats) -> float:
 def _apart(own: Floats, others: Floats, chance: float) -> float:
     """Its median distance from the others over their RMS distance from each other, as a mean over bands."""
     usual = np.sqrt(2 * others.var(axis=0, ddof=1) + chance**2)
-    return float(np.mean(_median(np.abs(others - own)) / usual))
+    return float(np.mean(median(np.abs(others - own)) / usual))

@@ -8,11 +8,11 @@ import numpy as np
 from stapes.signal.rungs import Digest
 from stapes.tasks.detect.digests import Decoded, reaching
 from stapes.tasks.detect.model import Model
-from stapes.tasks.detect.spectra import crest, grouped, median, scatter, spectra
+from stapes.tasks.detect.spectra import crest, grouped, scatter, spectra
 from stapes.tasks.diagnose import HealthyClips
 from stapes.tasks.monitor.sound.doubt import HealthyScatter
 from stapes.tasks.monitor.sound.lines import HealthyLines
-from stapes.util.arrays import Floats
+from stapes.util.arrays import Floats, median
 
 RANGE_DEVIATIONS = 2.0
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from stapes.tasks.detect.operating_states import OperatingStates
-from stapes.tasks.detect.spectra import MAD, grouped, median
-from stapes.util.arrays import Floats
+from stapes.tasks.detect.spectra import MAD, grouped
+from stapes.util.arrays import Floats, median
 
 _DRIFT_DEVIATIONS = 0.3
 _STANDARD_ERRORS = 2.0

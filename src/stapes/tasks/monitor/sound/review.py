@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from stapes.signal.digest_batch import DigestBatch
-from stapes.tasks.detect.spectra import bands_of, crest, grouped, median, spectra
+from stapes.tasks.detect.spectra import bands_of, crest, grouped, spectra
 from stapes.tasks.monitor.sound.anchor import Anchor, total_db
 from stapes.tasks.monitor.sound.doubt import Doubt
 from stapes.tasks.monitor.sound.harmless import Fit, fit_gain_and_speed, microphone_response
 from stapes.tasks.monitor.sound.lines import NewLine
-from stapes.util.arrays import Floats
+from stapes.util.arrays import Floats, median
 
 # Each is the change, beyond doubt, that counts as damage.
 STEP_DB = 1.0
