@@ -33,6 +33,13 @@ def test_an_alarm_shows_with_its_reason_its_scores_and_its_spectrum(each_databas
     assert re.search("Hourly means.* mean score .* By hour", words(client.get("/sensors/1?span=week")))
 
 
+def test_a_short_life_of_many_clips_is_drawn_from_the_hourly_sums(each_database, monkeypatch):
+    count, client = len(alarming(each_database, began=NOON).clips), client_of(each_database)
+    for most, caption in ((count, "Clips from"), (count - 1, "Hourly means from")):
+        monkeypatch.setattr("stapes.server.web.dashboard.charts.life._MOST_CLIPS", most)
+        assert caption in words(client.get("/sensors/1"))
+
+
 def test_flagged_clips_are_drawn_above_the_threshold_and_lead_to_their_pages(database):
     pump = alarming(database, began=NOON)
     with database.read() as connection:

@@ -16,8 +16,8 @@ from stapes.util.units import HOUR, MINUTE
 _LEAST_DB = 6
 _POINTS = 400
 """A longer life is sampled at so many times, so that its length does not slow the page."""
-_MOST_HOURS = 100
-"""A longer life is drawn from the hourly sums."""
+_MOST_HOURS, _MOST_CLIPS = 100, 20_000
+"""A longer or fuller life is drawn from the hourly sums, since each packed clip would have to be read."""
 
 _FIRST = select(literal(0).label("number")).cte("places", recursive=True)
 _PLACES = _FIRST.union_all(select(_FIRST.c.number + 1).where(_FIRST.c.number < _POINTS))
@@ -26,7 +26,7 @@ _PLACES = _FIRST.union_all(select(_FIRST.c.number + 1).where(_FIRST.c.number < _
 def life_trend(connection: Connection, sensor_id: int, history: History, clock: Clock) -> Trend | None:
     """None until a clip has been judged."""
     start, end = history.first, max(history.last, history.first + 5 * MINUTE)
-    if end - start > _MOST_HOURS * HOUR or history.deleted_until:
+    if end - start > _MOST_HOURS * HOUR or history.deleted_until or _is_full(connection, sensor_id):
         points, caption = _of_hours(connection, sensor_id, history), "Hourly means"
     else:
         points, caption = _of_clips(connection, sensor_id, history), "Clips"
@@ -42,6 +42,11 @@ def life_trend(connection: Connection, sensor_id: int, history: History, clock: 
     plot.steps("threshold", [(start, end, 0)], "first baseline")
     plot.dots("score", points)
     return Trend(plot, f"{caption} from {clock.text(start)} to {clock.text(end)}.")
+
+
+def _is_full(connection: Connection, sensor_id: int) -> bool:
+    count = connection.scalar(select(func.sum(hours.c.clips)).where(hours.c.sensor_id == sensor_id))
+    return bool(count and count > _MOST_CLIPS)
 
 
 def _of_hours(connection: Connection, sensor_id: int, history: History) -> list[Point]:
