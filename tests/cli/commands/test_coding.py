@@ -192,6 +192,19 @@ def test_a_lost_clip_leaves_a_gap_and_moves_no_other(codec, filler, lost, capsys
     assert changed.mean() == pytest.approx(1 / 3, abs=0.04)
 
 
+def test_one_bad_digest_among_many_leaves_the_others_as_each_decodes_alone(capsys):
+    stapes("encode a.wav -o a.stapes --clip 1")
+    first = stored("a.stapes")[0]
+    packets = [first.packet[: 5 if at == 200 else 11 + at % 40] for at in range(300)]
+    records = [replace(first, packet=packet, sequence=at, start=at) for at, packet in enumerate(packets)]
+    Path("a.stapes").write_bytes(to_bytes(records))
+    assert stapes("decode a.stapes -o a.npy") == 1
+    assert capsys.readouterr().err.count("the clip at 200 s") == 1
+    codec, lost = make_codec("digest"), np.full(96, np.nan)
+    expected = [codec.decode(packet).steady if len(packet) > 5 else lost for packet in packets]
+    np.testing.assert_array_equal(np.load("a.npy")[:, 0], np.float32(expected))
+
+
 def test_records_out_of_order_or_stored_twice_decode_as_the_original():
     stapes("encode a.wav -o a.stapes --clip 1")
     Path("b.stapes").write_bytes(to_bytes(stored("a.stapes")[::-1] * 2))

@@ -1,8 +1,8 @@
-"""The clips of a `.stapes` file, put in order on one time axis and decoded one at a time."""
+"""The clips of a `.stapes` file, put in order on one time axis and decoded as they are needed."""
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
@@ -10,15 +10,18 @@ from typing import IO, NamedTuple
 
 from stapes.archive import Archive
 from stapes.codecs.base import Codec
+from stapes.codecs.digest import DigestCodec, dequantised, entropy_decoded
 from stapes.codecs.files.records import stored_records
 from stapes.codecs.registry import decoder_for, packet_class
 from stapes.errors import PacketError, RungError
 from stapes.signal.rungs import MAX_CLIP_SECONDS, ONLY_TAGS, Rung, Tags
+from stapes.util.batching import batched
 from stapes.util.progress import track
 
 LONGEST_LEAD_IN = 3_600.0
 """A stream whose first clip starts later is an excerpt, and begins with that clip."""
 
+_DIGESTS_AT_ONCE = 128
 _SPOOL_BYTES = 1 << 24
 _ROUNDING_SECONDS = 1e-5
 
@@ -64,9 +67,21 @@ class Timeline:
 
     def __iter__(self) -> Iterator[tuple[Slot, Rung]]:
         """A packet that cannot be decoded is reported once, and leaves a gap."""
-        for slot, stored in track(list(self._clips.items()), "Decoding"):
-            self._spool.seek(stored.offset)
-            packet = self._spool.read(stored.length)
+        at_once = _DIGESTS_AT_ONCE if list(self._decoders) == [DigestCodec] else 1
+        for slots in batched(track(list(self._clips), "Decoding"), at_once):
+            yield from self._decoded(slots)
+        if not self._clips:
+            raise PacketError("none of its packets can be decoded")
+
+    def _decoded(self, slots: list[Slot]) -> Iterator[tuple[Slot, Rung]]:
+        """More than one are digests. If any of those is damaged, each is decoded alone."""
+        if len(slots) > 1:
+            with suppress(PacketError):
+                digests = dequantised([entropy_decoded(self._packet(slot)) for slot in slots])
+                yield from zip(slots, digests, strict=True)
+                return
+        for slot in slots:
+            packet = self._packet(slot)
             try:
                 heard = self._decoders[packet_class(packet)].decode(packet)
             except PacketError as error:
@@ -74,8 +89,11 @@ class Timeline:
                 self._report(f"{self.path}: the clip at {slot.start:g} s: {error}")
             else:
                 yield slot, heard
-        if not self._clips:
-            raise PacketError("none of its packets can be decoded")
+
+    def _packet(self, slot: Slot) -> bytes:
+        stored = self._clips[slot]
+        self._spool.seek(stored.offset)
+        return self._spool.read(stored.length)
 
     def _read(self) -> dict[int, dict[int, _Stored]]:
         """Each stream's packets by sequence number. One that was stored twice counts once."""
