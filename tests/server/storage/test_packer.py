@@ -259,7 +259,7 @@ def test_deleted_frames_are_remembered_in_a_row_for_each_period(each_database):
     assert not pump.clips and not rows(each_database, schema.deleted_clips)
     assert [len(row.identities) for row in rows(each_database, schema.deleted_frames)] == [13 * 12, 16 * 12]
     assert [uplink(n).stored for n in range(31)] == [n in (20, 30) for n in range(31)]
-    assert uplink(12, later=5).duplicates == 1
+    assert uplink(12, later=5).duplicates == uplink(29, later=5).duplicates == 1
 
 
 def test_retention_comes_back_for_a_young_clip_that_leaves_its_block(database):

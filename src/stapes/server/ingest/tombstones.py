@@ -12,7 +12,7 @@ from sqlalchemy import Connection, Insert, bindparam, case, delete, insert, sele
 
 from stapes.server.db.blocks.encoding import Clip
 from stapes.server.db.blocks.grouping import Key
-from stapes.server.db.blocks.lookup import frame_keys
+from stapes.server.db.blocks.lookup import SAME_FRAME_SECONDS, frame_keys
 from stapes.server.db.database import upsert
 from stapes.server.db.prepared import Prepared
 from stapes.server.db.schema import clips, contacts, deleted_clips, deleted_frames, signed
@@ -79,7 +79,7 @@ def remember_packed(connection: Connection, key: Key, some: Sequence[Clip]) -> N
 def not_deleted(
     connection: Connection, contact: Contact, admitted: Sequence[Admitted], now: float
 ) -> Sequence[Admitted]:
-    """A clip that is dated after all the deleted ones needs no look-up."""
+    """A clip that is dated well after all the deleted ones needs no look-up."""
     if (until := contact.deleted_until) is None:
         return admitted
     words: dict[tuple[int, int], int] = {}
@@ -100,7 +100,7 @@ def not_deleted(
     def is_deleted(clip: Admitted) -> bool:
         record = clip.record
         time = record.time if is_credible(record.time, now) else None
-        if time and time > until:
+        if time and time > until + SAME_FRAME_SECONDS:
             return False
         identity = signed(record.stream), record.sequence
         keys = frame_keys(contact.sensor_id, time, record.sequence) if time else ()
