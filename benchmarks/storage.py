@@ -18,7 +18,8 @@ import numpy as np
 from sqlalchemy import insert, text
 
 from stapes.server.admin import manage
-from stapes.server.db.clip_search import ClipFilter, clip_by_id, find_clips
+from stapes.server.db.clip_filter import ClipFilter
+from stapes.server.db.clip_search import clip_by_id, find_clips
 from stapes.server.db.database import Database
 from stapes.server.db.schema import clips, contacts
 from stapes.server.db.sets import insert_all

@@ -3,7 +3,6 @@
 import random
 import re
 import shutil
-import threading
 import time
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -11,14 +10,13 @@ from datetime import UTC, datetime
 import pytest
 from sqlalchemy import func, select, text, update
 from support.brokers import wait_until
+from support.packing import blocks, send, tangled
 from support.serving import (
     DEV_EUI,
     LAST_YEAR,
     Machine,
     Server,
-    batch,
     chirpstack,
-    dead,
     faulty,
     healthy,
     minutely,
@@ -29,46 +27,17 @@ from support.serving import (
 )
 from support.viewing import logged_in
 
-from stapes.codecs.container import Record, to_bytes
-from stapes.server.admin import actions, manage
-from stapes.server.db import clip_search, prepared, schema
-from stapes.server.db.blocks.grouping import PERIOD, Key
-from stapes.server.db.blocks.packing import pack, unpack
-from stapes.server.db.clip_search import ClipFilter, clip_by_id, find_clips, place_of
+from stapes.codecs.container import Record
+from stapes.server.admin import actions
+from stapes.server.db import schema
+from stapes.server.db.blocks.grouping import PERIOD
+from stapes.server.db.clip_search import clip_by_id
 from stapes.server.db.database import Database
-from stapes.server.db.verdicts import ClipVerdict
 from stapes.server.fleet.export import csv_of, records_of
-from stapes.server.ingest import store
 from stapes.server.storage.packer import pack_some
-from stapes.server.storage.pruning import Pruner
-from stapes.server.storage.retention import Loss, Retention, loss_from, set_retention
 from stapes.util.units import DAY
 
 pytestmark = pytest.mark.slow
-
-
-def send(machine, records):
-    reply = store.take_packets(machine.database, machine.id, to_bytes(records))
-    machine.scorer.drain()
-    return reply.stored, reply.duplicates, reply.rejected
-
-
-def tangled(database):
-    """A pump that learns, stops and fails. A second stream overlaps it, out of order and with equal times."""
-    pump, neighbour, chance = Machine(database), Machine(database, "fan"), random.Random(0)
-    for packets in (healthy(0, 120), dead(10), healthy(0, 120), healthy(0, 40), faulty(12)):
-        pump.play(packets)
-        neighbour.play(healthy(0, 9))
-    late = [
-        Record(packet, 2**64 - 1, 250 + n, LAST_YEAR + 600 * chance.randrange(25), 0, 2)
-        for n, packet in enumerate(healthy(0, 60))
-    ]
-    send(pump, chance.sample(late, len(late)))
-    return pump
-
-
-def blocks(database):
-    return rows(database, schema.clip_blocks)
 
 
 def test_only_plain_digests_are_packed_and_all_keep_their_values(each_database):
@@ -84,34 +53,6 @@ def test_only_plain_digests_are_packed_and_all_keep_their_values(each_database):
     with each_database.read() as connection:
         assert [clip_by_id(connection, clip.id) for clip in before[::7]] == before[::7]
         assert clip_by_id(connection, before[-1].id + 1) is None
-
-
-def test_every_search_finds_the_same_before_and_after(each_database, monkeypatch):
-    monkeypatch.setattr(clip_search, "_FIRST_BLOCKS", 1)
-    pump, chance = tangled(each_database), random.Random(1)
-    every = pump.clips
-    scored = [clip for clip in every if clip.score is not None]
-
-    def perhaps(value):
-        return value if chance.random() < 0.3 else None
-
-    searches = []
-    for _ in range(80):
-        since, until = sorted(clip.time for clip in chance.sample(every, 2))
-        low, high = sorted(clip.score for clip in chance.sample(scored, 2))
-        verdicts = chance.sample([None, *ClipVerdict], 3)
-        chosen = ClipFilter(*map(perhaps, (since, until, since + 2, low, high, verdicts)))
-        order = chance.choice(["newest", "oldest", "score"])
-        after = perhaps(place_of(order)(chance.choice(scored)))
-        searches.append((chance.choice([1, 5, 50, 500]), chosen, order, after))
-
-    def found():
-        with each_database.read() as connection:
-            return [find_clips(connection, pump.id, *search) for search in searches]
-
-    before = found()
-    pack_all(each_database)
-    assert found() == before and sum(map(bool, before)) > 60
 
 
 def test_pages_the_api_and_exports_show_the_same(database):
@@ -214,170 +155,6 @@ def test_a_packed_clip_can_be_asked_for_as_sound(each_database):
     pump.play(healthy(0, 60))
     pack_all(each_database)
     assert len(rows(each_database, schema.replays)) == 1 and pump.clips[:60] == before
-
-
-def test_retention_deletes_just_the_old_part_of_a_block_and_remembers_it(each_database):
-    pump = Machine(each_database)
-    pump.play(healthy(0, 120) * 3)
-    old = schema.clips.c.sequence < 300
-    with each_database.write() as connection:
-        connection.execute(update(schema.clips).where(old).values(received_at=time.time() - 40 * DAY))
-    young = pump.clips[300:]
-    pack_all(each_database)
-    with each_database.read() as connection:
-        assert loss_from(connection, Retention(30), time.time()) == Loss(300, 0, False)
-    pruned(each_database)
-    assert pump.clips == young
-    again = batch(healthy(0, 120) * 3, began=LAST_YEAR, every=60)
-    assert store.take_packets(each_database, pump.id, again).duplicates == 360
-
-
-def pruned(database, days=30, later=0):
-    set_retention(database, Retention(days))
-    pruner = Pruner(database)
-    while pruner.step(time.time() + later):
-        pass
-
-
-def test_deleted_frames_are_remembered_in_a_row_for_each_period(each_database):
-    """A row for each frame would take as much room as its deletion frees."""
-    pump, border = Machine(each_database, dev_eui=DEV_EUI, fport=2), LAST_YEAR // PERIOD * PERIOD
-
-    def uplink(n, later=0):
-        when = datetime.fromtimestamp(border + 180 * (n - 12) + 1 + later, UTC).isoformat()
-        return take_uplink(each_database, chirpstack(healthy(0, 120)[n], n, when=when))
-
-    assert sum(uplink(n).stored for n in range(30) if n != 20) == 29
-    pump.scorer.drain()
-    with each_database.write() as connection:
-        first = update(schema.clips).where(schema.clips.c.sequence < 18)
-        connection.execute(first.values(received_at=time.time() - 40 * DAY))
-    pack_all(each_database)
-    pruned(each_database)
-    assert len(pump.clips) == 11
-    pruned(each_database, later=40 * DAY)
-    assert not pump.clips and not rows(each_database, schema.deleted_clips)
-    assert [len(row.identities) for row in rows(each_database, schema.deleted_frames)] == [13 * 12, 16 * 12]
-    assert [uplink(n).stored for n in range(31)] == [n in (20, 30) for n in range(31)]
-    assert uplink(12, later=5).duplicates == uplink(29, later=5).duplicates == 1
-
-
-def test_retention_comes_back_for_a_young_clip_that_leaves_its_block(database):
-    """Its id is below that of an older clip, as when a frame was held back."""
-    pump, late = Machine(database), Machine(database, "late")
-    pump.play(healthy(0, 20))
-    late.play(healthy(0, 1))
-    pump.play(healthy(0, 1))
-    with database.write() as connection:
-        its = update(schema.clips).where(schema.clips.c.sensor_id == late.id)
-        connection.execute(its.values(received_at=time.time() - 40 * DAY))
-    pack_all(database)
-    pruned(database)
-    with database.write() as connection:
-        unpack(connection, Key.in_stream(pump.id, 1, 0))
-    while Pruner(database).step(time.time() + 40 * DAY):
-        pass
-    assert not stored_clips(database)
-
-
-@pytest.mark.parametrize("work", ["packing", "retention", "rescoring"])
-def test_a_damaged_block_is_set_aside_and_holds_up_nothing(each_database, work, caplog):
-    pump = Machine(each_database)
-    pump.play(healthy(0, 100) * 3)
-    pack_all(each_database)
-    with each_database.write() as connection:
-        last = update(schema.clip_blocks).where(schema.clip_blocks.c.number == 1)
-        connection.execute(last.values(data=b"\x93\x01 rotten"))
-    pump.play(healthy(0, 20))
-    if work == "packing":
-        pack_all(each_database)
-    elif work == "retention":
-        pruned(each_database, later=40 * DAY)
-    else:
-        actions.score_again(each_database, pump.id)
-        pump.scorer.drain()
-        assert pump.row.rescoring is None
-    expected = [] if work == "retention" else [*range(256), *range(299, 320)]
-    assert [clip.sequence for clip in pump.clips] == expected
-    assert "damaged" in caplog.text
-    if work != "retention":
-        assert [row.data for row in rows(each_database, schema.set_aside)] == [b"\x93\x01 rotten"]
-
-
-def test_removing_a_sensor_takes_its_blocks(each_database):
-    pump = tangled(each_database)
-    pack_all(each_database)
-    manage.remove_sensor(each_database, pump.id)
-    assert {block.sensor_id for block in blocks(each_database)} == {pump.id + 1}
-
-
-def test_readers_and_senders_see_each_clip_once_while_clips_move(each_database):
-    pump = Machine(each_database)
-    pump.play(healthy(0, 100))
-    key, before, done = Key.in_stream(pump.id, 1, 0), pump.clips, threading.Event()
-
-    def move():
-        while not done.wait(0.002):
-            for change in (pack, unpack):
-                with each_database.write() as connection:
-                    change(connection, key)
-
-    mover = threading.Thread(target=move)
-    mover.start()
-    try:
-        for _ in range(15):
-            assert pump.clips == before
-            again = batch(healthy(0, 3), began=LAST_YEAR, every=60)
-            assert store.take_packets(each_database, pump.id, again).duplicates == 3
-    finally:
-        done.set()
-        mover.join()
-    assert rows(each_database, schema.contacts)[0].packings > 4
-
-
-def test_a_search_ends_though_clips_move_during_its_every_try(each_database, monkeypatch):
-    """As they do for hours while a large database is first packed, or a sensor is scored again."""
-    pump = Machine(each_database)
-    pump.play(healthy(0, 100))
-    key, before, listed = Key.in_stream(pump.id, 1, 0), pump.clips, clip_search._listed
-    pack_all(each_database)
-    changes = [unpack, pack] * 3
-
-    def moving(*arguments):
-        with each_database.write() as connection:
-            changes.pop(0)(connection, key)
-        return listed(*arguments)
-
-    monkeypatch.setattr(clip_search, "_listed", moving)
-    assert pump.clips == before and len(changes) == 4
-
-
-@pytest.mark.parametrize("chosen", [ClipFilter(label=""), ClipFilter(source=""), ClipFilter(alarm=0)])
-def test_a_filter_that_no_row_fits_finds_no_packed_clip(database, chosen):
-    pump = Machine(database)
-    pump.play(healthy(0, 20))
-    pack_all(database)
-    with database.read() as connection:
-        assert find_clips(connection, pump.id, 5, chosen) == []
-
-
-@pytest.mark.parametrize("order", ["oldest", "newest"])
-def test_sqlite_reads_blocks_in_the_order_of_an_index(database, monkeypatch, order):
-    """Or else each piece of an export would read and sort all the blocks that follow it."""
-    pump, plans, executed = Machine(database), [], prepared.executed
-    pump.play(healthy(0, 20))
-    pack_all(database)
-
-    def explaining(connection, sql, values):
-        plans.extend(row[-1] for row in executed(connection, f"EXPLAIN QUERY PLAN {sql}", values))
-        return executed(connection, sql, values)
-
-    monkeypatch.setattr(prepared, "executed", explaining)
-    with database.read() as connection:
-        for chosen in (ClipFilter(), ClipFilter(since=1), ClipFilter(until=2e9), ClipFilter(1, 2e9)):
-            for after in (None, (LAST_YEAR + 300, 0)):
-                assert find_clips(connection, pump.id, 5, chosen, order, after)
-    assert any("clip_blocks" in plan for plan in plans) and "USE TEMP B-TREE FOR ORDER BY" not in plans
 
 
 def test_the_released_database_is_packed_and_exports_what_it_did(recordings, tmp_path):

@@ -9,7 +9,8 @@ from typing import NamedTuple, Self
 from sqlalchemy import Connection, select
 
 from stapes.codecs.digest import MAX_BYTES, dequantised, entropy_decoded, is_whole
-from stapes.server.db.clip_search import ClipFilter, find_clips
+from stapes.server.db.clip_filter import ClipFilter
+from stapes.server.db.clip_search import find_clips
 from stapes.server.db.schema import AnyRow, sensors
 from stapes.server.db.verdicts import ClipVerdict
 from stapes.server.errors import NotFoundError, TooLargeError

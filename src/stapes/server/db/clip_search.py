@@ -1,8 +1,7 @@
 """Finding a sensor's clips, whether they are rows or packed."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from functools import cache, partial
 from operator import attrgetter
 from typing import Any, Literal
@@ -22,10 +21,10 @@ from sqlalchemy import (
 )
 
 from stapes.codecs.container import Record
-from stapes.errors import SettingError
 from stapes.server.db.blocks.encoding import Clip
 from stapes.server.db.blocks.grouping import KEY, VERDICT_BITS, Key
 from stapes.server.db.blocks.lookup import clips_in, packed_clip
+from stapes.server.db.clip_filter import CONDITIONS, ClipFilter
 from stapes.server.db.database import snapshot
 from stapes.server.db.prepared import Prepared
 from stapes.server.db.schema import clip_blocks, clips, contacts, unsigned
@@ -37,82 +36,26 @@ Order = Literal["newest", "oldest", "score"]
 SMALL_PACKET = case((clips.c.bytes <= 2_048, clips.c.packet)).label("packet")
 """Null for a large one, which is read only when it is needed."""
 _FIRST_BLOCKS = 12
-_ROWS = {
-    "since": clips.c.time >= bindparam("since"),
-    "until": clips.c.time < bindparam("until"),
-    "ends_after": clips.c.time + clips.c.seconds > bindparam("ends_after"),
-    "min_score": clips.c.score >= bindparam("min_score"),
-    "max_score": clips.c.score <= bindparam("max_score"),
-    "label": (clips.c.label == bindparam("label")) & ~clips.c.unknown,
-    "source": clips.c.source == bindparam("source"),
-    "alarm": clips.c.alarm_id == bindparam("alarm"),
-    "digests": clips.c.codec == "digest",
-    "with_packet": clips.c.bytes > 0,
-    "settled": ~clips.c.pending,
-}
 _PACKINGS = Prepared(select(contacts.c.packings).where(contacts.c.sensor_id == bindparam("sensor")))
 
 
-@dataclass(frozen=True)
-class ClipFilter:
-    since: float | None = None
-    until: float | None = None
-    ends_after: float | None = None
-    min_score: float | None = None
-    max_score: float | None = None
-    verdicts: Collection[ClipVerdict | None] | None = None
-    """Among them, None stands for a clip that has none yet."""
-    # No packed clip has these three,
-    label: str | None = None
-    source: str | None = None
-    alarm: int | None = None
-    # and every one is all of these.
-    digests: Literal[True] | None = None
-    with_packet: Literal[True] | None = None
-    settled: Literal[True] | None = None
-    """Not pending."""
-
-    def __post_init__(self) -> None:
-        low, high = self.min_score, self.max_score
-        if low is not None and high is not None and low > high:
-            raise SettingError(f"the lowest score, {low:g}, is above the highest, {high:g}")
-
-    @property
-    def given(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name in _ROWS and value is not None}
-
-    def among(self, packed: list[Clip]) -> list[Clip]:
-        since, until, ends_after = self.since, self.until, self.ends_after
-        low, high, verdicts = self.min_score, self.max_score, self.verdicts
-        return [
-            clip
-            for clip in packed
-            if (since is None or clip.time >= since)
-            and (until is None or clip.time < until)
-            and (ends_after is None or clip.time + clip.seconds > ends_after)
-            and (low is None or (clip.score is not None and clip.score >= low))
-            and (high is None or (clip.score is not None and clip.score <= high))
-            and (verdicts is None or clip.verdict in verdicts)
-        ]
-
-
-EVERY = ClipFilter()
+_EVERY = ClipFilter()
 
 
 def find_clips(
     connection: Connection,
     sensor_id: int,
     count: int,
-    chosen: ClipFilter = EVERY,
+    chosen: ClipFilter = _EVERY,
     order: Order = "newest",
     after: tuple[float, int] | None = None,
     whole: bool = False,
     only: tuple[str, ...] = (),
 ) -> list[Clip]:
-    """The first so many, or those that follow the `place_of` a clip. By score, the highest come first.
+    """The first so many, or those that follow the `sort_key` a clip. By score, the highest come first.
 
     Unless they are to be `whole`, they have only a `SMALL_PACKET`. With `only`, a row has just those columns
-    and its `place_of`, which is much quicker to read.
+    and its `sort_key`, which is much quicker to read.
     """
     given = chosen.given
     verdicts = None if chosen.verdicts is None else frozenset(chosen.verdicts)
@@ -141,7 +84,7 @@ def every_clip(
     connect: Callable[[], AbstractContextManager[Connection]],
     sensor_id: int,
     at_once: int,
-    chosen: ClipFilter = EVERY,
+    chosen: ClipFilter = _EVERY,
 ) -> Iterator[list[Clip]]:
     """Oldest first, in pieces. Between them, a slow reader holds no connection and no snapshot."""
     after = None
@@ -152,7 +95,7 @@ def every_clip(
             yield some
         if len(some) < at_once:
             return
-        after = place_of("oldest")(some[-1])
+        after = sort_key("oldest")(some[-1])
 
 
 def time_span(connection: Connection, sensor_id: int) -> tuple[float, float] | None:
@@ -165,7 +108,7 @@ def time_span(connection: Connection, sensor_id: int) -> tuple[float, float] | N
     return (min(known), max(known)) if (known := [time for time in times if time is not None]) else None
 
 
-def place_of(order: Order) -> Callable[[Clip], tuple[float, int]]:
+def sort_key(order: Order) -> Callable[[Clip], tuple[float, int]]:
     return attrgetter("score" if order == "score" else "time", "id")
 
 
@@ -205,7 +148,7 @@ def _with_packed(
     after: tuple[float, int] | None,
 ) -> list[Clip]:
     """Opens the blocks in the order of the first clip that each may hold, until none can get a place."""
-    place, rising = place_of(order), order == "oldest"
+    place, rising = sort_key(order), order == "oldest"
     for *key, bound in listed:
         if len(found) == count and (bound > place(found[-1])[0] if rising else bound < place(found[-1])[0]):
             break
@@ -247,7 +190,7 @@ def _rows(
         del key[0]
     names = {*only, "id", "time", "score"}
     query = select(*(each for each in _columns(whole) if not only or each.name in names)).where(
-        clips.c.sensor_id == bindparam("sensor"), *(_ROWS[name] for name in given)
+        clips.c.sensor_id == bindparam("sensor"), *(CONDITIONS[name] for name in given)
     )
     if verdicts is not None:
         query = query.where(or_(*(clips.c.verdict == (each and each.value) for each in verdicts)))

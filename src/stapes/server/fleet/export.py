@@ -11,7 +11,8 @@ from sqlalchemy import select
 from stapes.codecs.container import Record, is_triggered
 from stapes.errors import SettingError
 from stapes.server.db.blocks.encoding import Clip
-from stapes.server.db.clip_search import ClipFilter, clip_by_id, every_clip, record_of
+from stapes.server.db.clip_filter import ClipFilter
+from stapes.server.db.clip_search import clip_by_id, every_clip, record_of
 from stapes.server.db.database import Database
 from stapes.server.db.schema import AnyRow, sensors, stream_text, unsigned
 from stapes.server.db.verdicts import ClipVerdict

@@ -5,8 +5,9 @@ from operator import attrgetter
 
 from sqlalchemy import Connection, select, text, update
 
+from stapes.server.db.clip_filter import ClipFilter
 from stapes.server.db.clip_rows import MOST_CLIPS, SELECTION, StoredClip, deleted_until, one_batch
-from stapes.server.db.clip_search import ClipFilter, find_clips
+from stapes.server.db.clip_search import find_clips
 from stapes.server.db.schema import clips, hours
 from stapes.server.fleet.sensor import Sensor
 

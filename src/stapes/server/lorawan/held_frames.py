@@ -11,8 +11,9 @@ from stapes.codecs.container import Record
 from stapes.errors import StapesError
 from stapes.server.db.blocks.lookup import keys_of
 from stapes.server.db.blocks.packing import unpack
+from stapes.server.db.clip_filter import ClipFilter
 from stapes.server.db.clip_rows import SELECTION, one_batch
-from stapes.server.db.clip_search import ClipFilter, Order, find_clips
+from stapes.server.db.clip_search import Order, find_clips
 from stapes.server.db.database import Database, upsert
 from stapes.server.db.rollups import roll_up
 from stapes.server.db.schema import (

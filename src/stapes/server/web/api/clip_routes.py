@@ -10,8 +10,9 @@ from stapes.codecs.container import is_triggered
 from stapes.codecs.tags import TagsCodec
 from stapes.server.admin import actions
 from stapes.server.db.blocks.encoding import Clip
+from stapes.server.db.clip_filter import ClipFilter
 from stapes.server.db.clip_rows import SOUNDLESS
-from stapes.server.db.clip_search import ClipFilter, find_clips, place_of, require_clip
+from stapes.server.db.clip_search import find_clips, require_clip, sort_key
 from stapes.server.db.rollups import hour_of, mean_level
 from stapes.server.db.schema import (
     AnyRow,
@@ -79,7 +80,7 @@ def list_clips(
     )
     with db.read() as connection:
         sensor = get_sensor(connection, sensor_id)
-        after = None if before is None else place_of("newest")(require_clip(connection, before))
+        after = None if before is None else sort_key("newest")(require_clip(connection, before))
         return _shown(connection, sensor, find_clips(connection, sensor_id, limit, chosen, after=after))
 
 

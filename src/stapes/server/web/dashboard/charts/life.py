@@ -4,7 +4,7 @@ from sqlalchemy import BigInteger, Connection, Double, cast, func, literal, sele
 
 from stapes.server.db.blocks.encoding import Clip
 from stapes.server.db.blocks.lookup import clips_in, keys_of
-from stapes.server.db.clip_search import place_of
+from stapes.server.db.clip_search import sort_key
 from stapes.server.db.rollups import hour_of
 from stapes.server.db.schema import alarms, clip_blocks, clips, hours
 from stapes.server.web.dashboard.charts.scores import MOST_ALARMS, Trend
@@ -73,6 +73,6 @@ def _of_clips(connection: Connection, sensor_id: int, history: History) -> list[
     found: list[Clip] = [row for row in connection.execute(query) if row.id]
     for key in keys_of(connection, clip_blocks.c.sensor_id == sensor_id):
         found += [clip for clip in clips_in(connection, key) if clip.trend is not None]
-    found.sort(key=place_of("newest"), reverse=True)
+    found.sort(key=sort_key("newest"), reverse=True)
     firsts = {round((clip.time - history.first) / step): clip for clip in found}
     return sorted((clip.time, clip.trend) for clip in firsts.values())

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from sqlalchemy import Connection, func, select
 
 from stapes.server.db.blocks.encoding import Clip
-from stapes.server.db.clip_search import ClipFilter, find_clips
+from stapes.server.db.clip_filter import ClipFilter
+from stapes.server.db.clip_search import find_clips
 from stapes.server.db.rollups import hour_of
 from stapes.server.db.schema import alarms, hours
 from stapes.server.db.verdicts import ClipVerdict

@@ -10,7 +10,7 @@ from stapes.codecs.tags import TagsCodec
 from stapes.errors import StapesError
 from stapes.server.db.blocks.encoding import Clip
 from stapes.server.db.clip_rows import SOUNDLESS
-from stapes.server.db.clip_search import Order, find_clips, place_of, require_clip
+from stapes.server.db.clip_search import Order, find_clips, require_clip, sort_key
 from stapes.server.db.schema import AnyRow, alarms, contacts, models, replays, stream_text, unsigned
 from stapes.server.errors import GoneError
 from stapes.server.fleet.sensor import get_sensor
@@ -37,7 +37,7 @@ def clip_page(request: Request, db: Db, caller: Reader, clip_id: Id) -> Response
         heartbeat = connection.scalar(select(contacts.c.heartbeat).where(contacts.c.sensor_id == sensor.id))
         values: dict[str, Any] = {"replay": replay}
         for name, order in _NEIGHBOURS.items():
-            beside = find_clips(connection, sensor.id, 1, order=order, after=place_of(order)(clip))
+            beside = find_clips(connection, sensor.id, 1, order=order, after=sort_key(order)(clip))
             values[name] = beside[0].id if beside else None
         named = (alarms.c.id == clip.alarm_id) & (alarms.c.diagnosis == clip.diagnosis)
         values["evidence"] = connection.scalar(select(alarms.c.evidence).where(named))

@@ -10,7 +10,8 @@ from sqlalchemy import Connection, select
 
 from stapes.errors import SettingError
 from stapes.server.db.blocks.encoding import Clip
-from stapes.server.db.clip_search import ClipFilter, Order, clip_by_id, find_clips, place_of
+from stapes.server.db.clip_filter import ClipFilter
+from stapes.server.db.clip_search import Order, clip_by_id, find_clips, sort_key
 from stapes.server.db.schema import replays
 from stapes.server.db.verdicts import ClipVerdict
 from stapes.server.fleet.sensor import get_sensor
@@ -86,7 +87,7 @@ def clip_list(
         sensor = get_sensor(connection, sensor_id)
         order: Order = search.order or "newest"
         last = search.before and clip_by_id(connection, search.before)
-        after = place_of(order)(last) if last and None not in place_of(order)(last) else None
+        after = sort_key(order)(last) if last and None not in sort_key(order)(last) else None
         rows = find_clips(connection, sensor_id, PAGE_ROWS + 1, search.as_filter(clock), order, after)
         replayed = replayed_among(connection, rows)
     return render(
