@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import weakref
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -88,6 +89,21 @@ def test_a_damaged_state_gets_a_clear_error(data):
         assert Monitor(None, data).severity == "none"
     with pytest.raises(stapes.ModelError, match="damaged"):
         Monitor(None, Monitor().state()[:-1])
+
+
+def test_a_stored_state_of_version_1_opens_and_its_alarm_goes_on():
+    """Of the simulated pump: 30 clips 3 dB louder, which widened its model, and then 25 of a worn one."""
+    pinned = Path(__file__).parents[1] / "pinned"
+    monitor = Monitor(stapes.load(pinned / "monitor-2.model"), (pinned / "monitor-1.state").read_bytes())
+    alarm = monitor.alarm
+    assert (alarm.since, alarm.clips, len(monitor.model.widened)) == (
+        4_680,
+        25,
+        17,
+    ) and "87.6 Hz" in alarm.text
+    readings = monitor.feed(timed(packets(5, wear=1) + packets(45, gain_db=3), start=6_300))
+    assert [event.kind for _, event in events(readings, "alarm", "changed", "ended")] == ["ended"]
+    assert events(readings, "ended")[0][1].alarm.clips == 30
 
 
 def test_a_state_of_a_later_version_is_refused():
