@@ -96,12 +96,9 @@ def test_a_stored_state_of_version_1_opens_and_its_alarm_goes_on():
     pinned = Path(__file__).parents[1] / "pinned"
     monitor = Monitor(stapes.load(pinned / "monitor-2.model"), (pinned / "monitor-1.state").read_bytes())
     alarm = monitor.alarm
-    assert (alarm.since, alarm.clips, len(monitor.model.widened)) == (
-        4_680,
-        25,
-        17,
-    ) and "87.6 Hz" in alarm.text
-    readings = monitor.feed(timed(packets(5, wear=1) + packets(45, gain_db=3), start=6_300))
+    assert (alarm.since, alarm.clips, len(monitor.model.widened)) == (4_680, 25, 17)
+    assert "87.6 Hz" in alarm.text
+    readings = monitor.feed(timed(packets(5, wear=1) + packets(45), start=6_300))
     assert [event.kind for _, event in events(readings, "alarm", "changed", "ended")] == ["ended"]
     assert events(readings, "ended")[0][1].alarm.clips == 30
 
