@@ -119,4 +119,4 @@ def test_sqlite_reads_blocks_in_the_order_of_an_index(database, monkeypatch, ord
         for chosen in (ClipFilter(), ClipFilter(since=1), ClipFilter(until=2e9), ClipFilter(1, 2e9)):
             for after in (None, (LAST_YEAR + 300, 0)):
                 assert find_clips(connection, pump.id, 5, chosen, order, after)
-    assert any("clip_blocks" in plan for plan in plans) and "USE TEMP B-TREE FOR ORDER BY" not in plans
+    assert any("clip_blocks" in plan for plan in plans) and not any("TEMP B-TREE" in plan for plan in plans)

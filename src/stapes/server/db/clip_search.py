@@ -1,6 +1,6 @@
 """Finding a sensor's clips, whether they are rows or packed."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import cache, partial
 from operator import attrgetter
@@ -15,6 +15,7 @@ from sqlalchemy import (
     bindparam,
     case,
     func,
+    literal_column,
     or_,
     select,
     tuple_,
@@ -230,5 +231,7 @@ def _listing(dialect: str, given: tuple[str, ...], order: Order, follows: bool) 
     if follows:
         end = compared(other)
         query = query.where(end >= bindparam("value") if order == "oldest" else end <= bindparam("value"))
-    ordered = query.order_by(*(end if order == "oldest" else end.desc() for end in (bound, other)), *KEY[1:])
+    # SQLite's indexes end in the rowid. If one gives only a part of the order, it may rather sort them all.
+    ties: Sequence[ColumnElement[Any]] = [literal_column("rowid")] if dialect == "sqlite" else KEY[1:]
+    ordered = query.order_by(*(each if order == "oldest" else each.desc() for each in (bound, other, *ties)))
     return ordered.limit(bindparam("count"))
